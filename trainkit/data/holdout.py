@@ -24,8 +24,8 @@ def hold_out(
 ) -> dict[str, list[int]]:
     """The sorted indices of `train`, and of `dev` and `test` where `shares` has them.
 
-    A share is of all the samples. It takes the latest `times`, else whole `groups`, else the same part of each
-    class. Except by time, every class keeps a sample in train. The sequences hold plain values, not tensors.
+    A share is of all the samples. It takes the latest `times`, else whole `groups`, else the same part of
+    each class. Except by time, every class keeps a sample in train. Pass plain values, not tensors.
     """
     if sum(shares.values()) >= 1:
         raise InputError("together with the test share it leaves nothing to train on; lower one", "data.dev")

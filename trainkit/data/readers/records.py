@@ -1,0 +1,58 @@
+"""What every reader gives, and how it accounts for what it leaves out."""
+
+import datetime
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trainkit.errors import InputError, counted
+from trainkit.notes import note
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    path: Path
+    line: int  # where it starts, from 1; the row's number in a sheet or a Parquet file
+    fields: dict[str, Any]  # text from a text table; other formats keep their own types
+
+    @property
+    def where(self) -> str:
+        return f"{self.path}:{self.line}"
+
+    def text(self, column: str) -> str:
+        try:
+            return as_text(self.fields[column])
+        except ValueError as error:
+            raise InputError(f"{self.where}: {column!r} {error}") from None
+
+
+def as_text(value: Any) -> str:
+    """A cell as a CSV would hold it, so that a table means the same in every format. Empty if missing."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, list | tuple | dict | bytes):
+        raise ValueError(f"holds a {type(value).__name__} value; it needs one text or number")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value).removesuffix(".0")
+
+
+class Dropped:
+    """Counts a file's left-out rows by reason, for one note each."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.by_reason: dict[str, tuple[int, int]] = {}
+
+    def add(self, line: int, reason: str) -> None:
+        first_line, count = self.by_reason.get(reason, (line, 0))
+        self.by_reason[reason] = first_line, count + 1
+
+    def report(self) -> None:
+        for reason, (line, count) in self.by_reason.items():
+            note(f"{self.path}:{line}: dropped {counted(count, 'row')} {reason}")

@@ -1,0 +1,85 @@
+"""Reads a table in any of its formats."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+
+from trainkit.data.readers.delimited import Line, find_layout, read_delimited
+from trainkit.data.readers.header import Wanted
+from trainkit.data.readers.jsonl import read_jsonl
+from trainkit.data.readers.labeled_lines import looks_labeled, read_labeled_lines
+from trainkit.data.readers.options import Format, TableOptions
+from trainkit.data.readers.parquet import read_parquet
+from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.text import read_lines
+from trainkit.data.readers.xlsx import read_xlsx
+from trainkit.errors import InputError
+from trainkit.notes import note
+
+_TOP_LINES = 1000
+_PROGRESS_ROWS = 250_000
+_FORMATS: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".json": "jsonl",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsm": "xlsx",
+    ".xlsx": "xlsx",
+}
+_NOT_TABLES = (".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".tar", ".tgz")
+
+
+def read_table(path: Path, wanted: Wanted, options: TableOptions) -> Iterator[Record]:
+    """A file's records, at least one. Each has every named column; the wanted ones are spelt as asked for."""
+    dropped, count = Dropped(path), 0
+    for count, record in enumerate(_records(path, wanted, options, dropped), 1):
+        yield record
+        if count % _PROGRESS_ROWS == 0:
+            note(f"{path}: read {count:,} rows so far")
+    dropped.report()
+    if not count:
+        raise InputError(f"{path} has no rows of data")
+
+
+def _records(path: Path, wanted: Wanted, options: TableOptions, dropped: Dropped) -> Iterator[Record]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    kind = options.format or _FORMATS.get(suffix)
+    if kind == "parquet":
+        return read_parquet(path, wanted)
+    if kind == "xlsx":
+        return read_xlsx(path, wanted, options, dropped)
+    if not kind and suffix in _NOT_TABLES:
+        raise InputError(f"{path}: cannot read {suffix} files; save the table as CSV, or xlsx")
+    rest = read_lines(path, options.encoding)
+    top = list(islice(rest, _TOP_LINES))
+    kind = kind or _guess_format(path, top, wanted, options)
+    if kind == "jsonl":
+        return read_jsonl(path, chain(top, rest), wanted)
+    if kind == "lines":
+        return read_labeled_lines(path, chain(top, rest), wanted, dropped)
+    return read_delimited(path, top, rest, wanted, replace(options, format=kind), dropped)
+
+
+def _guess_format(path: Path, top: list[Line], wanted: Wanted, options: TableOptions) -> Format:
+    """For a suffix, such as `.txt`, that says nothing."""
+    if options.columns or options.delimiter:
+        return "tsv"
+    if next((line.lstrip() for _, line in top if line.strip()), "").startswith("{"):
+        return "jsonl"
+    layout = find_layout(path, top, wanted, options)
+    if not layout or not layout.num_missing or not {"label", "text"} <= wanted.keys():
+        return "tsv"
+    if looks_labeled(top):
+        note(f"{path}: read as lines of `label text`; data.format: lines says so in the config")
+        return "lines"
+    if layout.width > 1 and layout.agreement > 0.9:
+        return "tsv"
+    raise InputError(
+        f"{path}: found no header with {wanted['label']!r} and {wanted['text']!r}. For lines of `label text`"
+        " set data.format: lines; for a table without a header, name its columns in data.columns"
+    )

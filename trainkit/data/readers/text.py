@@ -1,0 +1,59 @@
+"""From a file to its lines."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from trainkit.errors import InputError, suggest
+
+MAX_LINE_LENGTH = 2**24
+
+# Python decodes ahead of the line being read, so a bad byte is marked, and reported when its line comes.
+_UNDECODED = "\udcff"
+codecs.register_error("trainkit.mark", lambda error: (_UNDECODED, error.end))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns a failure to read into a short message."""
+    try:
+        yield
+    except FileNotFoundError:
+        if not path.parent.is_dir():
+            raise InputError(f"no such file: {path}; its folder is missing too") from None
+        names = [other.name for other in path.parent.iterdir()]
+        raise InputError(f"no such file: {path}; {suggest(path.name, names)}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
+    """Each line with its number, and without its line end or a byte-order mark. Unpacks `.gz`."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with reading(path), opener(path, "rt", encoding=encoding, errors="trainkit.mark") as file:
+        try:
+            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH + 1), ""), 1):
+                # NULs all through the first line are UTF-16, which is valid UTF-8 too.
+                if _UNDECODED in line or (number == 1 and line.count("\0") > len(line) / 3):
+                    raise _not_text(path, number, encoding)
+                line = line.removesuffix("\n")
+                if len(line) > MAX_LINE_LENGTH:
+                    raise InputError(
+                        f"{path}:{number}: a line may have at most {MAX_LINE_LENGTH:,} characters;"
+                        " put each record on a line of its own"
+                    )
+                yield number, line.removeprefix("\ufeff")  # files that were joined have one in the middle
+        except UnicodeError:  # UTF-16 or UTF-32 without a byte-order mark
+            raise _not_text(path, 1, encoding) from None
+
+
+def _not_text(path: Path, line: int, encoding: str) -> InputError:
+    return InputError(
+        f"{path}:{line}: not {encoding} text; set data.encoding to the file's own,"
+        " such as cp1252, latin-1 or utf-16",
+        "data.encoding",
+    )

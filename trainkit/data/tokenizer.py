@@ -1,0 +1,15 @@
+"""From text in any script to tokens, with no model or dictionary."""
+
+import unicodedata
+
+import regex
+
+# Scripts without spaces, and Hangul, whose words fuse with their particles: few of them are seen twice.
+_SCRIPTS = ("Han", "Hiragana", "Katakana", "Bopomofo", "Yi", "Hangul", "Tibetan", "Javanese", "Balinese")
+_BY_GRAPHEME = "".join(rf"\p{{{script}}}" for script in _SCRIPTS) + r"\p{Line_Break=Complex_Context}ー"
+_TOKEN = regex.compile(rf"[\w--[{_BY_GRAPHEME}]]+|(?![\s\p{{Cc}}\p{{Cf}}])\X", regex.VERSION1)
+
+
+def tokenize(text: str) -> list[str]:
+    """Words, and single graphemes for punctuation, emoji and scripts without spaces."""
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text))

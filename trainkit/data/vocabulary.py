@@ -1,0 +1,40 @@
+"""From tokens to the numbers that an embedding takes."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+# No token is spelt like these, since the tokenizer splits off brackets. Padding is number 0.
+RESERVED = ("<padding>", "<unknown>", "<number>", "<CAPITALS>", "<Capitalized>")
+
+
+class Vocabulary:
+    """A token that it lacks is known by its shape, which still tells a name from a number or an acronym."""
+
+    def __init__(self, tokens: Iterable[str], lowercase: bool) -> None:
+        self.tokens = list(tokens)
+        self.lowercase = lowercase
+        self.numbers = {token: number for number, token in enumerate(self.tokens)}
+
+    @classmethod
+    def fit(cls, texts: Iterable[list[str]], lowercase: bool, min_count: int, max_size: int) -> "Vocabulary":
+        counts: Counter[str] = Counter()
+        for tokens in texts:
+            counts.update(map(str.casefold, tokens) if lowercase else tokens)
+        kept = [token for token, count in counts.items() if count >= min_count]
+        kept.sort(key=lambda token: (-counts[token], token))
+        return cls([*RESERVED, *kept[:max_size]], lowercase)
+
+    def encode(self, tokens: Iterable[str]) -> list[int]:
+        numbers, lowercase = self.numbers, self.lowercase
+        return [
+            numbers.get(token.casefold() if lowercase else token) or numbers[_shape(token)]
+            for token in tokens
+        ]
+
+
+def _shape(token: str) -> str:
+    if token[0].isdigit():
+        return "<number>"
+    if not token[0].isupper():
+        return "<unknown>"
+    return "<CAPITALS>" if len(token) > 1 and token.isupper() else "<Capitalized>"
