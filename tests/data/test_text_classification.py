@@ -1,0 +1,165 @@
+import io
+
+import pytest
+import torch
+
+from trainkit.data.splits import SplitRule
+from trainkit.data.tasks.text_classification import TextClassification
+from trainkit.errors import InputError
+from trainkit.signature import signature_of
+
+ROWS = [
+    f"{'good' if n % 4 else 'bad'} item{n},{'pos' if n % 4 else 'neg'},{n // 4},{40 - n}" for n in range(40)
+]
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(rows=ROWS, name="train.csv", header="text,label,user,day"):
+        (tmp_path / name).write_text("\n".join([header, *rows]), encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+def fitted(train, **options):
+    schema = signature_of(TextClassification).options
+    task = TextClassification(train, min_count=1, **{k: schema[k].validate(v) for k, v in options.items()})
+    task.fit()
+    return task
+
+
+def lines(task, split):
+    return [example.line for example in task.files.samples(split)]
+
+
+def test_the_constructor_reads_nothing(tmp_path):
+    gone = tmp_path / "gone.csv"
+    assert TextClassification(gone).splits == ["train"]
+    assert TextClassification(gone, 0.1, 0.2).splits == ["train", "dev", "test"]
+    assert TextClassification(gone, gone, {"news": gone, "web": gone}).splits == [
+        "train",
+        "dev",
+        "news",
+        "web",
+    ]
+
+
+def test_the_vocabulary_comes_from_train_alone(table):
+    task = fitted(table(), dev=0.2)
+    known = {token for token in task.vocabulary.tokens if token.startswith("item")}
+    assert known == {f"item{line - 2}" for line in lines(task, "train")}
+    assert sorted(task.dataset("dev").targets) == [0] * 2 + [1] * 6
+    assert task.facts() == {
+        "vocab_size": 39,
+        "num_classes": 2,
+        "labels": ["neg", "pos"],
+        "unseen_index": -100,
+    }
+
+
+def test_the_state_restores_splits_and_predicts_without_files(table):
+    path, stored = table(), io.BytesIO()
+    task = fitted(path, dev=0.2, test=0.1)
+    torch.save(task.state_dict(), stored)
+    state = torch.load(io.BytesIO(stored.getvalue()), weights_only=True)
+    again, blind = TextClassification(path, 0.2, 0.1), TextClassification(path.with_name("gone.csv"))
+    again.load_state_dict(state)
+    blind.load_state_dict(state)
+    assert all(list(again.dataset(split)) == list(task.dataset(split)) for split in task.splits)
+    assert list(blind.read(path)) == list(task.read(path))
+    assert blind.encode([{"Text ": "Bad item0"}]) == [(task.read(path)[0][0], None)]
+
+
+def test_from_records_to_predictions(table):
+    task = fitted(table(), max_length=3)
+    samples = task.encode([{"text": "good good good good"}, {"text": None}])
+    inputs, target = task.collate(samples)
+    assert (inputs["tokens"] != 0).tolist() == [[True] * 3, [False] * 3]
+    assert target is None
+    first, second = task.decode(torch.tensor([[1.0, 3.0], [4.0, 1.0]]).log(), samples)
+    assert first == {"prediction": "pos", "probabilities": pytest.approx({"neg": 0.25, "pos": 0.75})}
+    assert second["prediction"] == "neg"
+    with pytest.raises(InputError, match="record 1: no column 'text'"):
+        task.encode([{"review": "good"}])
+
+
+def test_a_label_that_train_lacks_is_reported_and_ignored(table, capsys):
+    task = fitted(table(), dev=table(["good,pos,,", "so so,mixed,,"], "dev.csv"))
+    assert task.dataset("dev").targets == [1, -100]
+    assert "dev.csv:3: train lacks the label of 1 sample ('mixed')" in capsys.readouterr().err
+
+
+def test_labels_are_skipped_mapped_and_counted(table, capsys):
+    rows = ["a,10", "b,-", "c,2", "d,two", "e,", "f,-", ",10", "g,cafe\u0301", "h,café"]
+    task = fitted(table(rows, header="text,label"), skip_labels=["-"], label_map={"two": "2"})
+    assert task.facts()["labels"] == ["2", "10", "café"]
+    assert task.dataset("train").targets == [1, 0, 0, 1, 2, 2]
+    notes = capsys.readouterr().err
+    assert "train.csv:3: dropped 2 rows with the label '-'" in notes
+    assert "train.csv:6: dropped 1 row with nothing in 'label'" in notes
+    assert "train.csv:8: 1 text empty" in notes
+
+
+def test_labels_that_look_like_slips_are_noted(table, capsys):
+    task = fitted(table([*ROWS, "a,Pos.,,", "b,Total,,"]))
+    assert task.facts()["num_classes"] == 4
+    notes = capsys.readouterr().err
+    assert "train.csv:42: labels that look alike" in notes
+    assert "{'Pos.': 'pos'}" in notes
+    assert "train.csv:43: 1 label with only one training sample ('Total')" in notes
+
+
+def test_a_share_by_group_or_by_time(table):
+    by_group = fitted(table(), dev=0.2, split={"group": "User"})
+    assert len({(line - 2) // 4 for line in lines(by_group, "dev")}) == 2
+    assert len(lines(by_group, "dev")) == 8
+    assert lines(fitted(table(), dev=0.1, split={"time": "day"}), "dev") == [2, 3, 4, 5]
+    dated = ["a,x,,2024-02-01", "b,y,,2024/01/31 23:00", "c,x,,2024-02-01T01:00+02:00", "d,y,,2023-12-01"]
+    assert lines(fitted(table(dated), dev=0.25, split={"time": "day"}), "dev") == [2]
+
+
+def test_a_fingerprint_follows_the_samples_and_not_the_path(table):
+    def changed(rows=ROWS, **options):
+        first = TextClassification(table(), 0.2, 0.2)
+        second = TextClassification(table(rows, "moved.csv"), **{"dev": 0.2, "test": 0.2, **options})
+        return [split for split in first.splits if first.fingerprint(split) != second.fingerprint(split)]
+
+    assert changed() == []
+    assert changed(dev=0.1) == ["train", "dev"]
+    for options in ({"split_seed": 1}, {"skip_labels": ["neg"]}, {"split": SplitRule(group="user")}):
+        assert changed(**options) == ["train", "dev", "test"]
+    assert changed(ROWS[1:]) == ["train", "dev", "test"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (ROWS, {"label": "stars"}, r"^data\.label: .*no column 'stars'"),
+        (ROWS, {"label": "Text"}, r"^data\.label: .*column of texts too"),
+        (ROWS, {"dev": 0.1, "split": {"group": "shop"}}, r"^data\.split: .*no column 'shop'"),
+        (ROWS, {"dev": 0.1, "split": {"group": "user", "time": "day"}}, r"expected \{group"),
+        (ROWS, {"split": {"group": "user"}}, r"^data\.split: applies to a held-out share"),
+        (ROWS, {"test": {"dev": "a.csv"}}, r"^data\.test\.dev: "),
+        (ROWS, {"skip_labels": ["neg"]}, r"^data\.label: .*every training label is 'pos'"),
+        (ROWS, {"skip_labels": ["neg", "pos"]}, r"^data\.train: .*no row has a label"),
+        ([",a,,", ",b,,"], {}, r"^data\.text: .*empty in every row"),
+        ([*ROWS, "a,pos,,1"], {"dev": 0.1, "split": {"group": "user"}}, r":42: 'user' is ''"),
+        ([*ROWS, "a,pos,,01/02/2024"], {"dev": 0.1, "split": {"time": "day"}}, r":42: 'day' is '01/02/2024'"),
+        (
+            [*ROWS, "a,pos,,2024-01-02"],
+            {"dev": 0.1, "split": {"time": "day"}},
+            r":42: .*only numbers, or only",
+        ),
+    ],
+)
+def test_mistakes_blame_their_key(table, rows, options, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(table(rows), **options)
+
+
+def test_a_missing_test_file_blames_its_name(table, tmp_path):
+    task = fitted(table(), test={"web": tmp_path / "trian.csv"})
+    for call in (task.dataset, task.fingerprint):
+        with pytest.raises(InputError, match=r"^data\.test\.web: no such file: .*did you mean train\.csv"):
+            call("web")

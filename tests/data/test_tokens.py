@@ -1,0 +1,46 @@
+import pytest
+
+from trainkit.data.sequences import Packed, padded
+from trainkit.data.tokenizer import tokenize
+from trainkit.data.vocabulary import RESERVED, Vocabulary
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Isn't it 5pm?", "Isn ' t it 5pm ?"),
+        ("cafe\u0301\u00a0ｂａｒ\u200bnow\0", "café bar now"),
+        ("Привет, мир", "Привет , мир"),
+        ("नमस्ते दुनिया", "नमस्ते दुनिया"),
+        ("iPhone很好用。", "iPhone 很 好 用 。"),
+        ("コーヒーが2杯", "コ ー ヒ ー が 2 杯"),
+        ("ที่นี่ดี", "ที่ นี่ ดี"),
+        ("영화가 좋다", "영 화 가 좋 다"),
+        ("ok👩\u200d🎨❤️👍🏽", "ok 👩\u200d🎨 ❤️ 👍🏽"),
+        (" \n", ""),
+    ],
+)
+def test_tokens_in_any_script(text, tokens):
+    assert tokenize(text) == tokens.split()
+
+
+def test_the_vocabulary_keeps_the_commonest_tokens():
+    texts = [["b", "B", "a", "a", "c"], ["d", "d", "d"]]
+    assert Vocabulary.fit(texts, True, 2, 9).tokens == [*RESERVED, "d", "a", "b"]
+    assert Vocabulary.fit(texts, False, 2, 9).tokens == [*RESERVED, "d", "a"]
+    assert Vocabulary.fit(texts, True, 1, 1).tokens == [*RESERVED, "d"]
+
+
+def test_an_unknown_token_is_known_by_its_shape():
+    vocabulary = Vocabulary.fit([["the"]], True, 1, 9)
+    numbers = vocabulary.encode(["The", "zebra", "1984", "NASA", "Oslo"])
+    assert [vocabulary.tokens[number] for number in numbers] == ["the", *RESERVED[1:]]
+
+
+def test_sequences_come_back_as_they_were_packed():
+    sequences = [[], [3, 4], [], [5]]
+    packed = Packed(sequences)
+    assert list(packed) == sequences
+    assert packed[-1] == [5]
+    assert padded(sequences).tolist() == [[0, 0], [3, 4], [0, 0], [5, 0]]
+    assert padded([[]]).tolist() == [[0]]
