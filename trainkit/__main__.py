@@ -1,0 +1,4 @@
+from trainkit.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""The ways in which a command ends early, and the wording that their messages share."""
+
+import difflib
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """A mistake in a command, config, data file or checkpoint. Each line of the message is one problem.
+
+    `key` is the config key to blame, so that a caller who knows the config can add its file and line.
+    """
+
+    def __init__(self, message: str, key: str | None = None) -> None:
+        super().__init__(message, key)
+        self.message = message
+        self.key = key
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.message}" if self.key else self.message
+
+
+class RunError(RuntimeError):
+    """Training could not go on: a non-finite loss, a full disk, no memory left."""
+
+
+class Interrupted(SystemExit):
+    """A signal ended the run, which was saved in `out`. Uncaught, it exits with 128 plus the signal."""
+
+    def __init__(self, signal: int, out: Path) -> None:
+        super().__init__(128 + signal)
+        self.signal = signal
+        self.out = out
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The fix for an unknown name: the nearest valid spelling, or else the valid names."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(word).casefold(), by_folded, n=1)
+    if nearest:
+        return f"did you mean {by_folded[nearest[0]]}?"
+    return f"choose from {listed(by_folded.values(), 24)}" if by_folded else "there is none to choose from"
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Names joined by commas, with a count in place of a long tail."""
+    every = [str(name) for name in names]
+    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shown(value: object) -> str:
+    """A user's value, quoted and cut to fit in a one-line message."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def is_user_file(filename: str) -> bool:
+    """Whether code belongs to neither trainkit, torch, the command-line library nor Python itself."""
+    path = Path(filename)
+    if filename.startswith("<frozen") or path.is_relative_to(Path(__file__).parent):
+        return False
+    if "site-packages" in path.parts:
+        return path.parts[path.parts.index("site-packages") + 1] not in ("torch", "typer", "click")
+    return not path.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    return [frame for frame in traceback.extract_tb(error.__traceback__) if is_user_file(frame.filename)]
