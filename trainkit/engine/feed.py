@@ -1,0 +1,122 @@
+"""Hands out the batches of an indexable dataset, from any position in the plan."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from trainkit.engine.datasets import is_indexable, set_epoch, state_kept, state_of
+from trainkit.engine.loading import Loaded, collate_parts, loading, start_workers, worker_loader
+from trainkit.engine.options import Batching
+from trainkit.engine.plan import Balanced, Plan, plan_epoch
+from trainkit.engine.stream import StreamFeed
+from trainkit.errors import InputError
+
+Job = tuple[int, int, list[int], bool]  # epoch, position, indices, whether it ends the epoch
+
+
+def make_feed(
+    dataset: Any, batching: Batching, seed: int, micro_batch_size: int | None = None, training: bool = True
+) -> "IndexedFeed | StreamFeed":
+    """`read` gives the batch at the position, and `advance` moves on once that batch is done."""
+    feed = IndexedFeed if is_indexable(dataset) else StreamFeed
+    return feed(dataset, batching, seed, micro_batch_size, training)
+
+
+class IndexedFeed:
+    def __init__(
+        self, dataset: Any, batching: Batching, seed: int, micro_batch_size: int | None, training: bool
+    ) -> None:
+        self.source = _Source(dataset, batching, seed, micro_batch_size, training)
+        self.sampler: Any = Balanced(batching.target) if batching.sampler == "balanced" else batching.sampler
+        self.epoch = self.position = 0
+        with state_kept(self.sampler):
+            self.steps_per_epoch: int | None = self._plan().num_batches
+        self._sampler_at_start: Any = None
+        self._jobs = _Jobs()
+        self._loader: DataLoader[Any] | None = None
+        self._batches: Iterator[Loaded] | None = None
+
+    def read(self) -> Loaded:
+        self._batches = self._batches or self._open()
+        return next(self._batches)
+
+    def advance(self, done: Loaded) -> None:
+        self.position += 1
+        if done.ends_epoch:
+            self.epoch, self.position, self._batches = self.epoch + 1, 0, None
+
+    def close(self) -> None:
+        self._batches = self._loader = None  # dropping a loader ends its workers
+
+    def state_dict(self) -> dict[str, Any]:
+        # A failure in an epoch's first step leaves its order drawn, and a resume draws it again.
+        is_drawn = self._batches is not None and not self.position
+        samplers = [self._sampler_at_start, self._sampler_at_start if is_drawn else state_of(self.sampler)]
+        return {"epoch": self.epoch, "position": self.position, "sampler": samplers}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.close()
+        self.epoch, self.position = state["epoch"], state["position"]
+        self._sampler_at_start, now = state["sampler"]
+        if now is not None:
+            self.sampler.load_state_dict(now)
+
+    def _plan(self) -> Plan:
+        source = self.source
+        set_epoch(source.dataset, self.epoch, source.seed)
+        return plan_epoch(source.dataset, source.batching, self.sampler, source.seed, self.epoch, source.training)
+
+    def _open(self) -> Iterator[Loaded]:
+        if self.position and self._sampler_at_start is not None:
+            with state_kept(self.sampler):  # the order comes from the sampler as it was when the epoch began
+                self.sampler.load_state_dict(self._sampler_at_start)
+                plan = self._plan()
+        else:
+            self._sampler_at_start = state_of(self.sampler)
+            plan = self._plan()
+        epoch, last = self.epoch, plan.num_batches - 1
+        jobs = ((epoch, at, plan.indices(at), at == last) for at in range(self.position, last + 1))
+        workers = self.source.batching.workers
+        if not workers:
+            return map(self.source.load, jobs)
+        self._jobs.pending = jobs
+        if self._loader is None:
+            self._loader = worker_loader(self.source, workers, sampler=self._jobs, persistent_workers=True)
+        return start_workers(self._loader)
+
+
+class _Source:
+    """Loads one batch. Workers hold a copy."""
+
+    def __init__(
+        self, dataset: Any, batching: Batching, seed: int, micro_batch_size: int | None, training: bool
+    ) -> None:
+        self.dataset, self.batching, self.seed = dataset, batching, seed
+        self.micro_batch_size, self.training = micro_batch_size, training
+        self._worker_epoch: int | None = None
+
+    def load(self, job: Job) -> Loaded:
+        epoch, position, indices, ends_epoch = job
+        with loading(self.seed, "batch", epoch, position):
+            many = getattr(self.dataset, "__getitems__", None)
+            samples = many(indices) if many else [self.dataset[index] for index in indices]
+            return Loaded(collate_parts(samples, self.batching, self.micro_batch_size), indices, ends_epoch)
+
+    def __getitem__(self, job: Job) -> Loaded | InputError:
+        if job[0] != self._worker_epoch:
+            self._worker_epoch = job[0]
+            set_epoch(self.dataset, job[0], self.seed)
+        try:
+            return self.load(job)
+        except InputError as error:
+            return error
+
+
+class _Jobs:
+    """A loader's sampler is fixed when it is built; this one is refilled each epoch."""
+
+    pending: Iterator[Job]
+
+    def __iter__(self) -> Iterator[Job]:
+        return self.pending

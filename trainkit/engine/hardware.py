@@ -1,0 +1,82 @@
+"""Devices and mixed precision."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from trainkit.errors import InputError, RunError, suggest
+
+_GROW_EVERY = 2000
+
+
+def check_device(name: str) -> str:
+    pick_device(name)
+    return name
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "cpu":
+        return torch.device("cpu")
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name == "auto":
+        name = next(kind for kind, count in counts.items() if count)
+    match = re.fullmatch(r"(cuda|mps|cpu)(?::([0-9]{1,3}))?", name)
+    if not match:
+        raise InputError(f"unknown device {name!r}; {suggest(name, ['auto', *counts, 'cuda:1'])}")
+    if int(match[2] or 0) >= counts[match[1]]:
+        raise InputError(f"this machine has no device {name}; use auto or cpu")
+    return torch.device(name)
+
+
+@contextmanager
+def memory_advice(option: str, size: int) -> Iterator[None]:
+    """Turns running out of memory into a message that names the option to lower."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or re.search(
+            "out of memory|can't allocate memory", str(error)
+        ):
+            fix = f"set {option}={size // 2} or lower" if size > 1 else f"{option} cannot go lower"
+            raise RunError(f"out of memory with {size} samples at once; {fix}") from error
+        raise
+
+
+class Precision:
+    """Autocast, and for fp16 the factor that keeps small gradients from rounding to zero.
+
+    It follows GradScaler's rule. That class is not used because it allows one backward pass per optimizer
+    and step, which rules out closures, and leaves skipping to fused optimizers that do not all skip.
+    """
+
+    def __init__(self, name: str, device: torch.device) -> None:
+        self.dtype = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}[name]
+        self.device = device
+        self.scale = 65536.0 if name == "fp16" else 1.0
+        self.num_good_steps = 0
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, self.dtype) if self.dtype else nullcontext()
+
+    def back_off(self) -> bool:
+        """Halve the scale after an overflow. False if it is down to 1, so that the scale is not the cause."""
+        if self.scale <= 1:
+            return False
+        self.scale, self.num_good_steps = self.scale / 2, 0
+        return True
+
+    def count_good_step(self) -> None:
+        if self.dtype is torch.float16:
+            self.num_good_steps += 1
+            if self.num_good_steps % _GROW_EVERY == 0:
+                self.scale *= 2
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"scale": self.scale, "num_good_steps": self.num_good_steps} if self.dtype is torch.float16 else {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state and self.dtype is torch.float16:
+            self.scale, self.num_good_steps = state["scale"], state["num_good_steps"]

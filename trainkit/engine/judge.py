@@ -1,0 +1,95 @@
+"""Runs a model without training it, and leaves no trace in its modes, the random state or a stream."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from trainkit.engine.batch import Batch, Caller
+from trainkit.engine.datasets import state_kept
+from trainkit.engine.feed import make_feed
+from trainkit.engine.hardware import Precision, memory_advice
+from trainkit.engine.objective import Objective
+from trainkit.engine.options import Batching
+from trainkit.engine.randomness import isolated
+from trainkit.engine.reporter import Reporter
+from trainkit.engine.scoring import Scoring
+from trainkit.engine.tally import Tally
+
+
+class Judge:
+    def __init__(
+        self,
+        objective: Objective,
+        scoring: Scoring,
+        batching: Batching,
+        precision: Precision,
+        seed: int,
+        micro_batch_size: int | None = None,
+    ) -> None:
+        self.objective, self.scoring, self.precision, self.seed = objective, scoring, precision, seed
+        self.size = batching.eval_batch_size or min(micro_batch_size or batching.batch_size, batching.batch_size)
+        self.batching = replace(batching, batch_size=self.size, shuffle=False, drop_last=False, sampler=None)
+        self._roots = [objective.model, *objective.modules.values()]
+        for root in self._roots:
+            root.to(precision.device)
+        self._call, self._reporter = Caller(objective.model), Reporter(objective)
+
+    def score(self, dataset: Any) -> dict[str, Any]:
+        tally = self.tally(dataset)
+        return {"samples": tally.num_samples, "metrics": tally.scores(self.scoring)}
+
+    def tally(self, dataset: Any, one_batch: bool = False) -> Tally:
+        tally = Tally()
+        batching = replace(self.batching, workers=0) if one_batch else self.batching
+        with (
+            self.evaluating(),
+            state_kept(dataset),
+            closing(make_feed(dataset, batching, self.seed, training=False)) as feed,
+        ):
+            while True:
+                loaded = feed.read()
+                self.add(loaded.parts[0], tally)
+                if loaded.ends_epoch or one_batch:
+                    return tally
+                feed.advance(loaded)
+
+    def add(self, batch: Batch, tally: Tally) -> None:
+        """Call it inside `evaluating`."""
+        batch = batch.to(self.precision.device)
+        with self._reporter.into(partial(tally.add_report, num_samples=batch.size)):
+            output = self.forward(batch)
+            with self.precision.autocast():
+                tally.add_terms(self.objective(output, batch))
+            tally.add_metrics(self.scoring.update(output, batch.target))
+        tally.num_samples += batch.size
+
+    def forward(self, batch: Batch) -> Any:
+        with self.precision.autocast():
+            return self._call(batch.to(self.precision.device))
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Every evaluation draws the same random numbers, so that equal weights get equal scores."""
+        modes = {module: module.training for root in self._roots for module in root.modules()}
+        for root in self._roots:
+            root.eval()
+        try:
+            with (
+                torch.no_grad(),
+                isolated(self.seed, "eval", device=self.precision.device),
+                memory_advice("data.eval_batch_size", self.size),
+            ):
+                yield
+        finally:
+            for module, mode in modes.items():  # parents come first, and `train` may be overridden
+                if module.training != mode:
+                    module.train(mode)
+
+    def materialize(self, dataset: Any) -> None:
+        """Give lazy layers their shapes now, or their weights would depend on what happens to run first."""
+        if any(map(torch.nn.parameter.is_lazy, self.objective.model.state_dict(keep_vars=True).values())):
+            self.tally(dataset, one_batch=True)

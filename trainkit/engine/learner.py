@@ -1,0 +1,150 @@
+"""The model with all that updates it: one batch in, one guarded step out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import LBFGS, Optimizer
+
+from trainkit.engine import updaters
+from trainkit.engine.batch import Caller
+from trainkit.engine.hardware import Precision, memory_advice
+from trainkit.engine.loading import Loaded
+from trainkit.engine.nonfinite import NonFiniteError
+from trainkit.engine.objective import Objective
+from trainkit.engine.optimizers import Optimizers
+from trainkit.engine.options import TrainerOptions
+from trainkit.engine.reporter import Reporter
+from trainkit.engine.scoring import Scoring
+from trainkit.engine.step import Step
+from trainkit.engine.tally import Tally
+from trainkit.engine.taps import Taps
+from trainkit.engine.undo import Undo
+from trainkit.engine.weights import freeze
+from trainkit.errors import InputError, RunError, listed
+from trainkit.notes import note
+
+_MOST_SKIP_NOTES = 10
+
+
+class Learner:
+    def __init__(
+        self,
+        objective: Objective,
+        scoring: Scoring,
+        optimizers: Any,
+        schedulers: Any,
+        options: TrainerOptions,
+        device: torch.device,
+    ) -> None:
+        self.model, self.objective, self.scoring = objective.model, objective, scoring
+        self.options, self.device = options, device
+        if not objective.parts and options.updater is None:
+            raise InputError("missing; name one, such as cross_entropy, or give the model a loss method", "loss")
+        if options.micro_batch_size:
+            objective.split_into_micro_batches()
+        self._frozen = freeze(objective, options.freeze) if options.freeze else []
+        named = objective.named_parameters()
+        self.parameters = list(named.values())
+        self.optimizers = Optimizers(optimizers, schedulers, named)
+        needs_closure = any(isinstance(optimizer, LBFGS) for optimizer in self.optimizers.all)
+        self.updater = options.updater or (updaters.closure if needs_closure else updaters.standard)
+        self.precision = Precision(options.precision, device)
+        self.reporter = Reporter(objective)
+        self.call = Caller(self.model, torch.compile(self.model) if options.compile else None)
+        self._roots = [self.model, *objective.modules.values()]
+        self._with_buffers = [m for root in self._roots for m in root.modules() if m._buffers]
+        self.num_skipped = self._num_skipped_in_a_row = 0
+        self.is_whole = True  # false from when weights change for good until the next resume point
+        self.taps: Taps | None = None
+        self.train_mode()
+
+    def train_mode(self) -> None:
+        for root in self._roots:
+            root.train()
+        for module in self._frozen:
+            module.training = False
+
+    def update(self, loaded: Loaded, number: int, with_metrics: bool) -> Tally:
+        """Either the whole step happens, or none of it. A skipped step's tally is empty."""
+        if not self.model.training and self.model not in self._frozen:
+            self.train_mode()
+        step = Step(self, [part.to(self.device) for part in loaded.parts], number, with_metrics)
+        step.undo.keep_state(self.updater)
+        try:
+            with (
+                memory_advice("trainer.micro_batch_size", loaded.parts[0].size),
+                self.reporter.into(step.add_report),
+            ):
+                self.updater(step)
+        except NonFiniteError as failure:
+            self._skip_or_stop(failure, step.undo, number, loaded)
+            step.tally = Tally()
+        except BaseException:
+            step.undo.restore()
+            raise
+        else:
+            step.tally.num_samples, self._num_skipped_in_a_row = loaded.size, 0
+            self.precision.count_good_step()
+        return step.tally
+
+    def apply(self, optimizers: list[Optimizer], closure: Callable[[], Any] | None, undo: Undo) -> None:
+        if self.updater is updaters.standard:  # nothing can turn out non-finite after this, so no copy is needed
+            self.is_whole = False
+        for optimizer in optimizers:
+            if self.is_whole:
+                undo.keep_optimizer(optimizer)
+            optimizer.step(*([closure] if closure else []))
+
+    @contextmanager
+    def tapped(self, taps: Taps) -> Iterator[None]:
+        self.taps = taps
+        try:
+            with taps.attached():
+                yield
+        finally:
+            self.taps = None
+
+    def new_undo(self) -> Undo:
+        return Undo(self._with_buffers, self.device)
+
+    def _skip_or_stop(self, failure: NonFiniteError, undo: Undo, number: int, loaded: Loaded) -> None:
+        undo.restore()
+        if failure.what == "gradient" and self.precision.back_off():
+            return
+        limit = self.options.skip_limit
+        skips = self.options.on_nonfinite == "skip" and self._num_skipped_in_a_row < limit
+        problem = f"the {failure.what} is not finite at step {number}"
+        if not skips or self.num_skipped < _MOST_SKIP_NOTES:
+            problem += f": {failure.locate()}\nsamples: {listed(loaded.indices, 32)}"
+            undo.restore()
+        if not skips and self.options.on_nonfinite == "stop":
+            raise RunError(f"{problem}\nCheck these samples, lower the rate, or set trainer.on_nonfinite=skip.")
+        if not skips:
+            raise RunError(f"{problem}\nThe {limit} steps before it were skipped, which is trainer.skip_limit.")
+        self.num_skipped += 1
+        self._num_skipped_in_a_row += 1
+        if self.num_skipped <= _MOST_SKIP_NOTES:
+            note(f"skipped a step ({self.num_skipped} so far), because " + problem.replace("\n", "; "))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            **self.optimizers.state_dict(),
+            "scaler": self.precision.state_dict(),
+            "updater": self.updater.state_dict() if hasattr(self.updater, "state_dict") else None,
+            "num_skipped": [self.num_skipped, self._num_skipped_in_a_row],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizers.load_state_dict(state)
+        self.precision.load_state_dict(state["scaler"])
+        if hasattr(self.updater, "load_state_dict"):
+            self.updater.load_state_dict(state["updater"])
+        self.num_skipped, self._num_skipped_in_a_row = state["num_skipped"]
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    """The plain module inside `torch.compile`'s wrapper, whose keys would otherwise have a prefix."""
+    return getattr(model, "_orig_mod", model)

@@ -1,0 +1,109 @@
+"""The options of the loop and of batching, declared once for configs and for Python."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field, with_config
+
+from trainkit.engine.durations import Interval, Time
+from trainkit.engine.hardware import check_device
+from trainkit.engine.run_folder import check_best_name
+from trainkit.registry import Component
+from trainkit.signature import checked, signature_of
+
+Count = Annotated[int, Field(gt=0)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Globs = str | list[str]
+When = Annotated[Interval | Callable[[Any], bool], Component("trigger")]
+
+
+def about(description: str) -> Any:
+    return Field(description=description)
+
+
+def _check_sampler(sampler: Any) -> Any:
+    if sampler not in (None, "balanced") and not hasattr(sampler, "indices"):
+        raise ValueError("expected balanced, or an object with indices(dataset, epoch, generator)")
+    return sampler
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class Watch:
+    key: str
+    mode: Literal["min", "max"]
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class WeightSource:
+    path: Path
+    into: str = ""
+
+
+@dataclass(frozen=True)
+class Batching:
+    """How samples become batches. In a config these are keys of `data`."""
+
+    batch_size: Annotated[Count, about("samples per optimizer step")] = 32
+    eval_batch_size: Annotated[Count | None, about("default: micro_batch_size, else batch_size")] = None
+    shuffle: Annotated[bool, about("a new order each epoch; a stream keeps its own order")] = True
+    drop_last: Annotated[bool, about("leave out an epoch's short last batch")] = False
+    workers: Annotated[int, Field(ge=0, le=256), about("processes that load batches")] = 0
+    target: Annotated[int | str | list[str] | None, about("the target's place in a tuple, or its keys in a dict")] = -1
+    collate: Annotated[
+        Callable[[list[Any]], Any] | None,
+        Component("function"),
+        about("joins a list of samples into a batch"),
+    ] = None
+    sampler: Annotated[
+        Any, AfterValidator(_check_sampler), Component("sampler"), about("balanced, or your own order")
+    ] = None
+
+
+@dataclass(frozen=True)
+class TrainerOptions:
+    """The keys of a config's `trainer` section, and the Trainer's keyword arguments."""
+
+    epochs: Annotated[Count | None, about("one epoch if no limit is given")] = None
+    max_steps: Annotated[Count | None, about("stop after this many optimizer steps")] = None
+    max_time: Annotated[Time | None, about("per invocation; saves, and leaves the run resumable")] = None
+    validate: Annotated[bool | None, about("default: true when there is dev data")] = None
+    validate_every: Annotated[When, about("the last step is validated too")] = "1 epoch"
+    checkpoint_every: Annotated[When | None, about("default: each epoch, and every 10 minutes")] = None
+    monitor: Annotated[str | Watch | None, about("default: the first metric, else the loss")] = None
+    save_best_dev: Annotated[bool, about("write the weights with the best dev score")] = True
+    best_name: Annotated[str, AfterValidator(check_best_name), about("the file that they go to")] = "best.pt"
+    print_every_step: Annotated[int, Field(ge=0), about("0 prints no step lines")] = 50
+    train_metrics: Annotated[bool, about("score training batches too, as train/NAME")] = False
+    writers: Annotated[tuple[Any, ...], Component("writer"), about("more places for progress to go")] = ()
+    device: Annotated[str, AfterValidator(check_device), about("auto picks cuda, then mps, then cpu")] = "auto"
+    precision: Annotated[Literal["fp32", "bf16", "fp16"], about("weights stay in float32")] = "fp32"
+    compile: Annotated[bool, about("run training steps through torch.compile")] = False
+    threads: Annotated[Annotated[Count, Field(le=1024)] | None, about("default: torch's choice")] = None
+    micro_batch_size: Annotated[Count | None, about("split each batch to save memory")] = None
+    clip_grad_norm: Annotated[Annotated[float, Field(gt=0)] | None, about("largest gradient norm")] = None
+    on_nonfinite: Annotated[Literal["stop", "skip"], about("for a NaN or infinite loss or gradient")] = "stop"
+    skip_limit: Annotated[Count, about("the most steps in a row that may be skipped")] = 10
+    init_from: Annotated[Path | WeightSource | None, about("a checkpoint to take weights from")] = None
+    freeze: Annotated[Globs | None, about("globs of parameters to leave alone")] = None
+    updater: Annotated[Callable[[Any], Any] | None, Component("updater"), about("your own update step")] = None
+    out: Annotated[Path | None, about("default: runs/<config name>/<next number>")] = None
+
+    @property
+    def epoch_limit(self) -> int | None:
+        return self.epochs or (None if self.max_steps or self.max_time else 1)
+
+    def total_steps(self, steps_per_epoch: int | None) -> int | None:
+        """How long the run is, where that can be known."""
+        by_epochs = self.epoch_limit and steps_per_epoch and self.epoch_limit * steps_per_epoch
+        return min(filter(None, (by_epochs, self.max_steps)), default=None)
+
+
+def split_options(given: Mapping[str, Any]) -> tuple[Batching, TrainerOptions]:
+    """Check keyword arguments from Python, where both kinds come together."""
+    values = checked(signature_of(Batching).options | signature_of(TrainerOptions).options, given)
+    batching = {name: values.pop(name) for name in signature_of(Batching).options if name in values}
+    return Batching(**batching), TrainerOptions(**values)

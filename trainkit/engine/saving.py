@@ -1,0 +1,89 @@
+"""What a checkpoint holds of a Trainer, and how it gets back in."""
+
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+from trainkit.engine.changes import check_changes, check_fingerprints
+from trainkit.engine.checkpoint import FORMAT
+from trainkit.engine.datasets import length_of, state_of
+from trainkit.engine.randomness import RandomState
+from trainkit.engine.triggers import Limits
+from trainkit.engine.weights import load_weights
+from trainkit.errors import InputError
+from trainkit.notes import note
+
+if TYPE_CHECKING:
+    from trainkit.trainer import Trainer
+
+
+@dataclass
+class Provenance:
+    """What the run was made from. Only a config's has a `model` to build again."""
+
+    config: dict[str, Any]
+    data: dict[str, Any]  # `fingerprints`, and from a config also the task's `state` and `facts`
+    notes: list[str] = field(default_factory=list)  # printed before the run had a log
+
+    @classmethod
+    def of_objects(cls, trainer: "Trainer") -> "Provenance":
+        config = {"seed": trainer.seed, "data": _plain(trainer.batching), "trainer": _plain(trainer.options)}
+        splits = {"train": trainer.train_set, "dev": trainer.dev_set}
+        lengths = {name: f"length {length_of(data)}" for name, data in splits.items() if data is not None}
+        return cls(config, {"fingerprints": lengths})
+
+
+def weights_checkpoint(trainer: "Trainer") -> dict[str, Any]:
+    """Enough to score and to predict. It shares its tensors with the model."""
+    return {
+        "format": FORMAT,
+        "model": trainer.model.state_dict(),
+        "loss": trainer.learner.objective.state_dict(),
+        "attributes": trainer.attributes.state_dict(),
+        "config": trainer.provenance.config,
+        "data": trainer.provenance.data,
+        "step": trainer.step,
+    }
+
+
+def full_checkpoint(trainer: "Trainer") -> dict[str, Any]:
+    resume = {
+        "progress": trainer.progress.state_dict(),
+        "learner": trainer.learner.state_dict(),
+        "feed": trainer.feed and trainer.feed.state_dict(),
+        "extensions": trainer.roster.state_dict(),
+        "stop_trigger": state_of(trainer.stop_trigger),
+        "random": (trainer.random_state or RandomState(trainer.device)).state_dict(),
+    }
+    return weights_checkpoint(trainer) | {"resume": resume}
+
+
+def restore(trainer: "Trainer", checkpoint: dict[str, Any]) -> None:
+    if "resume" not in checkpoint:
+        raise InputError("this checkpoint holds weights alone, so no run can resume from it; use last.pt")
+    changes = check_changes(checkpoint["config"], trainer.provenance.config)
+    check_fingerprints(checkpoint["data"]["fingerprints"], trainer.provenance.data["fingerprints"])
+    state = checkpoint["resume"]
+    load_weights(trainer.learner.objective, trainer.attributes, checkpoint)
+    trainer.learner.load_state_dict(state["learner"])
+    trainer.progress.load_state_dict(state["progress"])
+    if trainer.feed:
+        trainer.feed.load_state_dict(state["feed"])
+    trainer.roster.load_state_dict(state["extensions"])
+    if state["stop_trigger"] is not None and hasattr(trainer.stop_trigger, "load_state_dict"):
+        trainer.stop_trigger.load_state_dict(state["stop_trigger"])
+    if isinstance(trainer.stop_trigger, Limits):  # it may have been raised or lowered
+        trainer.progress.limit_reached = trainer.stop_trigger(trainer) and trainer.step > 0
+    RandomState(trainer.device).load_state_dict(state["random"])
+    for key, change in changes.items():
+        note(f"{key} changed on resume, {change}")
+        if key.startswith("extensions"):  # such as more patience: the old verdict no longer stands
+            trainer.progress.stop_reason = None
+
+
+def _plain(options: Any) -> dict[str, Any]:
+    """An object cannot be compared with one from another process, so only its presence is recorded."""
+    values = {f.name: getattr(options, f.name) for f in fields(options) if f.name not in ("out", "writers")}
+    return {
+        name: value if isinstance(value, str | int | float | list | None) else "an object"
+        for name, value in values.items()
+    }

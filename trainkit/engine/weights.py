@@ -1,0 +1,88 @@
+"""Puts weights into a model: a checkpoint's own, or whatever fits from another run. And freezes some."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+from trainkit.engine.attributes import Attributes
+from trainkit.engine.checkpoint import read_file
+from trainkit.engine.objective import Objective
+from trainkit.engine.optimizers import matching
+from trainkit.engine.options import Globs, WeightSource
+from trainkit.engine.run_folder import read_run
+from trainkit.errors import InputError, listed, suggest
+from trainkit.notes import note
+
+_WRAPPER_PREFIXES = ("module.", "_orig_mod.")
+
+
+def load_weights(objective: Objective, attributes: Attributes, checkpoint: Mapping[str, Any]) -> None:
+    try:
+        objective.model.load_state_dict(checkpoint["model"])
+        objective.load_state_dict(checkpoint["loss"])
+    except RuntimeError as error:
+        first = [*str(error).splitlines(), ""][1].strip()[:300]
+        raise InputError(f"the checkpoint's weights do not fit this model: {first}", "model") from None
+    attributes.load_state_dict(checkpoint["attributes"])
+
+
+def init_from(model: nn.Module, source: WeightSource) -> None:
+    """Take every tensor whose name and shape fit, and list the rest."""
+    modules = dict(model.named_modules())
+    if source.into not in modules:
+        raise InputError(
+            f"the model has no {source.into!r}; {suggest(source.into, filter(None, modules))}",
+            "trainer.init_from",
+        )
+    own = modules[source.into].state_dict()
+    try:
+        path, stored = read_run(source.path) if source.path.is_dir() else (source.path, read_file(source.path))
+    except InputError as error:
+        raise InputError(str(error), "trainer.init_from") from None
+    offered = _state_dict_in(stored, own)
+    shapes = {name: tuple(tensor.shape) for name, tensor in offered.items()}
+    fitting = {name: offered[name] for name in own if shapes.get(name) == getattr(own[name], "shape", ())}
+    if not fitting:
+        raise InputError(
+            f"nothing in {path} fits the model: it has {listed(offered, 3) or 'no tensors'}, and the model"
+            f" {listed(own, 3)}; to fill one part of the model, write {{path: ..., into: NAME}}",
+            "trainer.init_from",
+        )
+    modules[source.into].load_state_dict(fitting, strict=False)
+    note(f"loaded {len(fitting)} of {len(own)} tensors from {path}: {listed(fitting)}")
+    reshaped = [f"{n} {shapes[n]} for {tuple(own[n].shape)}" for n in own if n in offered and n not in fitting]
+    for what, names in (
+        ("missing from it, so left as initialized", [name for name in own if name not in offered]),
+        ("of another shape, so left as initialized", reshaped),
+        ("not in the model", [name for name in offered if name not in own]),
+    ):
+        if names:
+            note(f"{what}: {listed(names)}")
+
+
+def freeze(objective: Objective, globs: Globs) -> list[nn.Module]:
+    """Returns the modules to keep in eval mode: those with only frozen parameters, and all that is in them."""
+    named = objective.named_parameters()
+    frozen = {id(named[name].requires_grad_(False)) for name in matching(globs, named, "trainer.freeze")}
+    if not any(parameter.requires_grad for parameter in named.values()):
+        raise InputError("leaves no parameter to train", "trainer.freeze")
+    still: dict[nn.Module, None] = {}
+    for root in (objective.model, *objective.modules.values()):
+        for module in root.modules():
+            own = {id(parameter) for parameter in module.parameters()}
+            if own and own <= frozen:
+                still |= dict.fromkeys(module.modules())
+    # cuDNN's recurrent layers pass no gradient in eval mode.
+    return [module for module in still if not (isinstance(module, nn.RNNBase) and module.dropout == 0)]
+
+
+def _state_dict_in(stored: Any, own: Mapping[str, Any]) -> dict[str, Tensor]:
+    for key in ("model", "state_dict", "model_state_dict"):
+        if isinstance(stored, Mapping) and isinstance(stored.get(key), Mapping):
+            stored = stored[key]
+    tensors = {str(k): v for k, v in stored.items() if isinstance(v, Tensor)} if isinstance(stored, Mapping) else {}
+    for prefix in _WRAPPER_PREFIXES:
+        if not tensors.keys() & own.keys() and all(name.startswith(prefix) for name in tensors):
+            tensors = {name.removeprefix(prefix): tensor for name, tensor in tensors.items()}
+    return tensors
