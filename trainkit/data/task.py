@@ -1,0 +1,40 @@
+"""What the `data` section of a config builds. `docs/extending.md` describes it for authors of new tasks."""
+
+from typing import Any, Protocol
+
+
+class Task(Protocol):
+    """The constructor reads nothing, so that a checkpoint opens where its data files are gone.
+
+    A task may also have:
+
+    - `defaults`, a class attribute: config sections to use where the user's config has none.
+    - `fact_names`, a class attribute: the keys of `facts()`, so that a missing option shows before any data is read.
+    - `collate(samples)`, which joins samples into a batch.
+    - `read(path)`, which gives the dataset in another file, for `eval --data`.
+    - `encode(records)` and `decode(output, samples)`, for prediction: dicts to inputs without a target, and
+      the model's output for a batch of these to one dict each, with the key `prediction`.
+    """
+
+    @property
+    def splits(self) -> list[str]:
+        """`train`, and where given `dev`, and `test` or the names of several test sets. Reads nothing."""
+
+    def fit(self) -> None:
+        """Learn the state, such as the vocabulary, from the training split alone."""
+
+    def facts(self) -> dict[str, Any]:
+        """Plain values, such as `num_classes`, for any constructor with a parameter of that name.
+
+        One that is costly may be a function, which is called only if a constructor asks. None means unknown.
+        """
+
+    def dataset(self, split: str) -> Any:
+        """Called after `fit` or `load_state_dict`."""
+
+    def fingerprint(self, split: str) -> str:
+        """Changes when the split's samples do, and not when its file moves."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...

@@ -1,0 +1,3 @@
+"""Importing this package registers the built-in tasks."""
+
+from trainkit.data.tasks import dataset, text_classification  # noqa: F401

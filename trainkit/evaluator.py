@@ -1,0 +1,74 @@
+"""The public Evaluator."""
+
+from typing import Any
+
+from torch import nn
+
+from trainkit.engine.batch import from_collated
+from trainkit.engine.files import without_nan
+from trainkit.engine.hardware import Precision, pick_device
+from trainkit.engine.judge import Judge
+from trainkit.engine.learner import unwrapped
+from trainkit.engine.objective import Objective
+from trainkit.engine.options import Batching, TrainerOptions, split_options
+from trainkit.engine.scoring import Scoring
+from trainkit.engine.tally import Tally
+from trainkit.errors import InputError, suggest
+
+_OPTIONS = ("batch_size", "eval_batch_size", "workers", "target", "collate", "device", "precision")
+
+
+class Evaluator:
+    """Scores a model on a dataset, or on batches that you hand it.
+
+    `loss` and `metrics` are as for the Trainer. So are the options, which are `batch_size`, `eval_batch_size`,
+    `workers`, `target`, `collate`, `device` and `precision`.
+    """
+
+    def __init__(
+        self, model: nn.Module, *, loss: Any = None, metrics: Any = None, seed: int = 0, **options: Any
+    ) -> None:
+        for name in options.keys() - set(_OPTIONS):
+            raise InputError(f"unknown option; {suggest(name, _OPTIONS)}", name)
+        batching, settings = split_options(options)
+        self._judge = make_judge(model, loss, metrics, batching, settings, seed)
+        self._tests = TestProgress(self._judge)
+
+    def run(self, dataset: Any) -> dict[str, Any]:
+        """`{"samples": ..., "metrics": {...}}` over the whole dataset. A score that is not finite is None."""
+        return dict(without_nan(self._judge.score(dataset)))
+
+    def test_minibatch(self, batch: Any) -> dict[str, float]:
+        """The scores of one collated batch."""
+        return self._tests.add(batch)
+
+    def summarize_test_progress(self) -> dict[str, float]:
+        """The scores over all samples that `test_minibatch` got since the last summary."""
+        return self._tests.summarize()
+
+
+def make_judge(
+    model: nn.Module, loss: Any, metrics: Any, batching: Batching, options: TrainerOptions, seed: int
+) -> Judge:
+    if not isinstance(model, nn.Module):
+        raise InputError(f"expected a torch.nn.Module, got a {type(model).__name__}", "model")
+    device = pick_device(options.device)
+    objective, scoring = Objective(unwrapped(model), loss), Scoring(metrics, device)
+    precision = Precision(options.precision, device)
+    return Judge(objective, scoring, batching, precision, seed, options.micro_batch_size)
+
+
+class TestProgress:
+    def __init__(self, judge: Judge) -> None:
+        self.judge, self.window = judge, Tally()
+
+    def add(self, batch: Any) -> dict[str, float]:
+        tally = Tally()
+        with self.judge.evaluating():
+            self.judge.add(from_collated(batch, self.judge.batching.target)[0], tally)
+        self.window.add(tally)
+        return tally.scores(self.judge.scoring)
+
+    def summarize(self) -> dict[str, float]:
+        window, self.window = self.window, Tally()
+        return window.scores(self.judge.scoring) if window.num_samples else {}

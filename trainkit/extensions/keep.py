@@ -1,0 +1,78 @@
+"""Keeps more checkpoints than the last and the best."""
+
+import math
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from trainkit.engine.checkpoint import write_checkpoint
+from trainkit.engine.files import writing
+from trainkit.engine.options import about
+from trainkit.engine.roster import KEEP
+from trainkit.engine.run_folder import KEPT
+from trainkit.engine.saving import full_checkpoint
+from trainkit.engine.triggers import validated
+from trainkit.errors import InputError
+from trainkit.extensions.best import scored_checkpoint
+from trainkit.extensions.validation import validation_of
+from trainkit.registry import register
+
+if TYPE_CHECKING:
+    from trainkit.trainer import Trainer
+
+
+@register("extension", "keep_checkpoints")
+class KeepCheckpoints:
+    """Keeps the last or the best few checkpoints in the run's `checkpoints` folder."""
+
+    priority, at_end = KEEP, True
+
+    def __init__(
+        self,
+        last: Annotated[int, Field(ge=0), about("resumable ones, taken at each validation or epoch")] = 0,
+        best: Annotated[int, Field(ge=0), about("weights with the best dev scores")] = 0,
+    ) -> None:
+        if not last and not best:
+            raise InputError("keep_checkpoints needs a number for last or for best")
+        self.most = {"last": last, "best": best}
+        self.kept: dict[str, list[tuple[float, int]]] = {
+            "last": [],
+            "best": [],
+        }  # rank and step, lowest first
+
+    def trigger(self, trainer: "Trainer") -> bool:
+        return validated(trainer) if trainer.validation else trainer.epoch_ended
+
+    def initialize(self, trainer: "Trainer") -> None:
+        if trainer.out is None:
+            raise InputError("keep_checkpoints needs a run folder; give the Trainer `out`")
+        if self.most["best"]:
+            validation_of(trainer, "keep_checkpoints with best")
+        self.folder = trainer.out / KEPT
+
+    def __call__(self, trainer: "Trainer") -> None:
+        if self.most["best"] and trainer.validation and validated(trainer):
+            sign = -1 if trainer.validation.watch.mode == "max" else 1
+            with trainer.roster.evaluating():
+                self._offer(trainer, "best", sign * trainer.validation.value(trainer))
+        if self.most["last"]:
+            self._offer(trainer, "last", -trainer.step)
+
+    def _offer(self, trainer: "Trainer", kind: str, rank: float) -> None:
+        if not math.isfinite(rank):
+            return
+        ranked = sorted({*self.kept[kind], (rank, trainer.step)})
+        self.kept[kind], dropped = ranked[: self.most[kind]], ranked[self.most[kind] :]
+        with writing(self.folder):
+            if (rank, trainer.step) in self.kept[kind]:
+                self.folder.mkdir(exist_ok=True)
+                checkpoint = full_checkpoint(trainer) if kind == "last" else scored_checkpoint(trainer)
+                write_checkpoint(self.folder / f"{kind}-{trainer.step}.pt", checkpoint)
+            for _, step in dropped:
+                (self.folder / f"{kind}-{int(step)}.pt").unlink(missing_ok=True)
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self.kept)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.kept = dict(state)

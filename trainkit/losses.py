@@ -1,0 +1,121 @@
+"""torch's losses under short names, and `from_output`."""
+
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from trainkit.engine.options import about
+from trainkit.engine.routing import parts_of
+from trainkit.engine.shapes import ClassAxis, describe
+from trainkit.errors import InputError
+from trainkit.registry import register
+
+ClassWeights = Annotated[list[Annotated[float, Field(ge=0)]] | None, about("one factor a class")]
+TorchWeights = Annotated[list[Annotated[float, Field(ge=0)]] | None, about("a list here means class_weight")]
+IgnoreIndex = Annotated[int, about("a target that is left out")]
+ClassDim = Annotated[int | None, about("where the output has its classes; default: 1 or last, as fits")]
+Positive = Annotated[float, Field(gt=0)]
+
+
+@register("loss", "cross_entropy")
+def cross_entropy(
+    class_weight: ClassWeights = None,
+    weight: TorchWeights = None,
+    ignore_index: IgnoreIndex = -100,
+    label_smoothing: Annotated[float, Field(ge=0, le=1)] = 0.0,
+    class_dim: ClassDim = None,
+) -> nn.Module:
+    """Logits against class numbers, or against a probability per class."""
+    weights = _tensor(class_weight or weight)
+    return _along(nn.CrossEntropyLoss(weights, ignore_index=ignore_index, label_smoothing=label_smoothing), class_dim)
+
+
+@register("loss", "nll")
+def nll(
+    class_weight: ClassWeights = None,
+    weight: TorchWeights = None,
+    ignore_index: IgnoreIndex = -100,
+    class_dim: ClassDim = None,
+) -> nn.Module:
+    """Log-probabilities against class numbers."""
+    return _along(nn.NLLLoss(_tensor(class_weight or weight), ignore_index=ignore_index), class_dim)
+
+
+@register("loss", "bce_with_logits")
+def bce_with_logits(
+    pos_weight: Annotated[Positive | list[Positive] | None, about("a factor on the positive targets")] = None,
+) -> nn.Module:
+    """Binary cross entropy of logits, against targets from 0 to 1."""
+    return nn.BCEWithLogitsLoss(pos_weight=_tensor(pos_weight))
+
+
+@register("loss", "bce")
+def bce() -> nn.Module:
+    """Binary cross entropy of probabilities, against targets from 0 to 1."""
+    return nn.BCELoss()
+
+
+@register("loss", "mse")
+def mse() -> nn.Module:
+    """The mean squared error."""
+    return nn.MSELoss()
+
+
+@register("loss", "l1")
+def l1() -> nn.Module:
+    """The mean absolute error."""
+    return nn.L1Loss()
+
+
+@register("loss", "huber")
+def huber(delta: Positive = 1.0) -> nn.Module:
+    """Half the squared error up to delta, and linear beyond."""
+    return nn.HuberLoss(delta=delta)
+
+
+@register("loss", "smooth_l1")
+def smooth_l1(beta: Annotated[float, Field(ge=0)] = 1.0) -> nn.Module:
+    """The absolute error, rounded off below beta."""
+    return nn.SmoothL1Loss(beta=beta)
+
+
+@register("loss", "kl_div")
+def kl_div(log_target: bool = False, reduction: Literal["batchmean", "mean"] = "batchmean") -> nn.Module:
+    """The divergence of log-probabilities from the target's distribution."""
+    return nn.KLDivLoss(reduction=reduction, log_target=log_target)
+
+
+@register("loss", "poisson_nll")
+def poisson_nll(log_input: bool = True, full: bool = False) -> nn.Module:
+    """A log-rate against counts."""
+    return nn.PoissonNLLLoss(log_input, full)
+
+
+@register("loss", "soft_margin")
+def soft_margin() -> nn.Module:
+    """The logistic loss, against targets of -1 and 1."""
+    return nn.SoftMarginLoss()
+
+
+@register("loss", "from_output")
+class FromOutput:
+    """The loss that the model returns: its `loss` key or attribute, or else all of its output."""
+
+    def __call__(self, output: Any, target: Any) -> Any:
+        parts = parts_of(output)
+        if "loss" in parts:
+            return parts["loss"]
+        if any(isinstance(part, Tensor) and part.dim() > 1 for part in parts.values()):
+            raise InputError(f"the output {describe(output)} has no `loss`; name its key with `output`", "loss")
+        return output
+
+
+def _tensor(values: float | list[float] | None) -> Tensor | None:
+    return None if values is None else torch.tensor(values)
+
+
+def _along(loss: nn.Module, class_dim: int | None) -> nn.Module:
+    vars(loss)["class_axis"] = ClassAxis(class_dim)
+    return loss

@@ -1,0 +1,83 @@
+"""Metrics of the class that scores highest."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import torch
+from torch import Tensor
+
+from trainkit.engine.options import about
+from trainkit.engine.scoring import Totals
+from trainkit.engine.shapes import ClassAxis, as_tensors, misfit
+from trainkit.registry import register
+
+
+@dataclass(eq=False)
+class OverClasses:
+    ignore_index: Annotated[int, about("a target that is left out")] = -100
+    class_dim: Annotated[int | None, about("where the output has its classes; default: 1 or last, as fits")] = None
+    unseen_index: Annotated[int | None, about("the target of a label that train lacks, a miss")] = None
+
+    higher_is_better = True
+
+    def __post_init__(self) -> None:
+        self.axis = ClassAxis(self.class_dim)
+
+    def places(self, output: Any, target: Any) -> tuple[Tensor, Tensor, int]:
+        """Scores as (places, classes), or (places,) for one of two; targets; and the number of classes.
+
+        A label that train lacks becomes one class more, which is never predicted.
+        """
+        output, target = as_tensors(output, target)
+        is_binary = output.numel() == target.numel() and (output.dim() < 2 or 1 in (output.shape[1], output.shape[-1]))
+        scores, classes = (output.flatten(), target.flatten()) if is_binary else self.axis.flatten(output, target)
+        num_classes = 2 if is_binary else scores.shape[1]
+        unseen = classes == self.unseen_index if self.unseen_index is not None else torch.zeros_like(classes).bool()
+        used = (classes != self.ignore_index) | unseen
+        fits = (classes >= 0) & (classes < num_classes) & (classes == classes.long())
+        if not bool((fits | unseen | ~used).all()):
+            raise misfit(output, target, f"targets must be classes from 0 to {num_classes - 1}, or ignore_index")
+        return scores[used], classes.long().masked_fill(unseen, num_classes)[used], num_classes
+
+
+class _OfDecisions(OverClasses):
+    """Single scores are read as probabilities if all of a split's are from 0 to 1, and else as logits."""
+
+    def update(self, output: Any, target: Any) -> Totals:
+        scores, classes, num_classes = self.places(output, target)
+        totals = {"num_nan": scores.isnan().sum()}
+        if scores.dim() == 2:
+            return totals | {"counts": _counts(scores.argmax(1), classes, num_classes)}
+        return totals | {
+            "counts": _counts((scores > 0).long(), classes, 2),
+            "as_probabilities": _counts((scores > 0.5).long(), classes, 2),
+            "num_outside": ((scores < 0) | (scores > 1)).sum(),
+        }
+
+    def counts(self, totals: Totals) -> Tensor:
+        """(hits, predicted, actual) by class. NaN if a score was: argmax would pass that off as a decision."""
+        counts: Tensor = totals["counts" if totals.get("num_outside", 1) else "as_probabilities"].cpu().double()
+        return counts * torch.nan if totals["num_nan"] else counts
+
+
+def _counts(predicted: Tensor, actual: Tensor, num_classes: int) -> Tensor:
+    groups = (actual[predicted == actual], predicted, actual)
+    return torch.stack([torch.bincount(group, minlength=num_classes + 1) for group in groups])
+
+
+@register("metric", "accuracy")
+class Accuracy(_OfDecisions):
+    """The share of targets whose class scores highest."""
+
+    def compute(self, totals: Totals) -> float:
+        hits, _, actual = self.counts(totals)
+        return float(hits.sum() / actual.sum())
+
+
+@register("metric", "macro_f1")
+class MacroF1(_OfDecisions):
+    """The mean F1 of the classes that occur among the targets or the predictions."""
+
+    def compute(self, totals: Totals) -> float:
+        hits, predicted, actual = self.counts(totals)
+        return float((2 * hits / (predicted + actual))[predicted + actual != 0].mean())

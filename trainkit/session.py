@@ -1,0 +1,203 @@
+"""One invocation of a run: taking its folder, resuming, pausing, and leaving it in order however it ends."""
+
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from trainkit.config.save import config_text
+from trainkit.engine.checkpoint import storable, write_checkpoint
+from trainkit.engine.durations import Duration
+from trainkit.engine.environment import describe_environment
+from trainkit.engine.files import to_json, without_nan, write_text
+from trainkit.engine.roster import Placement
+from trainkit.engine.run_folder import AVERAGED, CONFIG, SUMMARY, RunFolder
+from trainkit.engine.saving import full_checkpoint, restore, weights_checkpoint
+from trainkit.engine.signals import caught_signals
+from trainkit.errors import InputError, Interrupted, RunError, counted
+from trainkit.extensions.snapshot import Snapshot
+from trainkit.extensions.testing import score_tests
+from trainkit.notes import copied_to, note
+
+if TYPE_CHECKING:
+    from trainkit.trainer import Trainer
+
+Resume = bool | str | os.PathLike[str]
+
+
+class Session:
+    def __init__(self, trainer: "Trainer") -> None:
+        self.trainer = trainer
+        self.is_open = self.has_run = False
+        self._folder: RunFolder | None = None  # set once it is this session's to write
+        self._snapshot = Snapshot(trainer.options)
+        self._exits = ExitStack()
+        self._signals: list[int] = []
+        self._deadline = math.inf
+        self._source: Path | None = None  # the checkpoint that the state came from
+        self._earlier_result: dict[str, Any] | None = None
+        self._environment: dict[str, Any] = {}
+
+    @contextmanager
+    def running(self, resume: Resume = False, overwrite: bool = False) -> Iterator["Session"]:
+        self._check_not_over()
+        with self._exits:
+            try:
+                self.open(resume, overwrite, catch_signals=True)
+                self.has_run = True
+                yield self
+            except BaseException as error:
+                if isinstance(error, Exception) and self.is_open:
+                    self._save_after(error)
+                self._leave(failing=True)
+                self._record_failure(error)
+                raise
+
+    def open(self, resume: Resume = False, overwrite: bool = False, catch_signals: bool = False) -> None:
+        trainer = self.trainer
+        self._check_not_over()
+        if resume and (overwrite or trainer.out is None or self.is_open):
+            raise InputError("resume needs `out`, a Trainer that has not started, and no overwrite")
+        if catch_signals and trainer.out:
+            self._signals = self._exits.enter_context(caught_signals())
+        if self.is_open:
+            return
+        if trainer.validation:
+            trainer.validation.rehearse(trainer)
+        self._exits.enter_context(copied_to(trainer.log.keep_note))
+        if trainer.out:
+            self._take(RunFolder(trainer.out), resume, overwrite)
+        if self._earlier_result is None:
+            self.is_open = True
+            trainer.roster.initialize(trainer)
+            if self._folder:
+                storable(full_checkpoint(trainer))  # a refusal now costs no training
+            if limit := trainer.options.max_time:
+                self._deadline = time.monotonic() + Duration.parse(limit).amount
+            trainer.progress.start_clock()
+
+    def restored_from(self, path: Path) -> None:
+        self._source = path
+        if self.is_open:
+            self.trainer.roster.initialize(self.trainer)
+            self.trainer.log.rewind(self.trainer)
+
+    def must_pause(self) -> bool:
+        return bool(self._signals) or time.monotonic() >= self._deadline
+
+    def conclude(self, by_hand: bool = False) -> dict[str, Any]:
+        trainer = self.trainer
+        if self._earlier_result is not None:
+            return self._earlier_result
+        trainer.progress.stop_clock()
+        if self._folder:
+            self._snapshot(trainer)
+        if self._signals and trainer.out:
+            raise Interrupted(self._signals[0], trainer.out)
+        is_finished = trainer.progress.is_over or by_hand
+        if trainer.progress.stop_reason:
+            note(f"stopped at step {trainer.step}: {trainer.progress.stop_reason}")
+        elif not is_finished:
+            note(f"paused at step {trainer.step}: trainer.max_time is up")
+        if trainer.learner.num_skipped:
+            note(f"skipped {counted(trainer.learner.num_skipped, 'step')} whose loss or gradient was not finite")
+        if trainer.out and trainer.roster.stand_ins and not trainer.best:
+            with trainer.roster.evaluating():
+                write_checkpoint(trainer.out / AVERAGED, weights_checkpoint(trainer))
+        result = self._result(score_tests(trainer) if is_finished else None)
+        self._leave(failing=False)
+        self._write_summary("finished" if is_finished else "interrupted", result)
+        return result
+
+    def _check_not_over(self) -> None:
+        if self.has_run and not self.is_open:
+            raise RuntimeError("this Trainer has already run; build a new one, and run(resume=True) to go on")
+
+    def _take(self, folder: RunFolder, resume: Resume, overwrite: bool) -> None:
+        """Nothing in the folder changes until the run is known to be able to start."""
+        trainer = self.trainer
+        is_copy = not isinstance(resume, bool) and Path(resume).resolve() != folder.path.resolve()
+        source = RunFolder(Path(resume)) if is_copy and not isinstance(resume, bool) else folder
+        continues = self._source is not None and self._source.resolve().is_relative_to(folder.path.resolve())
+        self._exits.enter_context(folder.locked())
+        folder.check_contents(trainer.options.best_name, overwrite or continues or bool(resume and not is_copy))
+        if is_copy and not source.holds_run():
+            raise InputError(f"{source.path} holds no run to resume")
+        with source.locked_if_used() if is_copy else nullcontext():
+            if last := source.resumable() if resume else None:
+                restore(trainer, last[1])
+                self._source = last[0]
+                if is_copy:
+                    folder.copy_from(source)
+                elif trainer.progress.is_over and self._has_finished(folder):
+                    return
+                folder.set_aside_damaged(last[0].name)
+                self._snapshot.saved_step = trainer.step
+                note(f"resuming from step {trainer.step}, saved in {last[0]}")
+            elif not continues or overwrite:
+                folder.clear()
+        self._folder, self._environment = folder, describe_environment(trainer.device)
+        self._write_summary("running", self._result(None))
+        if "model" in trainer.provenance.config:
+            write_text(folder.path / CONFIG, config_text(trainer.provenance.config))
+        trainer.roster.add(self._snapshot, Placement())
+
+    def _has_finished(self, folder: RunFolder) -> bool:
+        summary, progress = folder.summary(), self.trainer.progress
+        if summary.get("status") != "finished" or summary.get("steps") != progress.step:
+            return False
+        self._earlier_result = {"out": str(folder.path)} | {key: summary.get(key) for key in ("steps", "best", "test")}
+        why = progress.stop_reason or "raise trainer.epochs or trainer.max_steps to go on"
+        note(f"nothing to do: {folder.path} finished at step {progress.step}; {why}")
+        return True
+
+    def _leave(self, failing: bool) -> None:
+        trainer = self.trainer
+        trainer.progress.stop_clock()
+        if trainer.feed:
+            trainer.feed.close()
+        self.is_open = False
+        trainer.roster.finalize(trainer, failing)
+
+    def _save_after(self, error: Exception) -> None:
+        """Only a state that was at a resume point is worth keeping over the last one saved."""
+        trainer = self.trainer
+        if not isinstance(error, InputError | RunError):
+            error.add_note(f"at step {trainer.step + trainer.learner.is_whole}" if self.has_run else "before step 1")
+        if self._folder and self.has_run and trainer.learner.is_whole:
+            try:
+                self._snapshot(trainer)
+            except Exception as second:
+                if str(second) != str(error):
+                    note(f"the last state could not be saved: {second}")
+
+    def _record_failure(self, error: BaseException) -> None:
+        trainer, is_mistake = self.trainer, isinstance(error, InputError)
+        if self._folder and is_mistake and not trainer.step and self._source is None:
+            self._folder.discard()  # so that the corrected command needs no --overwrite
+        elif self._folder:
+            with suppress(RunError):  # on a full disk, the first error is the one to show
+                status = "failed" if isinstance(error, Exception) else "interrupted"
+                self._write_summary(status, self._result(None))
+
+    def _result(self, test: Any) -> dict[str, Any]:
+        trainer = self.trainer
+        best = trainer.best and trainer.best.result
+        return dict(
+            without_nan({"out": trainer.out and str(trainer.out), "steps": trainer.step, "best": best, "test": test})
+        )
+
+    def _write_summary(self, status: str, result: dict[str, Any]) -> None:
+        trainer = self.trainer
+        if self._folder:
+            summary = result | {
+                "status": status,
+                "stop_reason": trainer.progress.stop_reason,
+                "elapsed": round(trainer.elapsed_time, 3),
+                "skipped_steps": trainer.learner.num_skipped,
+                "best_name": trainer.options.best_name,
+            }
+            write_text(self._folder.path / SUMMARY, to_json(summary | self._environment, indent=2) + "\n")
