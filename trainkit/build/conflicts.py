@@ -1,0 +1,70 @@
+"""Mistakes that no single option shows, and that still take no data to find."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from trainkit.build.checker import Checker
+from trainkit.build.spec import Spec
+from trainkit.engine.monitor import monitored_key, unknown_monitor
+from trainkit.engine.objective import LOSS
+from trainkit.errors import suggest
+
+if TYPE_CHECKING:
+    from trainkit.build.experiment import Experiment
+
+
+def check_conflicts(checker: Checker, experiment: "Experiment") -> None:
+    root, data = experiment.root, experiment.specs["data"]
+
+    def complain(key: str, message: str) -> None:
+        checker.complain(root.nearest(key), key, message)
+
+    def is_unset(key: str) -> bool:
+        section, _, name = key.partition(".")
+        node = root.children().get(section)
+        node = node.children().get(name) if node and name else node
+        return node is None or node.value is None
+
+    if data is None:
+        return
+    for section in ("model", "optimizer"):
+        if not experiment.specs[section] and (is_unset(section) or root.value[section].value == []):
+            complain(section, "missing; name one, such as {type: ./my.py:Net}; `trainkit list` shows the built-in")
+    if _is_built_in(data):
+        for name, setting in data.settings.items():
+            for path in filter(lambda path: isinstance(path, Path) and not path.exists(), _items(setting.value)):
+                near = suggest(path.name, (file.name for file in path.parent.glob("*")))
+                complain(f"data.{name}", f"there is no file {path}" + f"; {near}" * near.startswith("did"))
+    if "dev" in data.options and is_unset("data.dev"):
+        if root.nearest("trainer.validate").value is True:
+            complain("trainer.validate", "is true, but there is no dev data; set data.dev, or remove this")
+        for spec in [*experiment.all("extensions"), *experiment.all("scheduler")]:
+            if spec.type in ("early_stopping", "plateau"):
+                complain(spec.key, f"{spec.type} follows dev scores, so it needs data.dev")
+    if (monitor := experiment["trainer"].settings.get("monitor")) and isinstance(monitor.value, str):
+        key, known = monitored_key(monitor.value, []), _dev_scores(experiment)
+        if known and key not in known:
+            complain("trainer.monitor", unknown_monitor(key, known).message)
+
+
+def _dev_scores(experiment: "Experiment") -> list[str]:
+    """Empty where the user's code could add to them. One dev batch settles it then."""
+    specs = [spec for section in ("model", "loss", "metrics", "extensions") for spec in experiment.all(section)]
+    is_whole = all(experiment.specs["metrics"]) and all(map(_is_built_in, specs))
+    if not is_whole or any(spec.type == "from_output" for spec in specs):
+        return []
+    is_list = isinstance(experiment.specs["loss"], list)
+    terms = [_name_of(spec) for spec in experiment.all("loss") if is_list or not spec.extras["name"].is_default]
+    return [LOSS, *terms, *map(_name_of, experiment.all("metrics"))]
+
+
+def _name_of(spec: Spec) -> str:
+    return str(spec.extras["name"].value or spec.type)
+
+
+def _is_built_in(spec: Spec) -> bool:
+    return spec.factory.__module__.startswith("trainkit.")
+
+
+def _items(value: Any) -> list[Any]:
+    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else [value]

@@ -1,0 +1,139 @@
+"""Checks a whole config, as far as that takes no data."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trainkit.build.checker import Checker
+from trainkit.build.code import load_module
+from trainkit.build.conflicts import check_conflicts
+from trainkit.build.defaults import apply_defaults
+from trainkit.build.kinds import EXTRAS
+from trainkit.build.optimizing import check_groups
+from trainkit.build.spec import Spec, map_specs
+from trainkit.build.trust import admit_code
+from trainkit.config.node import Node
+from trainkit.config.save import without_credentials
+from trainkit.engine.options import Seed, TrainerOptions
+from trainkit.errors import InputError, suggest
+from trainkit.signature import Option, signature_of
+
+SECTIONS = (
+    "imports",
+    "seed",
+    "data",
+    "model",
+    "loss",
+    "optimizer",
+    "scheduler",
+    "metrics",
+    "trainer",
+    "extensions",
+)
+_KINDS = {
+    "model": "model",
+    "loss": "loss",
+    "optimizer": "optimizer",
+    "scheduler": "scheduler",
+    "metrics": "metric",
+    "extensions": "extension",
+}
+
+
+@dataclass
+class Experiment:
+    root: Node
+    imports: list[str] = field(default_factory=list)
+    seed: int = 0
+    specs: dict[str, Any] = field(default_factory=dict)  # by section: a Spec, a list of them, or None
+
+    def __getitem__(self, section: str) -> Spec:
+        spec: Spec = self.specs[section]
+        return spec
+
+    def all(self, section: str) -> list[Spec]:
+        found = self.specs.get(section)
+        return [spec for spec in (found if isinstance(found, list) else [found]) if spec]
+
+    def option(self, name: str) -> Any:
+        """A plain option of `trainer`."""
+        return self["trainer"].settings[name].value
+
+    def saved(self, fact_names: Collection[str]) -> dict[str, Any]:
+        sections = {name: self.specs[name] for name in SECTIONS if name in self.specs}
+        config = {"imports": self.imports, "seed": self.seed} | map_specs(lambda spec: spec.saved(fact_names), sections)
+        del config["trainer"]["out"]
+        return dict(without_credentials(config))
+
+
+def check_config(
+    root: Node, trust_code: bool = False, code_dir: Path | None = None, training: bool = True
+) -> Experiment:
+    """Raises one error with every problem that was found."""
+    admit_code(root, trust_code, code_dir)
+    checker, experiment = Checker(trust_code), Experiment(root)
+    for name in [name for name in root.value if name not in SECTIONS]:
+        checker.complain(root.value[name], name, f"unknown key; {_home_of(name)}")
+    _check_imports(checker, experiment)
+    if "seed" in root.value and (seed := checker.setting(Option("seed", Seed), root.value["seed"], "seed")):
+        experiment.seed = seed.value
+    data = _check_data(checker, root)
+    sections = apply_defaults(checker, root, data)
+    experiment.specs["data"] = data
+    for section, kind in _KINDS.items():
+        experiment.specs[section] = _check_section(checker, sections.get(section), section, kind, bool(data))
+    experiment.specs["trainer"] = _check_trainer(checker, sections.get("trainer") or Node({}, root.origin))
+    for spec in experiment.all("optimizer"):
+        check_groups(checker, spec, root.nearest(spec.key))
+    if training:
+        check_conflicts(checker, experiment)
+    if checker.problems:
+        raise InputError("\n".join(dict.fromkeys(checker.problems)))
+    return experiment
+
+
+def _home_of(name: str) -> str:
+    """The fix for a key at the top level, which is most often one that belongs in a section."""
+    homes = {"trainer": signature_of(TrainerOptions).options, "data": EXTRAS["data"], "optimizer": ["lr"]}
+    home = next((section for section, names in homes.items() if name in names), None)
+    return f"did you mean {home}.{name}?" if home else suggest(name, ["base", *SECTIONS])
+
+
+def _check_imports(checker: Checker, experiment: Experiment) -> None:
+    node = experiment.root.value.get("imports")
+    for item in [] if node is None or node.value is None else node.value if isinstance(node.value, list) else [node]:
+        try:
+            if not isinstance(item.value, str):
+                raise InputError("expected a list of files or modules, such as [./plugins.py]")
+            experiment.imports.append(load_module(item.value, item.origin)[1])
+        except InputError as error:
+            checker.complain(item, "imports", str(error))
+
+
+def _check_data(checker: Checker, root: Node) -> Spec | None:
+    if "data" not in root.value:
+        checker.complain(root, "data", "missing; every config names its data, as in {type: dataset, train: ...}")
+    data = checker.component("data", root.value["data"], "data") if "data" in root.value else None
+    checker.fact_names = getattr(data and data.factory, "fact_names", None)
+    return data
+
+
+def _check_section(checker: Checker, node: Node | None, section: str, kind: str, knows_task: bool) -> Any:
+    is_plural = section in ("metrics", "extensions")
+    if node is None or node.value is None or node.value == []:
+        return [] if is_plural else None
+    if isinstance(node.value, list) and section not in ("model", "scheduler"):
+        return [checker.component(kind, item, f"{section}.{index}") for index, item in node.children().items()]
+    if isinstance(node.value, dict) and "type" not in node.value and not knows_task:
+        return None  # its type would have been the task's default
+    spec = checker.component(kind, node, section)
+    return [spec] if is_plural else spec
+
+
+def _check_trainer(checker: Checker, node: Node) -> Spec:
+    spec = Spec("trainer", "trainer", "", TrainerOptions, signature_of(TrainerOptions).options)
+    if not isinstance(node.value, dict | None):
+        checker.complain(node, "trainer", "expected a mapping of options, such as {epochs: 5}")
+    checker.fill(spec, node.value if isinstance(node.value, dict) else {}, node)
+    return spec

@@ -1,0 +1,88 @@
+"""From a config's optimizers to objects: who gets which parameters, in which groups, under which schedule."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from trainkit.build.checker import Checker
+from trainkit.build.kinds import EXTRAS
+from trainkit.build.spec import Facts, Spec
+from trainkit.config.node import Node
+from trainkit.engine.optimizers import matching
+from trainkit.errors import InputError, suggest
+from trainkit.signature import Option, signature_of
+
+
+def check_groups(checker: Checker, spec: Spec, node: Node) -> None:
+    """A group's options are those of its optimizer."""
+    groups, checked = node.children().get("groups"), []
+    for index, group in groups.children().items() if groups and not spec.extras["groups"].is_default else ():
+        key, options = f"{spec.key}.groups.{index}", spec.options | {"params": EXTRAS["optimizer"]["params"]}
+        if not getattr(group.children().get("params"), "value", None):
+            checker.complain(group, key, 'needs params, such as {params: "*.bias", weight_decay: 0}')
+        for name, item in group.children().items():
+            if name not in options and not signature_of(spec.factory).takes_any:
+                checker.complain(item, f"{key}.{name}", f"unknown option; {suggest(name, options)}")
+        found = {
+            n: checker.setting(options.get(n, Option(n)), item, f"{key}.{n}") for n, item in group.children().items()
+        }
+        checked.append({name: setting.value for name, setting in found.items() if setting})
+    if checked:
+        spec.extras["groups"] = replace(spec.extras["groups"], value=checked)
+    if spec.factory.__module__.startswith(
+        "torch.optim"
+    ) and spec.settings.keys() >= node.children().keys() - spec.extras.keys() - {"type"}:
+        try:  # torch checks ranges in its constructors, not in its annotations
+            spec.build(Facts({}), [nn.Parameter(torch.zeros(1, 1))])
+        except InputError as error:
+            checker.complain(node, spec.key, error.message)
+
+
+def build_optimizers(
+    specs: list[Spec], scheduler: Spec | None, parameters: Mapping[str, nn.Parameter], facts: Facts
+) -> tuple[dict[str, Any], list[Any]]:
+    optimizers: dict[str, Any] = {}
+    schedulers = []
+    for index, (spec, share) in enumerate(zip(specs, _shares(specs, parameters), strict=True)):
+        name = spec.extras["name"].value or str(index)
+        if name in optimizers:
+            raise InputError(f"two optimizers are called {name}; give each its own name", f"{spec.key}.name")
+        groups = [group | {"params": [parameters[n] for n in group["params"]]} for group in _groups(spec, share)]
+        is_plain = len(groups) == 1 and len(groups[0]) == 1  # a user's optimizer may know nothing of groups
+        optimizers[name] = spec.build(facts, groups[0]["params"] if is_plain else groups)
+        if schedule := spec.extras["scheduler"].value or scheduler:
+            if not isinstance(schedule, Spec):
+                raise InputError("expected a scheduler, such as {type: cosine}", f"{spec.key}.scheduler")
+            schedulers.append(schedule.build(facts, optimizers[name]))
+    return optimizers, schedulers
+
+
+def _shares(specs: list[Spec], parameters: Mapping[str, nn.Parameter]) -> list[list[str]]:
+    globs = [spec.extras["params"].value for spec in specs]
+    picked = [
+        glob and matching(glob, parameters, f"{spec.key}.params") for spec, glob in zip(specs, globs, strict=True)
+    ]
+    if sum(not glob for glob in globs) > 1:
+        raise InputError("only one optimizer can take the rest; give the others `params`", "optimizer")
+    taken = {name for names in picked for name in names or ()}
+    rest = [name for name, parameter in parameters.items() if name not in taken and parameter.requires_grad]
+    for spec, names in zip(specs, picked, strict=True):
+        if not (names or rest):
+            raise InputError("no trainable parameter is left for it", spec.key)
+    return [names or rest for names in picked]
+
+
+def _groups(spec: Spec, share: list[str]) -> list[dict[str, Any]]:
+    """First those in no group, whose rate is the one that is printed. The first group to match wins."""
+    groups, rest = [], share
+    for index, group in enumerate(spec.extras["groups"].value):
+        key = f"{spec.key}.groups.{index}.params"
+        names = set(matching(group["params"], share, key))
+        if names.isdisjoint(rest):
+            raise InputError("earlier groups have taken all that it matches; put it before them", key)
+        groups.append(group | {"params": [name for name in rest if name in names]})
+        rest = [name for name in rest if name not in names]
+    return [{"params": rest}, *groups] if rest else groups

@@ -1,0 +1,52 @@
+"""`trainkit list` and `trainkit schema`."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from trainkit.cli.shell import command
+from trainkit.errors import InputError, suggest
+from trainkit.registry import KINDS, lookup
+
+
+def list_components(
+    kind: Annotated[str | None, typer.Argument(help=f"One of {', '.join(KINDS)} or trainer.")] = None,
+    name: Annotated[str | None, typer.Argument(help="One component, to see its options.")] = None,
+) -> None:
+    """Show what is registered, with options and defaults."""
+    with command():
+        if kind not in (None, "trainer", *KINDS):
+            raise InputError(f"unknown kind {kind!r}; {suggest(kind, [*KINDS, 'trainer'])}")
+        from trainkit.workflows.catalogue import option_rows, summaries
+
+        if kind and (name or kind == "trainer"):
+            if name and kind != "trainer":
+                lookup(kind, name)
+                print(f"{name}: {summaries(kind)[name]}\n")
+            rows = option_rows(kind, None if kind == "trainer" else name)
+            cells = [(option, default, "; ".join(filter(None, about))) for option, default, *about in rows]
+            _print_table([("OPTION", "DEFAULT", "TAKES"), *cells] if rows else [("It has no options.",)])
+            return
+        for each in [kind] if kind else filter(summaries, KINDS):
+            print(each)
+            _print_table([("", *row) for row in summaries(each).items()])
+        print(
+            f"\n`trainkit list {kind or 'KIND'} NAME` shows the options of one, and `trainkit list trainer` the loop's."
+        )
+
+
+def schema() -> None:
+    """Print a JSON Schema of configs, for an editor to complete and check them."""
+    with command(keep_stdout_clean=True):
+        from trainkit.workflows.catalogue import config_schema
+
+        text = json.dumps(config_schema(), indent=1)
+    print(text)
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -1,0 +1,77 @@
+"""What all commands share: common options, exit statuses, and what goes to which stream."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import FrameType
+from typing import Annotated
+
+import typer
+
+from trainkit.errors import InputError, RunError, user_frames
+
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[KEY=VALUE]...", help="Changes to the config: a.b=1, list+=item, ~key.", show_default=False
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to stderr.")]
+Debug = Annotated[bool, typer.Option("--debug", help="Show the whole traceback of an error.")]
+TrustCode = Annotated[bool, typer.Option("--trust-code", help="Run the code that a checkpoint or run folder names.")]
+CodeDir = Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where that code is now, if it has moved.")]
+
+
+@contextmanager
+def command(debug: bool = False, keep_stdout_clean: bool = False) -> Iterator[None]:
+    """Exit status 2 for a mistake in the input, and 1 for a run that failed."""
+    before = signal.signal(signal.SIGINT, _quit)
+    try:
+        if keep_stdout_clean:
+            with _stdout_to_stderr():
+                yield
+        else:
+            yield
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        sys.stdout.flush()
+        print("".join(traceback.format_exception(error)) if debug else _explained(error), file=sys.stderr)
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, InputError | RunError):
+        return f"error: {error}" if "\n" not in str(error) or isinstance(error, RunError) else str(error)
+    frames = traceback.format_list(user_frames(error))
+    heading = ["Traceback (your code only; --debug shows all):\n"] if frames else []
+    hint = [] if frames else ["--debug shows the traceback"]
+    return "".join([*heading, *frames, *traceback.format_exception_only(error), *hint]).rstrip()
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """The descriptor too, for what C libraries and child processes print."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def _quit(number: int, frame: FrameType | None) -> None:
+    """Ctrl-C when there is nothing to save, or for the second time. What was saved is whole."""
+    if sys.stderr.isatty():
+        os.write(2, b"\x1b[?25h\n")  # the progress bar hides the cursor
+    os._exit(128 + number)

@@ -1,0 +1,69 @@
+"""`trainkit train`."""
+
+import json
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command
+from trainkit.errors import Interrupted
+
+
+def train(
+    config: Annotated[Path, typer.Argument(help="A YAML file, or with --resume a run folder.", show_default=False)],
+    overrides: Overrides = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue from the last save, if there is one.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in trainer.out.")] = False,
+    as_json: Json = False,
+    trust_code: TrustCode = False,
+    code_dir: CodeDir = None,
+    debug: Debug = False,
+) -> None:
+    """Train a model from a config."""
+    with command(debug, keep_stdout_clean=as_json):
+        from trainkit.workflows.train import train as run
+
+        def resuming(out: Path) -> str:
+            """From the config where there is one: it is trusted, and holds any credentials."""
+            kept = [override for override in overrides or [] if not override.startswith("trainer.out=")]
+            given = [str(out)] if config.is_dir() else [str(config), *kept, f"trainer.out={_as_value(out)}"]
+            return shlex.join(["trainkit", "train", *given, "--resume", *["--trust-code"] * trust_code])
+
+        try:
+            result = run(
+                config,
+                overrides or [],
+                resume=resume,
+                overwrite=overwrite,
+                trust_code=trust_code,
+                code_dir=code_dir,
+            )
+        except Interrupted as stop:
+            print(
+                f"Saved after {signal.Signals(stop.signal).name}. To go on:\n  {resuming(stop.out)}",
+                file=sys.stderr,
+            )
+            raise
+
+        from trainkit.workflows.aftermath import eval_arguments, is_finished
+
+        out = Path(result["out"])
+        if not is_finished(out):
+            print(f"To go on:\n  {resuming(out)}")
+        print(
+            f"The run is in {out}. To score it:\n  {shlex.join(['trainkit', 'eval', *eval_arguments(out)])}",
+            flush=True,
+        )
+    if as_json:
+        print(json.dumps(result))
+
+
+def _as_value(path: Path) -> str:
+    from trainkit.config.interpolate import escaped
+    from trainkit.config.syntax import dump_inline
+
+    return dump_inline(escaped(str(path)))

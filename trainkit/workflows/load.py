@@ -1,0 +1,140 @@
+"""`trainkit.load` and `trainkit eval`: a checkpoint, built again from its own config."""
+
+import itertools
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from trainkit.build.assemble import batching_options, build_scored_model, build_task, located
+from trainkit.build.experiment import check_config
+from trainkit.build.kinds import EXTRAS
+from trainkit.build.spec import Facts
+from trainkit.build.trust import admit_code, no_larger_than
+from trainkit.config.load import stored_config
+from trainkit.config.node import Node
+from trainkit.engine.attributes import Attributes
+from trainkit.engine.batch import collate, split_target
+from trainkit.engine.files import without_nan
+from trainkit.engine.options import Batching, TrainerOptions
+from trainkit.engine.randomness import isolated
+from trainkit.engine.run_folder import read_run
+from trainkit.engine.weights import load_weights
+from trainkit.errors import InputError, suggest
+from trainkit.evaluator import make_judge
+from trainkit.notes import note
+
+PathLike = str | os.PathLike[str]
+
+_SECTIONS = ("imports", "seed", "data", "model", "loss", "metrics", "trainer")
+_KEPT = (
+    "precision",
+    "micro_batch_size",
+    "threads",
+)  # of `trainer`: scores depend on them, if only in rounding
+
+
+def load(
+    checkpoint: PathLike,
+    overrides: Sequence[str] = (),
+    *,
+    trust_code: bool = False,
+    code_dir: PathLike | None = None,
+) -> "Trained":
+    """Open a checkpoint, or a run folder's best checkpoint, else its last."""
+    path, stored = read_run(Path(checkpoint))
+    if path != Path(checkpoint):
+        note(f"using {path}, from step {stored['step']}")
+    if "model" not in stored["config"]:
+        raise InputError(
+            f"{path} was written by a Trainer in Python and has no config; load its weights with torch.load"
+        )
+    root = stored_config(stored["config"], path, [overrides] if isinstance(overrides, str) else overrides)
+    admit_code(root, trust_code, Path(code_dir).absolute() if code_dir else None)
+    _drop_training(root)
+    with located(root):
+        return Trained(root, stored, trust_code)
+
+
+class Trained:
+    """A trained `model` in eval mode, with the `config` that made it."""
+
+    def __init__(self, root: Node, stored: dict[str, Any], trust_code: bool) -> None:
+        if not all(isinstance(stored["data"].get(key), dict) for key in ("state", "facts", "fingerprints")):
+            raise InputError(f"{root.origin.where} is damaged: it lacks the state of its data")
+        experiment = check_config(root, trust_code, training=False)
+        self._root, self._fingerprints = root, stored["data"]["fingerprints"]
+        self._task, facts = build_task(experiment), Facts(stored["data"]["facts"])
+        self._task.load_state_dict(stored["data"]["state"])
+        options = TrainerOptions(**{name: experiment.option(name) for name in (*_KEPT, "device")})
+        if options.threads:
+            torch.set_num_threads(options.threads)
+        with isolated("load"), nullcontext() if trust_code else no_larger_than(stored["model"]):
+            model, loss, metrics = build_scored_model(experiment, facts)
+        batching = Batching(**batching_options(experiment, self._task, facts))
+        self._judge = make_judge(model, loss, metrics, batching, options, experiment.seed)
+        is_own_loss = all(not node.origin.trusted for _, node in root.nearest("loss").walk())
+        kept = {path: value for path, value in stored["attributes"].items() if is_own_loss or path.startswith("model.")}
+        same_terms = stored if is_own_loss else stored | {"loss": {}, "attributes": kept}
+        load_weights(self._judge.objective, Attributes(self._judge.objective), same_terms)
+        self.model, self.config = model.eval(), stored["config"]
+
+    def evaluate(self, split: str | None = None, *, data: PathLike | None = None) -> dict[str, Any]:
+        """`{"samples": ..., "metrics": {...}}` for one of the run's splits, dev by default, or for a file."""
+        if split and data:
+            raise InputError("pass --split or --data, not both")
+        with located(self._root):
+            return dict(without_nan(self._judge.score(self._read(Path(data)) if data else self._split(split or "dev"))))
+
+    def predict(self, records: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """Each record's fields, with its `prediction`, in order."""
+        task: Any = self._task
+        if not hasattr(task, "encode"):
+            raise InputError("predict needs a task that encodes records; with your own dataset, call .model")
+        results, pending = [], iter([records] if isinstance(records, Mapping) else records)
+        with self._judge.evaluating():
+            while chunk := list(itertools.islice(pending, self._judge.size)):
+                samples = task.encode(chunk)
+                batch = split_target((self._judge.batching.collate or collate)(samples), -1, len(samples))
+                decoded = task.decode(self._judge.forward(batch), samples)
+                results += [{**record, **found} for record, found in zip(chunk, decoded, strict=True)]
+        return results
+
+    def _read(self, path: Path) -> Any:
+        if not hasattr(self._task, "read"):
+            raise InputError("--data needs a task that reads files; override data.dev to score another dataset")
+        return self._task.read(path)
+
+    def _split(self, split: str) -> Any:
+        other = "--data FILE" if hasattr(self._task, "read") else "an override of data.dev"
+        if split not in self._task.splits:
+            raise InputError(
+                f"this run has no {split} split; for --split, {suggest(split, self._task.splits)}, or use {other}"
+            )
+        try:
+            fingerprint = self._task.fingerprint(split)
+        except InputError as error:
+            raise InputError(
+                f"{error.message}\nThe {split} split cannot be read; to score other data, use {other}"
+            ) from None
+        sources = [node for name, node in self._root.value["data"].children().items() if name not in EXTRAS["data"]]
+        is_overridden = any(node.origin.trusted for source in sources for _, node in source.walk())
+        if fingerprint != self._fingerprints.get(split) and not is_overridden:
+            raise InputError(f"the {split} data has changed since training; to score it as it is now, use {other}")
+        return self._task.dataset(split)
+
+
+def _drop_training(root: Node) -> None:
+    """What only training needs is not checked, and so cannot stand in the way."""
+    for holder, prefix, needed in ((root, "", _SECTIONS), (root.nearest("trainer"), "trainer.", _KEPT)):
+        for name, node in list(holder.children().items()) if prefix == "" or holder is not root else ():
+            changed = [item for _, item in node.walk() if item.origin.trusted]
+            if name in needed or (changed and name == "device"):
+                continue
+            if changed:
+                raise InputError(changed[-1].problem(prefix + name, f"has no effect here; {suggest(name, needed)}"))
+            del holder.value[name]
+    root.value |= {"optimizer": Node(None, root.origin), "scheduler": Node(None, root.origin)}
