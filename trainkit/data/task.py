@@ -1,6 +1,10 @@
 """What the `data` section of a config builds. `docs/extending.md` describes it for authors of new tasks."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
+
+RunModel = Callable[[Sequence[Any]], Any]
+"""Collates samples, whose target is None, and gives the model's output for them in eval mode."""
 
 
 class Task(Protocol):
@@ -9,11 +13,15 @@ class Task(Protocol):
     A task may also have:
 
     - `defaults`, a class attribute: config sections to use where the user's config has none.
-    - `fact_names`, a class attribute: the keys of `facts()`, so that a missing option shows before any data is read.
+    - `fitted_defaults()`: sections that replace those, for what only the fitted data can tell.
+    - `fact_names`, a class attribute: the keys of `facts()`, so that a missing option shows before data is read.
     - `collate(samples)`, which joins samples into a batch.
     - `read(path)`, which gives the dataset in another file, for `eval --data`.
-    - `encode(records)` and `decode(output, samples)`, for prediction: dicts to inputs without a target, and
-      the model's output for a batch of these to one dict each, with the key `prediction`.
+    - `label_pairs(output, target)`: a batch's (true, predicted) names, for the scores per class in `eval`.
+      None on one side is a span that was made up or missed.
+    - `predict(records, run_model)`: for each dict of inputs, a dict with `prediction` and maybe `probabilities`.
+    - `records(path)`: streams the dicts that `predict` takes from a file, each after its line number.
+    - `places(split)`: a split's file, and the line numbers of its records if it is only a part of that file.
     """
 
     @property
