@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from trainkit.build.experiment import Experiment
+from trainkit.build.experiment import Experiment, check_config
 from trainkit.build.optimizing import build_optimizers
 from trainkit.build.spec import Facts, Spec, built
 from trainkit.config.node import Node
@@ -71,6 +71,8 @@ def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None) -
         task.load_state_dict(resumed_data["state"])
     else:
         task.fit()
+    if hasattr(task, "fitted_defaults"):
+        experiment = check_config(experiment.root, experiment.trust_code, fitted=task.fitted_defaults())
     datasets = {split: task.dataset(split) for split in task.splits}
     train, dev = datasets.pop("train"), datasets.pop("dev", None)
 

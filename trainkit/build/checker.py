@@ -14,7 +14,6 @@ from trainkit.build.trust import UntrustedCodeError
 from trainkit.build.values import NotPlainError, plain, readings, with_absolute_paths
 from trainkit.config.node import CODE, Node, Origin, from_plain, join
 from trainkit.errors import InputError, listed, suggest
-from trainkit.notes import note
 from trainkit.registry import KINDS, NAME, components, lookup
 from trainkit.signature import REQUIRED, Option, signature_of
 
@@ -23,6 +22,7 @@ class Checker:
     def __init__(self, trust_code: bool = False) -> None:
         self.trust_code = trust_code
         self.problems: list[str] = []
+        self.remarks: list[str] = []
         self.fact_names: Collection[str] | None = ()  # None: any option that is missing may be a fact
 
     def complain(self, node: Node, key: str, message: str) -> None:
@@ -49,7 +49,7 @@ class Checker:
         if not signature_of(factory).takes_any:
             inherited = [name for name, item in given.items() if item.origin.layer < named.origin.layer]
             if dropped := [name for name in inherited if name not in known]:
-                note(f"{key} is now {named.value}, which has no such options, so these were dropped: {listed(dropped)}")
+                self.remarks.append(f"{key}: dropped {listed(dropped, 50)}, which {named.value} does not have")
                 given = {name: item for name, item in given.items() if name not in dropped}
         self.fill(spec, given, node)
         return spec

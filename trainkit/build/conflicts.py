@@ -28,7 +28,9 @@ def check_conflicts(checker: Checker, experiment: "Experiment") -> None:
     if data is None:
         return
     for section in ("model", "optimizer"):
-        if not experiment.specs[section] and (is_unset(section) or root.value[section].value == []):
+        is_left_to_task = experiment.defaults_pending and section not in root.value
+        is_empty = is_unset(section) or root.value[section].value == []
+        if is_empty and not experiment.specs[section] and not is_left_to_task:
             complain(section, "missing; name one, such as {type: ./my.py:Net}; `trainkit list` shows the built-in")
     if _is_built_in(data):
         for name, setting in data.settings.items():
@@ -50,8 +52,8 @@ def check_conflicts(checker: Checker, experiment: "Experiment") -> None:
 def _dev_scores(experiment: "Experiment") -> list[str]:
     """Empty where the user's code could add to them. One dev batch settles it then."""
     specs = [spec for section in ("model", "loss", "metrics", "extensions") for spec in experiment.all(section)]
-    is_whole = all(experiment.specs["metrics"]) and all(map(_is_built_in, specs))
-    if not is_whole or any(spec.type == "from_output" for spec in specs):
+    is_whole = all(experiment.specs["metrics"] or ()) and all(map(_is_built_in, specs))
+    if experiment.defaults_pending or not is_whole or any(spec.type == "from_output" for spec in specs):
         return []
     is_list = isinstance(experiment.specs["loss"], list)
     terms = [_name_of(spec) for spec in experiment.all("loss") if is_list or not spec.extras["name"].is_default]

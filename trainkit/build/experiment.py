@@ -17,6 +17,7 @@ from trainkit.config.node import Node
 from trainkit.config.save import without_credentials
 from trainkit.engine.options import Seed, TrainerOptions
 from trainkit.errors import InputError, suggest
+from trainkit.notes import note
 from trainkit.signature import Option, signature_of
 
 SECTIONS = (
@@ -44,6 +45,8 @@ _KINDS = {
 @dataclass
 class Experiment:
     root: Node
+    trust_code: bool
+    defaults_pending: bool = False  # the task has more defaults to give once it has read its data
     imports: list[str] = field(default_factory=list)
     seed: int = 0
     specs: dict[str, Any] = field(default_factory=dict)  # by section: a Spec, a list of them, or None
@@ -68,21 +71,22 @@ class Experiment:
 
 
 def check_config(
-    root: Node, trust_code: bool = False, code_dir: Path | None = None, training: bool = True
+    root: Node, trust_code: bool, code_dir: Path | None = None, training: bool = True, fitted: Any = None
 ) -> Experiment:
-    """Raises one error with every problem that was found."""
+    """Raises one error with every problem that was found. `fitted` is what `fitted_defaults()` gave."""
     admit_code(root, trust_code, code_dir)
-    checker, experiment = Checker(trust_code), Experiment(root)
+    checker, experiment = Checker(trust_code), Experiment(root, trust_code)
     for name in [name for name in root.value if name not in SECTIONS]:
         checker.complain(root.value[name], name, f"unknown key; {_home_of(name)}")
     _check_imports(checker, experiment)
     if "seed" in root.value and (seed := checker.setting(Option("seed", Seed), root.value["seed"], "seed")):
         experiment.seed = seed.value
     data = _check_data(checker, root)
-    sections = apply_defaults(checker, root, data)
+    sections = apply_defaults(checker, root, data, fitted or {})
+    experiment.defaults_pending = data is None or (fitted is None and hasattr(data.factory, "fitted_defaults"))
     experiment.specs["data"] = data
-    for section, kind in _KINDS.items():
-        experiment.specs[section] = _check_section(checker, sections.get(section), section, kind, bool(data))
+    for section in _KINDS:
+        experiment.specs[section] = _check_section(checker, experiment, sections.get(section), section)
     experiment.specs["trainer"] = _check_trainer(checker, sections.get("trainer") or Node({}, root.origin))
     for spec in experiment.all("optimizer"):
         check_groups(checker, spec, root.nearest(spec.key))
@@ -90,6 +94,8 @@ def check_config(
         check_conflicts(checker, experiment)
     if checker.problems:
         raise InputError("\n".join(dict.fromkeys(checker.problems)))
+    for remark in checker.remarks if fitted is None else ():
+        note(remark)
     return experiment
 
 
@@ -119,14 +125,14 @@ def _check_data(checker: Checker, root: Node) -> Spec | None:
     return data
 
 
-def _check_section(checker: Checker, node: Node | None, section: str, kind: str, knows_task: bool) -> Any:
-    is_plural = section in ("metrics", "extensions")
+def _check_section(checker: Checker, experiment: Experiment, node: Node | None, section: str) -> Any:
+    kind, is_plural = _KINDS[section], section in ("metrics", "extensions")
     if node is None or node.value is None or node.value == []:
         return [] if is_plural else None
     if isinstance(node.value, list) and section not in ("model", "scheduler"):
         return [checker.component(kind, item, f"{section}.{index}") for index, item in node.children().items()]
-    if isinstance(node.value, dict) and "type" not in node.value and not knows_task:
-        return None  # its type would have been the task's default
+    if isinstance(node.value, dict) and "type" not in node.value and experiment.defaults_pending:
+        return None  # its type is the task's default
     spec = checker.component(kind, node, section)
     return [spec] if is_plural else spec
 

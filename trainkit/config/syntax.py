@@ -56,6 +56,9 @@ class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> Any:
+        return super().represent_sequence(tag, sequence, not any(isinstance(item, dict) for item in sequence))
+
 
 def parse(text: str, origin_at: Callable[[int], Origin]) -> Node:
     """`origin_at` gives the origin of a line, counted from 1."""
