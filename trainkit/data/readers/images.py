@@ -1,0 +1,113 @@
+"""Image files, and folders of them."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from trainkit.data.readers.text import reading
+from trainkit.errors import InputError, counted
+from trainkit.notes import note
+
+Pixels = NDArray[np.uint8]
+Source = Path | Pixels | Image.Image
+Shape = tuple[int, int, int]
+"""Channels, height and width."""
+
+_FORMATS = {
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
+    "PNG": (".png",),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+    "AVIF": (".avif",),
+    "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
+}
+_SUFFIXES = {suffix for suffixes in _FORMATS.values() for suffix in suffixes}
+_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
+def images_in(folder: Path) -> Iterator[Path]:
+    """At any depth, by name, without what is hidden. Notes the other files."""
+    found, num_others, first_other = False, 0, None
+    for path in _files_in(folder, ()):
+        if is_image(path):
+            found = True
+            yield path
+        else:
+            num_others, first_other = num_others + 1, first_other or path
+    if not found:
+        raise InputError(f"{folder} has no images; trainkit reads {', '.join(_FORMATS)}, by the file's suffix")
+    if num_others:
+        note(f"{first_other}: left out {counted(num_others, 'file')} without an image's suffix")
+
+
+def _files_in(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:  # a link back up
+        return
+    with reading(folder):
+        names = sorted(path.name for path in folder.iterdir())
+    for name in names:
+        if not name.startswith(".") and name not in ("__MACOSX", "@eaDir"):
+            path = folder / name
+            yield from _files_in(path, (*above, real)) if path.is_dir() else [path]
+
+
+def shape_of(source: Source) -> Shape:
+    """As it is shown, with 1 channel if it is stored as grey and else 3."""
+    with _opened(source) as image:
+        is_sideways = image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS and image.format != "TIFF"
+        height, width = image.size if is_sideways else image.size[::-1]  # Pillow gives a TIFF's size upright
+        return 1 if Image.getmodebase(image.mode) == "L" else 3, height, width
+
+
+def pixels_of(source: Source, shape: Shape) -> Pixels:
+    """Upright, on white where it is transparent, and stretched to the shape."""
+    channels, height, width = shape
+    if isinstance(source, np.ndarray) and channels == 1 and source.shape == (height, width):
+        return source[None]
+    with _opened(source) as opened:
+        if isinstance(source, Path):
+            opened.draft(None, (2 * max(height, width),) * 2)  # a large JPEG decodes much faster at a part of its size
+        image = _with_8_bits(ImageOps.exif_transpose(opened))
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("L" if channels == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
+        return np.atleast_3d(image).transpose(2, 0, 1)
+
+
+def _with_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips at 255, which would leave a 16-bit image white."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+    if not 0 <= values.min() <= values.max() <= white:
+        raise ValueError(f"its values are not within 0 to {white}")
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Image.Image]:
+    """Inside, a file that cannot be decoded becomes a short message."""
+    if isinstance(source, np.ndarray):
+        yield Image.fromarray(source[:, :, 0] if source.shape[2:] == (1,) else source)
+    elif isinstance(source, Image.Image):
+        yield source
+    else:
+        with reading(source), source.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            try:
+                yield Image.open(file, formats=list(_FORMATS))
+            except MemoryError:
+                raise
+            except Exception as error:  # for a damaged file, Pillow lets any decoder's error through
+                problem = "its content is in no known format" if isinstance(error, UnidentifiedImageError) else error
+                raise InputError(f"{source} cannot be read as an image ({problem}); replace or remove it") from None
