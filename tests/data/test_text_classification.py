@@ -8,9 +8,7 @@ from trainkit.data.tasks.text_classification import TextClassification
 from trainkit.errors import InputError
 from trainkit.signature import signature_of
 
-ROWS = [
-    f"{'good' if n % 4 else 'bad'} item{n},{'pos' if n % 4 else 'neg'},{n // 4},{40 - n}" for n in range(40)
-]
+ROWS = [f"{'good' if n % 4 else 'bad'} item{n},{'pos' if n % 4 else 'neg'},{n // 4},{40 - n}" for n in range(40)]
 
 
 @pytest.fixture
@@ -49,6 +47,7 @@ def test_the_vocabulary_comes_from_train_alone(table):
     task = fitted(table(), dev=0.2)
     known = {token for token in task.vocabulary.tokens if token.startswith("item")}
     assert known == {f"item{line - 2}" for line in lines(task, "train")}
+    assert tuple(task.facts()) == task.fact_names
     assert sorted(task.dataset("dev").targets) == [0] * 2 + [1] * 6
     assert task.facts() == {
         "vocab_size": 39,
@@ -82,6 +81,24 @@ def test_from_records_to_predictions(table):
     assert second["prediction"] == "neg"
     with pytest.raises(InputError, match="record 1: no column 'text'"):
         task.encode([{"review": "good"}])
+
+
+def test_a_file_without_labels_is_predicted(table):
+    task = fitted(table())
+    found = list(task.records(table(["7,good", "", "8,bad"], "new.csv", "id,TEXT")))
+    assert found == [(2, {"id": "7", "text": "good"}), (4, {"id": "8", "text": "bad"})]
+    results = task.predict([record for _, record in found], lambda samples: torch.eye(len(samples)))
+    assert [result["prediction"] for result in results] == ["neg", "pos"]
+
+
+def test_label_pairs_name_both_sides(table):
+    pairs = fitted(table()).label_pairs(torch.eye(2), torch.tensor([1, -100]))
+    assert pairs == [("pos", "neg"), ("(not in train)", "pos")]
+
+
+@pytest.mark.parametrize(("copies", "batch_size"), [(1, 4), (16, 10), (100, 50)])
+def test_a_small_set_gets_small_batches(table, copies, batch_size):
+    assert fitted(table(ROWS * copies)).fitted_defaults() == {"data": {"batch_size": batch_size}}
 
 
 def test_a_label_that_train_lacks_is_reported_and_ignored(table, capsys):

@@ -74,6 +74,13 @@ class Labels:
     def facts(self) -> dict[str, Any]:
         return {"num_classes": len(self.names), "labels": list(self.names), "unseen_index": UNSEEN_INDEX}
 
+    def pairs(self, logits: Tensor, target: Tensor) -> list[tuple[str, str]]:
+        """The true and the predicted name of each sample."""
+        return [
+            ("(not in train)" if true == UNSEEN_INDEX else self.names[true], self.names[predicted])
+            for true, predicted in zip(target.tolist(), logits.argmax(-1).tolist(), strict=True)
+        ]
+
     def decode(self, logits: Tensor) -> list[dict[str, Any]]:
         best, rows = logits.argmax(-1).tolist(), logits.float().softmax(-1).tolist()
         return [
@@ -96,10 +103,7 @@ def _note_slips(path: Path, counts: Counter[str], first_line: dict[str, int]) ->
     if alike:
         pairs = listed(f"{shown(label)}: {shown(usual)}" for label, usual in alike.items())
         line = min(first_line[label] for label in alike)
-        note(
-            f"{path}:{line}: labels that look alike are separate classes;"
-            f" data.label_map: {{{pairs}}} merges them"
-        )
+        note(f"{path}:{line}: labels that look alike are separate classes; data.label_map: {{{pairs}}} merges them")
     if lone := [label for label, count in counts.items() if count == 1 and label not in alike]:
         note(
             f"{path}:{first_line[lone[0]]}: {counted(len(lone), 'label')} with only one training sample"

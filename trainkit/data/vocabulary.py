@@ -26,10 +26,7 @@ class Vocabulary:
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
         numbers, lowercase = self.numbers, self.lowercase
-        return [
-            numbers.get(token.casefold() if lowercase else token) or numbers[_shape(token)]
-            for token in tokens
-        ]
+        return [numbers.get(token.casefold() if lowercase else token) or numbers[_shape(token)] for token in tokens]
 
 
 def _shape(token: str) -> str:

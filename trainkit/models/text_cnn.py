@@ -9,8 +9,6 @@ from torch import Tensor, nn
 from trainkit.engine.options import Count, about
 from trainkit.registry import register
 
-Rate = Annotated[float, Field(ge=0, lt=1)]
-
 
 @register("model", "text_cnn")
 class TextCNN(nn.Module):
@@ -22,15 +20,13 @@ class TextCNN(nn.Module):
         num_classes: Count,
         embedding_dim: Annotated[Count, about("numbers per token")] = 128,
         num_filters: Annotated[Count, about("for each kernel size")] = 100,
-        kernel_sizes: Annotated[tuple[Count, ...], Field(min_length=1), about("in tokens")] = (1, 2, 3),
-        dropout: Annotated[Rate, about("of the pooled features")] = 0.5,
-        embedding_dropout: Annotated[Rate, about("of embedding channels, for a whole text")] = 0.3,
+        kernel_sizes: Annotated[tuple[Count, ...], Field(min_length=1), about("in tokens")] = (2, 3, 4),
+        dropout: Annotated[float, Field(ge=0, lt=1), about("of the pooled features")] = 0.5,
     ) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocab_size, embedding_dim, padding_idx=0)
         # At torch's scale of 1, a rare token stays the noise that it started as.
-        nn.init.normal_(self.embedding.weight[1:], std=0.1)
-        self.embedding_dropout = nn.Dropout1d(embedding_dropout)
+        nn.init.normal_(self.embedding.weight[1:], std=0.02)
         self.kernel_sizes = tuple(kernel_sizes)
         self.convolutions = nn.ModuleList(
             nn.Conv1d(embedding_dim, num_filters, size, padding=size - 1) for size in kernel_sizes
@@ -43,8 +39,7 @@ class TextCNN(nn.Module):
         present = tokens != 0
         lengths = present.sum(1)[:, None, None]
         # Masked, so that padding is zero even in weights from elsewhere.
-        embedded = (self.embedding(tokens) * present[:, :, None]).transpose(1, 2)
-        embedded = self.embedding_dropout(embedded)  # (batch, channels, time)
+        embedded = (self.embedding(tokens) * present[:, :, None]).transpose(1, 2)  # (batch, channels, time)
         pooled = []
         for size, convolution in zip(self.kernel_sizes, self.convolutions, strict=True):
             windows = convolution(embedded)  # (batch, filters, time + size - 1)

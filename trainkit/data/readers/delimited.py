@@ -108,9 +108,7 @@ def find_layout(path: Path, top: list[Line], wanted: Wanted, options: TableOptio
     return max(filter(None, layouts), key=lambda layout: layout.fit, default=None)
 
 
-def _layout(
-    path: Path, top: list[Line], dialect: Dialect, wanted: Wanted, options: TableOptions
-) -> Layout | None:
+def _layout(path: Path, top: list[Line], dialect: Dialect, wanted: Wanted, options: TableOptions) -> Layout | None:
     head: list[Row] = []
     with suppress(InputError):  # `top` may end inside a cell; a true fault comes up again when all is read
         head.extend(islice(dialect.rows(path, top), HEAD_ROWS))

@@ -55,8 +55,7 @@ def column_names(header: Sequence[str], wanted: Wanted, where: str, advice: str 
         names[places[0]] = name
     first_place = {name: place for place, name in reversed(list(enumerate(names)))}
     return [
-        f"{name} ({place + 1})" if name and first_place[name] != place else name
-        for place, name in enumerate(names)
+        f"{name} ({place + 1})" if name and first_place[name] != place else name for place, name in enumerate(names)
     ]
 
 

@@ -1,6 +1,7 @@
 """Lines of `label text`, as in fastText and many sentence corpora."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -18,7 +19,8 @@ def looks_labeled(top: list[tuple[int, str]]) -> bool:
     if all(word.startswith(_PREFIX) for word in words):
         return True
     num_tabular = sum(bool(re.match(r"\S*[,;|]|.*\t", line)) for line in lines)
-    return 2 * num_tabular < len(lines) and 2 * len(set(words)) <= len(lines)
+    num_lone = sum(count == 1 for count in Counter(words).values())
+    return 2 * num_tabular < len(lines) and 10 * num_lone <= len(lines)
 
 
 def read_labeled_lines(

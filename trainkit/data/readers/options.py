@@ -34,9 +34,7 @@ Delimiter = Annotated[
     Annotated[str, AfterValidator(_check_delimiter)] | None, about("default: comma, tab, semicolon or |")
 ]
 Quoting = Annotated[bool | None, about("whether quotes enclose cells; default: not between tabs")]
-Columns = Annotated[
-    Annotated[list[str], Field(min_length=1)] | None, about("the names, for a table without a header")
-]
+Columns = Annotated[Annotated[list[str], Field(min_length=1)] | None, about("the names, for a table without a header")]
 Sheet = Annotated[str | None, about("of a workbook; default: the one that has the columns")]
 
 

@@ -14,7 +14,7 @@ from trainkit.data.readers.parquet import read_parquet
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.text import read_lines
 from trainkit.data.readers.xlsx import read_xlsx
-from trainkit.errors import InputError
+from trainkit.errors import InputError, listed
 from trainkit.notes import note
 
 _TOP_LINES = 1000
@@ -72,14 +72,15 @@ def _guess_format(path: Path, top: list[Line], wanted: Wanted, options: TableOpt
     if next((line.lstrip() for _, line in top if line.strip()), "").startswith("{"):
         return "jsonl"
     layout = find_layout(path, top, wanted, options)
-    if not layout or not layout.num_missing or not {"label", "text"} <= wanted.keys():
+    if not layout or not layout.num_missing or "text" not in wanted:
         return "tsv"
-    if looks_labeled(top):
+    # Where no label is asked for, the first word may just as well belong to the text.
+    if "label" in wanted and looks_labeled(top):
         note(f"{path}: read as lines of `label text`; data.format: lines says so in the config")
         return "lines"
     if layout.width > 1 and layout.agreement > 0.9:
         return "tsv"
     raise InputError(
-        f"{path}: found no header with {wanted['label']!r} and {wanted['text']!r}. For lines of `label text`"
+        f"{path}: found no header with {listed(map(repr, wanted.values()))}. For lines of `label text`"
         " set data.format: lines; for a table without a header, name its columns in data.columns"
     )

@@ -53,7 +53,6 @@ def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, str]]
 
 def _not_text(path: Path, line: int, encoding: str) -> InputError:
     return InputError(
-        f"{path}:{line}: not {encoding} text; set data.encoding to the file's own,"
-        " such as cp1252, latin-1 or utf-16",
+        f"{path}:{line}: not {encoding} text; set data.encoding to the file's own, such as cp1252, latin-1 or utf-16",
         "data.encoding",
     )

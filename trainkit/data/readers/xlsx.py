@@ -62,9 +62,7 @@ def _pick_sheet(path: Path, sheets: list[Any], wanted: Wanted, options: TableOpt
         return by_title[options.sheet]
     filled = [sheet for sheet in sheets if sheet.sheet_state == "visible" and _head(sheet)]
     fitting = [
-        sheet
-        for sheet in filled
-        if options.columns or any(not num_missing(cells, wanted) for _, cells in _head(sheet))
+        sheet for sheet in filled if options.columns or any(not num_missing(cells, wanted) for _, cells in _head(sheet))
     ]
     if len(fitting) > 1:
         titles = listed(sheet.title for sheet in fitting)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
+from trainkit.data.file_task import FileTask
 from trainkit.data.labels import LabelMap, Labels, SkipLabels, with_labels
 from trainkit.data.readers.header import Wanted, column_names, folded
 from trainkit.data.readers.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
@@ -15,6 +16,7 @@ from trainkit.data.readers.records import Record, as_text
 from trainkit.data.readers.table import read_table
 from trainkit.data.sequences import Packed, padded
 from trainkit.data.splits import Dev, FileSplits, Split, SplitSeed, Test, Train
+from trainkit.data.task import RunModel
 from trainkit.data.tokenizer import tokenize
 from trainkit.data.vocabulary import Vocabulary
 from trainkit.engine.options import Count, about
@@ -44,17 +46,18 @@ class LabeledTexts:
 
 
 @register("data", "text_classification")
-class TextClassification:
+class TextClassification(FileTask[Example]):
     """Texts with one label each, from a table, JSON Lines or lines of `label text`.
 
     The model is called with `tokens`, of shape (batch, time) and padded with 0.
     """
 
+    fact_names = ("vocab_size", "num_classes", "labels", "unseen_index")
     defaults: ClassVar[dict[str, Any]] = {
         "data": {"batch_size": 50},
         "model": "text_cnn",
         "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
-        "optimizer": {"type": "adamw", "lr": 4e-3},
+        "optimizer": {"type": "adamw", "lr": 2e-3},
         "scheduler": {"type": "cosine", "warmup": "5%"},
         "metrics": ["accuracy", "macro_f1"],
         "trainer": {"epochs": 8},
@@ -102,10 +105,6 @@ class TextClassification:
         )
         self.vocabulary, self.labels = Vocabulary((), lowercase), Labels()
 
-    @property
-    def splits(self) -> list[str]:
-        return self.files.names
-
     def fit(self) -> None:
         path, examples = self.files.path("train"), self.files.samples("train")
         if not any(example.text for example in examples):
@@ -113,6 +112,10 @@ class TextClassification:
         self.labels = Labels.fit(path, [(example.line, example.label) for example in examples])
         texts = (tokenize(example.text)[: self.max_length] for example in examples)
         self.vocabulary = Vocabulary.fit(texts, self.lowercase, self.min_count, self.max_vocab_size)
+
+    def fitted_defaults(self) -> dict[str, Any]:
+        """A small set gets smaller batches, or its run would end after too few steps to learn."""
+        return {"data": {"batch_size": min(max(len(self.files.samples("train")) // 64, 4), 50)}}
 
     def facts(self) -> dict[str, Any]:
         return {"vocab_size": len(self.vocabulary.tokens), **self.labels.facts()}
@@ -123,19 +126,25 @@ class TextClassification:
     def read(self, path: Path) -> LabeledTexts:
         return self._dataset(path, [example for _, example in self._examples(path, {})])
 
-    def fingerprint(self, split: str) -> str:
-        return self.files.fingerprint(split)
-
     def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
         targets = [target for _, target in samples]
         tokens = padded([inputs["tokens"] for inputs, _ in samples])
         return {"tokens": tokens}, None if None in targets else torch.tensor(targets)
 
+    def label_pairs(self, output: Tensor, target: Tensor) -> list[tuple[str, str]]:
+        return self.labels.pairs(output, target)
+
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        found = read_table(path, {"text": self.wanted["text"]}, self.table)
+        return ((record.line, record.fields) for record in found)
+
+    def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
+        samples = self.encode(records)
+        return self.decode(run_model(samples), samples)
+
     def encode(self, records: Sequence[Mapping[str, Any]]) -> list[Sample]:
         texts = (self._text_in(record, f"record {number}") for number, record in enumerate(records, 1))
-        return [
-            ({"tokens": self.vocabulary.encode(tokenize(text)[: self.max_length])}, None) for text in texts
-        ]
+        return [({"tokens": self.vocabulary.encode(tokenize(text)[: self.max_length])}, None) for text in texts]
 
     def decode(self, output: Tensor, samples: Sequence[Sample]) -> list[dict[str, Any]]:
         return self.labels.decode(output)
@@ -151,9 +160,7 @@ class TextClassification:
 
     def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
         records = read_table(path, {**self.wanted, **columns}, self.table)
-        for record, label in with_labels(
-            path, records, self.wanted["label"], self.skip_labels, self.label_map
-        ):
+        for record, label in with_labels(path, records, self.wanted["label"], self.skip_labels, self.label_map):
             yield record, Example(record.line, record.text(self.wanted["text"]), label)
 
     def _dataset(self, path: Path, examples: list[Example]) -> LabeledTexts:
