@@ -1,0 +1,126 @@
+"""Which columns of a sentence are its tokens, its features and its tags."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trainkit.data.readers.header import folded
+from trainkit.data.readers.records import as_text
+from trainkit.data.readers.sentences import Kind
+from trainkit.data.tokenizer import tokenize
+from trainkit.errors import InputError, counted, listed, shown, suggest
+
+_TOKEN_NAMES = ("tokens", "words", "form")
+_TAG_NAMES = ("tags", "ner_tags", "labels", "upos")
+_BLANK = " "
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which of the training file's `columns` holds what."""
+
+    columns: list[str]
+    text: str
+    label: str
+    features: list[str]
+
+    @classmethod
+    def choose(
+        cls, kind: Kind, columns: list[str], text: str | None, label: str | None, features: list[str] | None
+    ) -> "Roles":
+        is_positional = kind == "conll"
+        text = _named(text, columns, "text") if text else _first_of(_TOKEN_NAMES, columns)
+        text = text or (columns[0] if is_positional else _undecided(columns, "text"))
+        others = [name for name in columns if name != text]
+        if label:
+            label = _named(label, columns, "label")
+        elif others and (is_positional or len(others) == 1):
+            label = others[-1]
+        else:
+            label = _first_of(_TAG_NAMES, others) or _undecided(columns, "label")
+        if features is None:  # a column after the tags, such as their parse, tends to give them away
+            features = columns[columns.index(text) + 1 : columns.index(label)] if is_positional else []
+        features = list(dict.fromkeys(_named(name, columns, "features") for name in features))
+        if label in (text, *features):
+            raise InputError(f"{label!r} is an input too; name another column", "data.label")
+        return cls(columns, text, label, features)
+
+    def layouts(self, with_tags: bool) -> list[list[str]]:
+        """What the columns of another column file may be."""
+        inputs = [self.text, *self.features]
+        if with_tags:
+            return [self.columns, [*inputs, self.label]]
+        untagged = [name for name in self.columns if name != self.label]
+        return [self.columns, untagged, inputs, [*inputs, self.label], [self.text]]
+
+    def tagged(self, fields: Mapping[str, Any], where: str) -> list[list[str]]:
+        """The tokens, each feature and the tags, all of which must be there."""
+        names = {self.text: [self.text, "tokens"], **{name: [name] for name in self.features}}
+        columns = []
+        for name, spellings in (names | {self.label: [self.label, "tags"]}).items():
+            if (values := _column(fields, spellings, where)) is None:
+                raise InputError(f"{where}: nothing under {name!r}; {suggest(name, fields.keys() - {name})}")
+            columns.append(values)
+            _check_length(name, values, columns[0], where)
+        if _BLANK in columns[-1]:
+            token = columns[0][columns[-1].index(_BLANK)]
+            raise InputError(f"{where}: {shown(token)} has no tag in this sentence; give it one, such as O")
+        return columns
+
+    def inputs(self, fields: Mapping[str, Any], where: str) -> list[list[str]]:
+        """The tokens and each feature, which is blank where it is absent. A plain `text` is tokenized."""
+        tokens = _column(fields, [self.text, "tokens"], where)
+        if tokens is None and isinstance(fields.get("text"), str):
+            tokens = tokenize(fields["text"])
+        elif tokens is None and fields and not _first_of([self.text, "tokens", "text"], list(map(str, fields))):
+            raise InputError(f"{where}: expected a list under {self.text!r}, or a `text`; found {listed(fields)}")
+        columns = [tokens or []]
+        for name in self.features:
+            columns.append(_column(fields, [name], where) or [_BLANK] * len(columns[0]))
+            _check_length(name, columns[-1], columns[0], where)
+        return columns
+
+    def absent_features(self, fields: Mapping[str, Any]) -> list[str]:
+        return [name for name in self.features if not _first_of([name], list(fields))]
+
+
+def _column(fields: Mapping[str, Any], names: Iterable[str], where: str) -> list[str] | None:
+    """The values under the first of these names that has any. One text is split at its spaces."""
+    for name in names:
+        value = fields.get(name)
+        if value is None:
+            value = next((value for key, value in fields.items() if folded(str(key)) == folded(name)), None)
+        if value is None:
+            continue
+        if not isinstance(value, str | list | tuple):
+            raise InputError(f"{where}: {name!r} needs a list with a value for each token")
+        try:
+            return [
+                sys.intern(as_text(item) or _BLANK) for item in (value.split() if isinstance(value, str) else value)
+            ]
+        except ValueError as error:
+            raise InputError(f"{where}: an item of {name!r} {error}") from None
+    return None
+
+
+def _check_length(name: str, values: Sequence[str], tokens: Sequence[str], where: str) -> None:
+    if len(values) != len(tokens):
+        sizes = f"{counted(len(values), 'value')} for {counted(len(tokens), 'token')}"
+        raise InputError(f"{where}: {name!r} has {sizes}; it needs one for each")
+
+
+def _first_of(names: Sequence[str], columns: Sequence[str]) -> str | None:
+    return next((column for name in names for column in columns if folded(column) == folded(name)), None)
+
+
+def _named(name: str, columns: Sequence[str], key: str) -> str:
+    if name.isdecimal() and 0 < int(name) <= len(columns):
+        return columns[int(name) - 1]
+    if found := _first_of([name, "tokens"] if folded(name) == "form" else [name], columns):
+        return found
+    raise InputError(f"no column {name!r}; {suggest(name, columns)}, or give its number from 1", f"data.{key}")
+
+
+def _undecided(columns: Sequence[str], key: str) -> str:
+    raise InputError(f"needed, to pick one of the lists in the training file: {listed(columns)}", f"data.{key}")

@@ -1,0 +1,97 @@
+"""Sentences with a value per token in each column, from a column file, CoNLL-U or JSON Lines."""
+
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+from trainkit.data.readers.conll import CONLLU_COLUMNS, ColumnFile, Line, Rows, conllu_sentences, looks_like_conllu
+from trainkit.data.readers.jsonl import read_jsonl
+from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.text import read_lines
+from trainkit.engine.options import about
+from trainkit.errors import InputError, counted, listed
+from trainkit.notes import note
+
+Kind = Literal["conll", "conllu", "jsonl"]
+SentenceFormat = Annotated[Kind | None, about("default: by the file's suffix and first lines; conll is any columns")]
+
+_TOP_LINES = 1000
+_PROGRESS_LINES = 250_000
+_KINDS: dict[str, Kind] = {".conllu": "conllu", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+
+
+class Sentence(NamedTuple):
+    record: Record
+    lines: Sequence[int]  # of each token; empty where all are on the record's line
+
+
+class SentenceFile:
+    """Reads once, from the start, so that a pipe works too."""
+
+    def __init__(self, path: Path, kind: SentenceFormat, encoding: str) -> None:
+        rest = read_lines(path, encoding)
+        top = list(islice(rest, _TOP_LINES))
+        self.path, self.kind = path, kind or _guess_kind(path, top)
+        self._lines, self._columns = chain(top, rest), ColumnFile(path, top)
+        self._top = top
+
+    def column_names(self, given: Sequence[str] | None) -> list[str]:
+        """Of a file with tags. In JSON Lines, the keys that hold lists in the first record."""
+        if self.kind == "conllu":
+            return list(CONLLU_COLUMNS)
+        if self.kind == "jsonl":
+            first = next(read_jsonl(self.path, self._top, {}), None)
+            if names := [name for name, value in first.fields.items() if isinstance(value, list)] if first else []:
+                return names
+            raise InputError(f'{self.path}: expected lines like {{"tokens": ["Hi", "Ann"], "tags": ["O", "B-PER"]}}')
+        width = self._columns.width
+        if width < 2:
+            raise InputError(f"{self.path}: expected a token and its tag on each line, between them a tab or spaces")
+        if given and len(given) != width:
+            raise InputError(f"names {counted(len(given), 'column')}, and {self.path} has {width}", "data.columns")
+        first_rows = next(self._columns.sentences(self._top, given or (), Dropped(self.path)), [])
+        is_numbered = width > 2 and all(cells[0] == str(place) for place, (_, cells) in enumerate(first_rows, 1))
+        leading = ["id", "tokens"] if is_numbered else ["tokens"]
+        return list(given or [*leading, *(f"column{place}" for place in range(len(leading) + 1, width)), "tags"])
+
+    def sentences(self, layouts: Sequence[Sequence[str]]) -> Iterator[Sentence]:
+        """A column file takes the first of the `layouts` that has as many names as it has columns."""
+        dropped, lines = Dropped(self.path), self._with_progress()
+        if self.kind == "jsonl":
+            yield from (Sentence(record, ()) for record in read_jsonl(self.path, lines, {}))
+        elif self.kind == "conllu":
+            yield from (self._sentence(rows, CONLLU_COLUMNS) for rows in conllu_sentences(self.path, lines))
+        else:
+            names = self._fitting(layouts)
+            yield from (self._sentence(rows, names) for rows in self._columns.sentences(lines, names, dropped))
+        dropped.report()
+
+    def _fitting(self, layouts: Sequence[Sequence[str]]) -> Sequence[str]:
+        width = self._columns.width
+        for names in layouts:
+            if width in (0, len(names)):
+                return names
+        expected = " or ".join(dict.fromkeys(f"({listed(names)})" for names in layouts))
+        raise InputError(f"{self.path} has {counted(width, 'column')}; expected a token on each line, as {expected}")
+
+    def _sentence(self, rows: Rows, names: Sequence[str]) -> Sentence:
+        lines, cells = zip(*rows, strict=True)
+        fields = dict(zip(names, map(list, zip(*cells, strict=True)), strict=True))
+        return Sentence(Record(self.path, lines[0], fields), array("q", lines))
+
+    def _with_progress(self) -> Iterator[Line]:
+        for number, line in self._lines:
+            yield number, line
+            if number % _PROGRESS_LINES == 0:
+                note(f"{self.path}: read {number:,} lines so far")
+
+
+def _guess_kind(path: Path, top: Sequence[Line]) -> Kind:
+    if kind := _KINDS.get(Path(path.name.lower().removesuffix(".gz")).suffix):
+        return kind
+    if re.match(r'\s*\{\s*"[^"]+"\s*:', next((line for _, line in top if line.strip()), "")):
+        return "jsonl"
+    return "conllu" if looks_like_conllu(top) else "conll"

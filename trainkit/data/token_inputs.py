@@ -1,0 +1,102 @@
+"""What a tagger sees of a token: its word, its shape, its characters and its values in other columns."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from trainkit.data.vocabulary import Vocabulary
+
+Rows = NDArray[np.int32]
+"""A row for each token: its word, its characters, its shape, and a number for each feature."""
+
+_PADDING, _UNKNOWN, _EDGE = range(3)
+_HEAD, _TAIL = 6, 8  # the characters that are kept of a long token; inflection is mostly at the end
+_WIDTH = _HEAD + _TAIL + 2
+_CACHED_TOKENS = 100_000
+
+
+class Symbols:
+    """Numbers for the values of one column. A rare value is unknown, so that the model learns what that means."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self.numbers = {value: number for number, value in enumerate(values, _EDGE + 1)}
+        self.size = len(self.numbers) + _EDGE + 1
+
+    @classmethod
+    def fit(cls, counts: Counter[str], max_size: int) -> "Symbols":
+        kept = sorted((value for value in counts if counts[value] > 1), key=lambda value: (-counts[value], value))
+        return cls(kept[:max_size])
+
+    def encode(self, values: Iterable[str]) -> list[int]:
+        return [self.numbers.get(value, _UNKNOWN) for value in values]
+
+
+class TokenInputs:
+    def __init__(self, vocabulary: Vocabulary, symbols: Sequence[Symbols]) -> None:
+        self.vocabulary, self.symbols = vocabulary, symbols
+        self.characters, self.shapes, *self.features = symbols
+        self._rows: dict[str, bytes] = {}
+
+    @classmethod
+    def fit(cls, vocabulary: Vocabulary, sentences: Sequence[Sequence[list[str]]], max_size: int) -> "TokenInputs":
+        tokens, *features = (
+            Counter(value for sentence in column for value in sentence) for column in zip(*sentences, strict=True)
+        )
+        characters: Counter[str] = Counter()
+        shapes: Counter[str] = Counter()
+        for token, count in tokens.items():
+            shapes[_shape(token)] += count
+            for character in _spelling(token):
+                characters[character] += count
+        return cls(vocabulary, [Symbols.fit(counts, max_size) for counts in (characters, shapes, *features)])
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "vocab_size": len(self.vocabulary.tokens),
+            "num_characters": self.characters.size,
+            "feature_sizes": [symbols.size for symbols in (self.shapes, *self.features)],
+        }
+
+    def encode(self, columns: Sequence[Sequence[str]]) -> Rows:
+        tokens, *features = columns
+        own = b"".join([self._rows.get(token) or self._row(token) for token in tokens])
+        numbers = [symbols.encode(values) for symbols, values in zip(self.features, features, strict=True)]
+        return np.column_stack([np.frombuffer(own, np.int32).reshape(-1, _WIDTH + 2), *np.array(numbers, np.int32)])
+
+    def _row(self, token: str) -> bytes:
+        characters = [_EDGE, *self.characters.encode(_spelling(token)), _EDGE]
+        characters += [_PADDING] * (_WIDTH - len(characters))
+        word = self.vocabulary.encode([composed(token)])
+        row = np.array([*word, *characters, *self.shapes.encode([_shape(token)])], np.int32).tobytes()
+        if len(self._rows) < _CACHED_TOKENS:
+            self._rows[token] = row
+        return row
+
+
+def collate_rows(sentences: Sequence[Rows]) -> Mapping[str, Tensor]:
+    batch = np.zeros((len(sentences), max(1, *map(len, sentences)), sentences[0].shape[1]), np.int64)
+    for padded, rows in zip(batch, sentences, strict=True):
+        padded[: len(rows)] = rows
+    rows = torch.from_numpy(batch)
+    return {"tokens": rows[..., 0], "characters": rows[..., 1 : _WIDTH + 1], "features": rows[..., _WIDTH + 1 :]}
+
+
+def composed(token: str) -> str:
+    return unicodedata.normalize("NFKC", token)
+
+
+def _spelling(token: str) -> str:
+    token = composed(token)
+    return token if len(token) <= _HEAD + _TAIL else token[:_HEAD] + token[-_TAIL:]
+
+
+def _shape(token: str) -> str:
+    """The Unicode categories of its runs of characters: the same for Smith and Müller, or for 3.5 and 12,75."""
+    return "".join([category for category, _ in groupby(map(unicodedata.category, _spelling(token)))][:4])
