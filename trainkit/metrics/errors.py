@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from trainkit.engine.scoring import Totals
@@ -36,6 +37,25 @@ class Rmse:
 
     def compute(self, totals: Totals) -> float:
         return math.sqrt(totals["total"] / totals["count"])
+
+
+@register("metric", "r2")
+class R2:
+    """The share of the targets' variance that is explained; with several targets, the mean. NaN if they never vary."""
+
+    higher_is_better = True
+
+    def update(self, output: Any, target: Any) -> Totals:
+        errors = _errors(output, target)
+        errors = errors.reshape(len(errors), -1)
+        wanted = same_shape(output, target)[1].reshape(errors.shape).cpu().double()
+        return {"errors": errors.square().sum(0), "targets": [wanted]}
+
+    def compute(self, totals: Totals) -> float:
+        targets = torch.cat(totals["targets"])
+        spread = (targets - targets.mean(0)).square().sum(0)
+        varies = targets.amax(0) > targets.amin(0)
+        return float((1 - totals["errors"].cpu() / spread)[varies].mean())
 
 
 def _errors(output: Any, target: Any) -> Tensor:

@@ -1,0 +1,93 @@
+"""Tells what a column holds."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from trainkit.data.columns.cells import Cell, as_category, as_date, as_number, is_number, is_usual_mark
+from trainkit.data.columns.rows import Chunk
+
+Kind = Literal["numbers", "dates", "categories", "empty", "constant"]
+LabelType = Literal["classes", "numbers"]
+
+MAX_CATEGORIES = 20_000
+_MAX_NUMBERED_CLASSES = 20
+
+
+def count_cells(chunks: Iterable[Chunk]) -> dict[str, Counter[Cell]]:
+    """By column. Of one with very many different cells, only the commonest."""
+    counts: dict[str, Counter[Cell]] = {}
+    for chunk in chunks:
+        for name, cells in chunk.items():
+            counts.setdefault(name, Counter()).update(cells)
+            if len(counts[name]) > 2 * MAX_CATEGORIES:
+                counts[name] = Counter(dict(counts[name].most_common(MAX_CATEGORIES)))
+    return counts
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A column's cells by what they could be, without the missing ones."""
+
+    numbers: Counter[Cell]
+    dates: Counter[Cell]
+    words: Counter[Cell]
+    categories: Counter[str]  # all its cells, in order of appearance; the missing ones as ""
+
+    @classmethod
+    def of(cls, counts: Mapping[Cell, int], missing: Collection[str]) -> "Contents":
+        found = cls(Counter(), Counter(), Counter(), Counter())
+        for cell, count in counts.items():
+            category = as_category(cell)
+            found.categories["" if category in missing else category] += count
+            if category in missing or is_usual_mark(cell):
+                continue
+            if is_number(cell):
+                found.numbers[cell] = count
+            else:
+                (found.dates if as_date(cell, "dmy") or as_date(cell, "mdy") else found.words)[cell] = count
+        return found
+
+    @property
+    def kind(self) -> Kind:
+        """Stray cells do not change it, so that they can be reported, even where one word fills most rows."""
+        if not (self.numbers or self.dates or self.words):
+            return "empty"
+        if len(self.categories) == 1:
+            return "constant"
+        if _prevail(self.numbers, self.dates + self.words):
+            return "numbers"
+        return "dates" if _prevail(self.dates, self.numbers + self.words) else "categories"
+
+    @property
+    def date_order(self) -> str | None:
+        """None where the dates fit both dmy and mdy, as 01/02/2024 does."""
+        year_last = [cell for cell in self.dates if not as_date(cell, "ymd")]
+        fits = {order: sum(bool(as_date(cell, order)) for cell in year_last) for order in ("dmy", "mdy")}
+        if fits["dmy"] != fits["mdy"]:
+            return max(fits, key=fits.__getitem__)
+        return None if year_last else "ymd"
+
+    @property
+    def whole_numbers(self) -> list[int] | None:
+        """The different numbers, sorted, if all are whole."""
+        readings = [[value for value in as_number(cell) if value == value] for cell in self.numbers]
+        values = {min(both, key=abs) for both in readings}
+        return sorted(map(int, values)) if all(value.is_integer() for value in values) else None
+
+    @property
+    def label_type(self) -> LabelType:
+        """Numbers are classes if they are two, or few whole ones that repeat, or a numbering of even classes."""
+        if self.kind != "numbers" or len(self.numbers) <= 2:
+            return "classes"
+        whole, mean = self.whole_numbers, self.numbers.total() / len(self.numbers)
+        if whole is None or mean < 3:
+            return "numbers"
+        is_numbering = whole[0] in (0, 1) and whole[-1] - whole[0] < len(whole) <= 1000
+        is_even = 2 * min(self.numbers.values()) >= mean
+        return "classes" if len(whole) <= _MAX_NUMBERED_CLASSES or (is_numbering and is_even) else "numbers"
+
+
+def _prevail(cells: Counter[Cell], others: Counter[Cell]) -> bool:
+    return bool(cells) and (cells.total() >= others.total() or len(cells) > 4 * len(others))

@@ -1,0 +1,115 @@
+"""Reads columns of numbers and dates, and settles which mark is the decimal one."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trainkit.data.columns.cells import NO_NUMBER, Cell, as_category, as_date, as_number, is_usual_mark
+from trainkit.errors import InputError
+
+Floats = NDArray[np.float32]
+Decimal = Literal["point", "comma"]
+Where = Callable[[int], str]
+"""The file and line of a row, from its index."""
+
+NUM_DATE_PARTS = 4
+
+
+@dataclass
+class Found:
+    """Cells of one sort: how many, and the first few with the indices of their rows."""
+
+    count: int = 0
+    first: list[tuple[int, Cell]] = field(default_factory=list)
+
+    def add(self, cells: Sequence[Cell], of_sort: Collection[Cell], start: int) -> None:
+        if of_sort:
+            found = [(index, cell) for index, cell in enumerate(cells, start) if cell in of_sort]
+            self.count += len(found)
+            self.first = (self.first + found)[:5]
+
+
+class NumberReader:
+    """One column, a chunk at a time. With a `date_order` it holds dates."""
+
+    def __init__(self, missing: Collection[str], decimal: Decimal | None, date_order: str | None = None) -> None:
+        self.missing, self.decimal, self.date_order = missing, decimal, date_order
+        self.blank = (math.nan,) * NUM_DATE_PARTS if date_order else NO_NUMBER
+        self.parts: list[Floats] = []
+        self.strays, self.marks = Found(), Found()
+
+    def add(self, cells: Sequence[Cell]) -> None:
+        distinct = list(dict.fromkeys(cells))
+        values = np.array(list(map(self._date if self.date_order else as_number, distinct)), np.float32)
+        if self.decimal and not self.date_order:
+            values[:] = values[:, [int(self.decimal == "comma")]]
+        named = [bool(self.missing) and as_category(cell) in self.missing for cell in distinct]
+        unread = [distinct[place] for place in np.flatnonzero(np.isnan(values).all(1)) if not named[place]]
+        values[named] = np.nan
+        start = sum(map(len, self.parts))
+        self.strays.add(cells, {cell for cell in unread if not is_usual_mark(cell)}, start)
+        self.marks.add(cells, {cell for cell in unread if is_usual_mark(cell) and str(cell).strip()}, start)
+        places = {cell: place for place, cell in enumerate(distinct)}
+        self.parts.append(values[list(map(places.__getitem__, cells))])
+
+    def take(self) -> Floats:
+        """A row has a number's two readings, or a date's parts."""
+        parts, self.parts = self.parts, []
+        return np.concatenate(parts)
+
+    def _date(self, cell: Cell) -> tuple[float, ...]:
+        if not (date := as_date(cell, str(self.date_order))):
+            return self.blank
+        return date.timestamp() / 86400, date.timetuple().tm_yday, date.weekday(), date.hour + date.minute / 60
+
+
+@dataclass
+class Notation:
+    """How train wrote its numbers, for other data that does not show how it writes them."""
+
+    marks: list[int] = field(default_factory=list)  # 0 for a decimal point, 1 for a decimal comma
+    has_thousands: bool = False
+
+    @classmethod
+    def fit(cls, columns: Collection[Floats]) -> "Notation":
+        marks = sorted({mark for readings in columns for mark in _marks(readings)})
+        return cls(marks, len(marks) == 1 and any(_has_thousands(readings, marks[0]) for readings in columns))
+
+    def settle(self, columns: dict[str, Floats], where: Where) -> dict[str, Floats]:
+        """One value a cell. For 1.234 its column's other cells decide, else the other columns, else train."""
+        own = {name: _marks(readings) for name, readings in columns.items()}
+        shared = {mark for marks in own.values() for mark in marks} if len(self.marks) < 2 else {0, 1}
+        settled = {}
+        for name, readings in columns.items():
+            marks = own[name] or shared
+            if not marks and self.marks and (self.has_thousands or not _has_thousands(readings, self.marks[0])):
+                marks = set(self.marks)
+            in_doubt = np.flatnonzero(has_two_values(readings))
+            if len(in_doubt) and len(marks) != 1:
+                small, large = sorted(readings[in_doubt[0]].tolist(), key=abs)
+                raise InputError(
+                    f"{where(int(in_doubt[0]))}: the number in {name!r} could be {small:g} or {large:g};"
+                    " set data.decimal to point or comma",
+                    "data.decimal",
+                )
+            first, other = readings.T[::-1] if marks == {1} else readings.T
+            settled[name] = np.where(np.isnan(first), other, first)
+        return settled
+
+
+def has_two_values(readings: Floats) -> NDArray[np.bool_]:
+    return np.abs(readings[:, 0] - readings[:, 1]) > 0
+
+
+def _marks(readings: Floats) -> set[int]:
+    """The decimal marks that some cell cannot do without."""
+    fails = np.isnan(readings)
+    return {mark for mark in (0, 1) if (fails[:, 1 - mark] & ~fails[:, mark]).any()}
+
+
+def _has_thousands(readings: Floats, mark: int) -> bool:
+    return bool((np.abs(readings[:, mark]) > np.abs(readings[:, 1 - mark])).any())

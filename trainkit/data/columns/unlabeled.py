@@ -1,0 +1,65 @@
+"""The rows that a prediction is asked for, from a file or from Python."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from trainkit.data.columns.cells import as_cell
+from trainkit.data.columns.rows import Chunk
+from trainkit.data.readers.header import Wanted, column_names, folded
+from trainkit.data.readers.options import TableOptions
+from trainkit.data.readers.table import read_table
+from trainkit.errors import InputError
+
+
+class Fields(dict[str, Any]):
+    """A row that knows its file and line, for what prediction has to say about it."""
+
+    where: str
+
+
+def where_is(record: Mapping[str, Any]) -> str:
+    return record.where if isinstance(record, Fields) else "a record"
+
+
+def read_unlabeled(path: Path, wanted: Wanted, options: TableOptions, label: str) -> Iterator[tuple[int, Fields]]:
+    """A table without a header may lack the label's column too."""
+    records = read_table(path, wanted, options)
+    try:
+        first = next(records)
+    except InputError as error:
+        if not options.columns:
+            raise
+        shorter = replace(options, columns=[name for name in options.columns if folded(name) != folded(label)])
+        try:
+            first = next(records := read_table(path, wanted, shorter))
+        except InputError:
+            raise error from None
+    for record in chain([first], records):
+        fields = Fields(record.fields)
+        fields.where = record.where
+        yield record.line, fields
+
+
+def columns_of(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> tuple[Chunk, list[str]]:
+    """The cells under these names, and the names that some record lacks, where a cell is missing."""
+    columns: dict[str, list[Any]] = {name: [] for name in names}
+    absent = {}
+    for record in records:
+        fields = dict(zip(_spelt_as(tuple(map(str, record)), tuple(names)), record.values(), strict=True))
+        absent |= {name: None for name in names if name not in fields}
+        for name, cells in columns.items():
+            try:
+                cells.append(as_cell(fields.get(name)))
+            except ValueError as error:
+                raise InputError(f"{where_is(record)}: {name!r} {error}") from None
+    return dict(columns), list(absent)
+
+
+@lru_cache(maxsize=64)
+def _spelt_as(keys: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
+    present = set(map(folded, keys))
+    return column_names(keys, {f"features.{name}": name for name in names if folded(name) in present}, "a record")
