@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+# PyPI's torch for Linux brings gigabytes of CUDA. Without an NVIDIA driver, try the CPU build first.
+TORCH := torch==2.13.0
+CPU_INDEX := https://download.pytorch.org/whl/cpu
+
+.PHONY: demo test lint
+
+demo: .venv/.demo
+	$(BIN)/trainkit train configs/digits.yaml trainer.out=runs/demo --overwrite
+	$(BIN)/trainkit eval runs/demo --split test --trust-code
+
+test: .venv/.dev
+	$(BIN)/pytest -q
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.torch:
+	$(PYTHON) -m venv .venv
+	command -v nvidia-smi >/dev/null \
+		|| $(BIN)/pip install -q --no-deps --retries 0 --index-url $(CPU_INDEX) $(TORCH) 2>/dev/null \
+		|| echo "The CPU build's own index is out of reach; taking torch from pip's usual index."
+	$(BIN)/pip install -q $(TORCH)
+	touch $@
+
+.venv/.demo .venv/.dev: .venv/.%: pyproject.toml .venv/.torch
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@

@@ -1,0 +1,58 @@
+import pytest
+import torch
+from torch import nn
+
+import trainkit
+from tests.support import TOY, assert_same_weights
+from trainkit.registry import components
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "rates"),
+    [
+        ("constant", {"warmup": "1 epoch"}, [0.5, 1, 1, 1, 1, 1]),
+        ("linear", {"warmup": "2 steps"}, [0.5, 1, 1, 0.75, 0.5, 0.25]),
+        ("cosine", {"warmup": "50%", "final_factor": 0.2}, [1 / 3, 2 / 3, 1, 1, 0.8, 0.4]),
+        ("cosine_restarts", {"every": "3 steps"}, [1, 0.75, 0.25] * 2),
+        ("step", {"every": "1 epoch", "gamma": 0.5}, [1, 1, 0.5, 0.5, 0.25, 0.25]),
+        ("multi_step", {"milestones": ["1 step", "2 epochs"]}, [1, 0.1, 0.1, 0.1, 0.01, 0.01]),
+        ("exponential", {"gamma": 0.25}, [0.5**n for n in range(6)]),
+    ],
+)
+def test_schedules(name, options, rates):
+    optimizer, used = torch.optim.SGD([nn.Parameter(torch.ones(1))], lr=1), []
+    scheduler = trainkit.create("scheduler", name, optimizer, steps_per_epoch=2, total_steps=6, **options)
+    for _ in rates:
+        used.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        scheduler.step()
+    assert used == pytest.approx(rates)
+
+
+NEEDED = {
+    "cosine_restarts": {"every": "4 steps"},
+    "step": {"every": "4 steps"},
+    "multi_step": {"milestones": ["9 steps"]},
+    "exponential": {"gamma": 0.5},
+    "muon": {"params": ["first.weight", "last.weight"]},
+    "lbfgs": {"max_iter": 2, "lr": 0.1},
+}
+CASES = [(kind, name) for kind in ("optimizer", "scheduler") for name in components(kind) if name != "sparse_adam"]
+
+
+@pytest.mark.parametrize(("kind", "name"), CASES)
+def test_every_optimizer_and_scheduler_resumes_exactly_from_its_saved_config(cli, config, monkeypatch, kind, name):
+    config(**{kind: {"type": name} | NEEDED.get(name, {})}, extensions=[f"{TOY}:signal_at"])
+    assert cli("train", "run.yaml", "trainer.out=whole").status == 0
+    monkeypatch.setenv("TOY_SIGNAL", "SIGTERM@7")
+    assert cli("train", "run.yaml").status == 143
+    assert "changed on resume" not in cli("train", "run", "--resume", "--trust-code").err
+    assert_same_weights("run/last.pt", "whole/last.pt")
+
+
+def test_sparse_gradients_are_checked_clipped_and_applied():
+    model = nn.EmbeddingBag(5, 3, sparse=True)
+    before, optimizer = model.weight.detach().clone(), trainkit.create("optimizer", "sparse_adam", model.parameters())
+    data = [(torch.tensor([0, 1]), 2)] * 4
+    trainkit.Trainer(model, optimizer, data, loss="cross_entropy", clip_grad_norm=1, device="cpu").run()
+    assert (model.weight != before).any(1).tolist() == [True, True, False, False, False]

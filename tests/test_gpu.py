@@ -1,0 +1,28 @@
+import pytest
+import torch
+
+from tests.fixtures.toy import Blobs, Net
+from tests.support import assert_same_run, toy_trainer
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_a_resume_on_cuda_is_exact(precision, workers):
+    options = {"train": Blobs(augment=True), "dev": Blobs(seed=1), "metrics": ["accuracy", "auroc"]}
+    options |= {"precision": precision, "workers": workers, "validate_every": "1 step", "print_every_step": 1}
+    whole = toy_trainer(max_steps=12, out="whole", **options)
+    whole.run()
+    assert whole.device.type == "cuda" and whole.model.last.weight.is_cuda
+    toy_trainer(max_steps=7, out="run", **options).run()
+    toy_trainer(Net(), max_steps=12, out="run", **options).run(resume=True)
+    assert_same_run("run", "whole")
+
+
+def test_a_run_moves_between_cuda_and_the_cpu(cli, config):
+    best = cli("train", config(), "--json").json["best"]
+    on_cpu = cli("eval", "run", "trainer.device=cpu", "--trust-code", "--json").json
+    assert on_cpu["metrics"] == pytest.approx(best["metrics"], abs=1e-4)
+    assert cli("train", "run.yaml", "trainer.device=cpu", "trainer.epochs=4", "--resume").status == 0
+    assert cli("train", "run.yaml", "trainer.epochs=5", "--resume").status == 0
