@@ -27,6 +27,12 @@ def fitted(train, **options):
     return task
 
 
+def encoded(task, records):
+    seen = []
+    task.predict(records, lambda samples: seen.extend(samples) or torch.zeros(len(samples), len(task.labels.names)))
+    return seen
+
+
 def lines(task, split):
     return [example.line for example in task.files.samples(split)]
 
@@ -67,20 +73,20 @@ def test_the_state_restores_splits_and_predicts_without_files(table):
     blind.load_state_dict(state)
     assert all(list(again.dataset(split)) == list(task.dataset(split)) for split in task.splits)
     assert list(blind.read(path)) == list(task.read(path))
-    assert blind.encode([{"Text ": "Bad item0"}]) == [(task.read(path)[0][0], None)]
+    assert encoded(blind, [{"Text ": "Bad item0"}]) == [(task.read(path)[0][0], None)]
 
 
 def test_from_records_to_predictions(table):
     task = fitted(table(), max_length=3)
-    samples = task.encode([{"text": "good good good good"}, {"text": None}])
+    samples = encoded(task, [{"text": "good good good good"}, {"text": None}])
     inputs, target = task.collate(samples)
     assert (inputs["tokens"] != 0).tolist() == [[True] * 3, [False] * 3]
     assert target is None
-    first, second = task.decode(torch.tensor([[1.0, 3.0], [4.0, 1.0]]).log(), samples)
+    first, second = task.predict([{"text": "a"}] * 2, lambda _: torch.tensor([[1.0, 3.0], [4.0, 1.0]]).log())
     assert first == {"prediction": "pos", "probabilities": pytest.approx({"neg": 0.25, "pos": 0.75})}
     assert second["prediction"] == "neg"
     with pytest.raises(InputError, match="record 1: no column 'text'"):
-        task.encode([{"review": "good"}])
+        encoded(task, [{"review": "good"}])
 
 
 def test_a_file_without_labels_is_predicted(table):
@@ -89,6 +95,32 @@ def test_a_file_without_labels_is_predicted(table):
     assert found == [(2, {"id": "7", "text": "good"}), (4, {"id": "8", "text": "bad"})]
     results = task.predict([record for _, record in found], lambda samples: torch.eye(len(samples)))
     assert [result["prediction"] for result in results] == ["neg", "pos"]
+
+
+@pytest.mark.parametrize("options", [{}, {"format": "lines"}])
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("new.txt", "1 good one\n0 bad, sad\n", ["good one", "bad, sad"]),
+        ("new.txt", "__label__7 good one\n", ["good one"]),
+        ("new.txt", '"Good one\n\n1 bad, sad\ntext\n', ['"Good one', "1 bad, sad", "text"]),
+        ("new.txt", "good, yes\nbad, no\n", ["good, yes", "bad, no"]),
+        ("new.txt", "id\ttext\n7\tgood one\n", ["good one"]),
+        ("new", '{"text": "good one"}\n', ["good one"]),
+        ("new.csv", "id,text\n7,good one\n", ["good one"]),
+    ],
+)
+def test_a_model_from_lines_predicts_any_file(table, tmp_path, options, name, content, texts):
+    task = fitted(table([f"{n % 2} word{n} here" for n in range(20)], "train.txt", "0 first"), **options)
+    (tmp_path / name).write_text(content)
+    assert [record["text"] for _, record in task.records(tmp_path / name)] == texts
+
+
+def test_a_model_from_a_table_takes_no_first_word_for_a_label(table):
+    task = fitted(table())
+    assert list(task.records(table([], "new.txt", "pos thinking"))) == [(1, {"text": "pos thinking"})]
+    with pytest.raises(InputError, match="no column 'text'"):
+        list(task.records(table(["1,good"], "new.txt", "id,review")))
 
 
 def test_label_pairs_name_both_sides(table):

@@ -23,6 +23,12 @@ def looks_labeled(top: list[tuple[int, str]]) -> bool:
     return 2 * num_tabular < len(lines) and 10 * num_lone <= len(lines)
 
 
+def open_with_labels(top: list[tuple[int, str]], labels: frozenset[str]) -> bool:
+    """Whether most lines open with one of these labels, or with any in fastText's spelling."""
+    words = [line.split(maxsplit=1)[0] for _, line in top if line.strip()]
+    return 2 * sum(word in labels or word.startswith(_PREFIX) for word in words) > len(words)
+
+
 def read_labeled_lines(
     path: Path, lines: Iterable[tuple[int, str]], wanted: Wanted, dropped: Dropped
 ) -> Iterator[Record]:

@@ -46,3 +46,5 @@ class TableOptions:
     quoting: Quoting = None
     columns: Columns = None
     sheet: Sheet = None
+    # Set for prediction, where a file with no header has one text a line, maybe after one of these labels.
+    line_labels: frozenset[str] | None = None

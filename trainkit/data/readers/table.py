@@ -8,7 +8,7 @@ from pathlib import Path
 from trainkit.data.readers.delimited import Line, find_layout, read_delimited
 from trainkit.data.readers.header import Wanted
 from trainkit.data.readers.jsonl import read_jsonl
-from trainkit.data.readers.labeled_lines import looks_labeled, read_labeled_lines
+from trainkit.data.readers.labeled_lines import looks_labeled, open_with_labels, read_labeled_lines
 from trainkit.data.readers.options import Format, TableOptions
 from trainkit.data.readers.parquet import read_parquet
 from trainkit.data.readers.records import Dropped, Record
@@ -46,8 +46,19 @@ def read_table(path: Path, wanted: Wanted, options: TableOptions) -> Iterator[Re
         raise InputError(f"{path} has no rows of data")
 
 
+def has_labeled_lines(path: Path, wanted: Wanted, options: TableOptions) -> bool:
+    """Whether `read_table` takes the file for lines of `label text`."""
+    kind = options.format or _FORMATS.get(_suffix(path))
+    top = [] if kind else list(islice(read_lines(path, options.encoding), _TOP_LINES))
+    return (kind or _guess_format(path, top, wanted, options)) == "lines"
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def _records(path: Path, wanted: Wanted, options: TableOptions, dropped: Dropped) -> Iterator[Record]:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = _suffix(path)
     kind = options.format or _FORMATS.get(suffix)
     if kind == "parquet":
         return read_parquet(path, wanted)
@@ -57,7 +68,17 @@ def _records(path: Path, wanted: Wanted, options: TableOptions, dropped: Dropped
         raise InputError(f"{path}: cannot read {suffix} files; save the table as CSV, or xlsx")
     rest = read_lines(path, options.encoding)
     top = list(islice(rest, _TOP_LINES))
-    kind = kind or _guess_format(path, top, wanted, options)
+    if options.line_labels is not None and kind in (None, "lines"):
+        if open_with_labels(top, options.line_labels):
+            note(f"{path}: read as lines of `label text`")
+            kind = "lines"
+        elif _is_prose(path, top, wanted, options):
+            note(f"{path}: read as one text a line")
+            return (Record(path, number, {wanted["text"]: line}) for number, line in chain(top, rest) if line.strip())
+        else:
+            kind = "jsonl" if _opens_an_object(top) else _FORMATS.get(suffix, "tsv")
+    if not kind and (kind := _guess_format(path, top, wanted, options)) == "lines":
+        note(f"{path}: read as lines of `label text`; data.format: lines says so in the config")
     if kind == "jsonl":
         return read_jsonl(path, chain(top, rest), wanted)
     if kind == "lines":
@@ -65,18 +86,33 @@ def _records(path: Path, wanted: Wanted, options: TableOptions, dropped: Dropped
     return read_delimited(path, top, rest, wanted, replace(options, format=kind), dropped)
 
 
+def _opens_an_object(top: list[Line]) -> bool:
+    return next((line.lstrip() for _, line in top if line.strip()), "").startswith("{")
+
+
+def _is_prose(path: Path, top: list[Line], wanted: Wanted, options: TableOptions) -> bool:
+    """Whether there is no header, and no sign of a table that lacks one. In prose, a space follows a comma."""
+    if options.columns or _opens_an_object(top):
+        return False
+    layout = find_layout(path, top, wanted, options)
+    if layout is None or not layout.num_missing:
+        return layout is None or (layout.width == 1 and layout.start > 0)
+    line, cells = layout.head[layout.start]
+    is_regular = len(layout.head) > 1 and layout.width > 1 and layout.agreement > 0.9
+    return not is_regular or dict(top)[line].count(f"{layout.dialect.delimiter} ") == len(cells) - 1
+
+
 def _guess_format(path: Path, top: list[Line], wanted: Wanted, options: TableOptions) -> Format:
     """For a suffix, such as `.txt`, that says nothing."""
     if options.columns or options.delimiter:
         return "tsv"
-    if next((line.lstrip() for _, line in top if line.strip()), "").startswith("{"):
+    if _opens_an_object(top):
         return "jsonl"
     layout = find_layout(path, top, wanted, options)
     if not layout or not layout.num_missing or "text" not in wanted:
         return "tsv"
     # Where no label is asked for, the first word may just as well belong to the text.
     if "label" in wanted and looks_labeled(top):
-        note(f"{path}: read as lines of `label text`; data.format: lines says so in the config")
         return "lines"
     if layout.width > 1 and layout.agreement > 0.9:
         return "tsv"

@@ -1,19 +1,21 @@
 """One text in, one class out."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
+from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.file_task import FileTask
 from trainkit.data.labels import LabelMap, Labels, SkipLabels, with_labels
 from trainkit.data.readers.header import Wanted, column_names, folded
 from trainkit.data.readers.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.records import Record, as_text
-from trainkit.data.readers.table import read_table
+from trainkit.data.readers.table import has_labeled_lines, read_table
 from trainkit.data.sequences import Packed, padded
 from trainkit.data.splits import Dev, FileSplits, Split, SplitSeed, Test, Train
 from trainkit.data.task import RunModel
@@ -60,7 +62,6 @@ class TextClassification(FileTask[Example]):
         "optimizer": {"type": "adamw", "lr": 2e-3},
         "scheduler": {"type": "cosine", "warmup": "5%"},
         "metrics": ["accuracy", "macro_f1"],
-        "trainer": {"epochs": 8},
     }
 
     def __init__(
@@ -104,18 +105,23 @@ class TextClassification(FileTask[Example]):
             class_of=lambda example: example.label,
         )
         self.vocabulary, self.labels = Vocabulary((), lowercase), Labels()
+        self.num_samples, self.from_lines = 0, False
 
     def fit(self) -> None:
         path, examples = self.files.path("train"), self.files.samples("train")
         if not any(example.text for example in examples):
             raise InputError(f"{path}: {self.wanted['text']!r} is empty in every row", "data.text")
         self.labels = Labels.fit(path, [(example.line, example.label) for example in examples])
+        self.num_samples, self.from_lines = len(examples), has_labeled_lines(path, self.wanted, self.table)
         texts = (tokenize(example.text)[: self.max_length] for example in examples)
         self.vocabulary = Vocabulary.fit(texts, self.lowercase, self.min_count, self.max_vocab_size)
 
     def fitted_defaults(self) -> dict[str, Any]:
         """A small set gets smaller batches, or its run would end after too few steps to learn."""
-        return {"data": {"batch_size": min(max(len(self.files.samples("train")) // 64, 4), 50)}}
+        return {"data": {"batch_size": min(max(self.num_samples // 64, 4), 50)}}
+
+    def suggested_epochs(self) -> int:
+        return min(max(round(8 * math.pow(5000 / self.num_samples, 0.3)), 2), 16)
 
     def facts(self) -> dict[str, Any]:
         return {"vocab_size": len(self.vocabulary.tokens), **self.labels.facts()}
@@ -135,28 +141,26 @@ class TextClassification(FileTask[Example]):
         return self.labels.pairs(output, target)
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-        found = read_table(path, {"text": self.wanted["text"]}, self.table)
-        return ((record.line, record.fields) for record in found)
+        labels = [*self.labels.names, *(self.label_map or ()), *(self.skip_labels or ())] if self.from_lines else []
+        options = replace(self.table, line_labels=frozenset(labels))
+        return read_unlabeled(path, {"text": self.wanted["text"]}, options, self.wanted["label"])
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
-        samples = self.encode(records)
-        return self.decode(run_model(samples), samples)
-
-    def encode(self, records: Sequence[Mapping[str, Any]]) -> list[Sample]:
         texts = (self._text_in(record, f"record {number}") for number, record in enumerate(records, 1))
-        return [({"tokens": self.vocabulary.encode(tokenize(text)[: self.max_length])}, None) for text in texts]
-
-    def decode(self, output: Tensor, samples: Sequence[Sample]) -> list[dict[str, Any]]:
-        return self.labels.decode(output)
+        samples = [({"tokens": self.vocabulary.encode(tokenize(text)[: self.max_length])}, None) for text in texts]
+        return self.labels.decode(run_model(samples))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"vocabulary": list(self.vocabulary.tokens), "labels": list(self.labels.names)}
+        return {
+            "vocabulary": list(self.vocabulary.tokens),
+            "labels": list(self.labels.names),
+            "num_samples": self.num_samples,
+            "from_lines": self.from_lines,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.vocabulary, self.labels = (
-            Vocabulary(state["vocabulary"], self.lowercase),
-            Labels(state["labels"]),
-        )
+        self.vocabulary, self.labels = Vocabulary(state["vocabulary"], self.lowercase), Labels(state["labels"])
+        self.num_samples, self.from_lines = state["num_samples"], state["from_lines"]
 
     def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
         records = read_table(path, {**self.wanted, **columns}, self.table)
