@@ -5,7 +5,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 CPU_INDEX := https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test lint
+.PHONY: demo test lint data
 
 demo: .venv/.demo
 	$(BIN)/trainkit train configs/digits.yaml trainer.out=runs/demo --overwrite
@@ -19,6 +19,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+data:
+	$(PYTHON) benchmarks/fetch.py "$${TRAINKIT_DATA:-data}"
 
 .venv/.torch:
 	$(PYTHON) -m venv .venv

@@ -99,7 +99,8 @@ def test_values_reach_a_constructor_as_its_annotations_ask(cli, config):
     Path("sub/table.csv").touch()
     Path("sub/my.py").write_text(
         "from pathlib import Path\nfrom torch import nn, Tensor\n"
-        "def net(a: str, b: str, c: Path, d, e: tuple[int, int], f: Tensor, g: type, h: nn.Module, num_classes, i=(1,)):\n"
+        "def net(a: str, b: str, c: Path, d, e: tuple[int, int], f: Tensor, g: type, h: nn.Module,\n"
+        "        num_classes, i=(1,)):\n"
         "    print(repr((a, b, c, d, e, f, g.__name__, h, num_classes, i)))\n"
         "    return nn.Linear(4, 3)\n"
     )

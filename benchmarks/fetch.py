@@ -1,0 +1,70 @@
+"""Downloads the public data sets that the recipes use, checks them, and converts TREC to tables.
+
+    python benchmarks/fetch.py FOLDER
+
+The hash of a gzipped file in sources.tsv is that of its contents, since mirrors pack them differently.
+"""
+
+import csv
+import gzip
+import hashlib
+import shutil
+import sys
+import urllib.request
+import zlib
+from http.client import HTTPException
+from pathlib import Path
+
+SOURCES = Path(__file__).with_name("sources.tsv")
+TREC_TABLES = {"train_5500.label": "train.tsv", "TREC_10.label": "test.tsv"}
+
+
+def has_hash(path: Path, sha256: str) -> bool:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == sha256
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def download(url: str, path: Path, sha256: str) -> None:
+    if path.exists():
+        raise OSError("a file with other contents is there already; move it away")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    aside = path.with_name(f".partial-{path.name}")
+    try:
+        with urllib.request.urlopen(url, timeout=60) as response, aside.open("wb") as file:
+            shutil.copyfileobj(response, file)
+        if not has_hash(aside, sha256):
+            raise OSError("the download does not have the listed hash")
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def convert_trec(source: Path, table: Path) -> None:
+    """From Latin-1 lines of `COARSE:fine text` to UTF-8 with the coarse label."""
+    pairs = (line.split(" ", 1) for line in source.read_text("latin-1").split("\n") if line)
+    table.write_text("label\ttext\n" + "".join(f"{label.split(':')[0]}\t{text}\n" for label, text in pairs), "utf-8")
+
+
+def fetch(folder: Path, sources: Path = SOURCES) -> int:
+    """Returns the number of files that could not be had. One failure does not stop the others."""
+    num_failed = 0
+    for row in csv.DictReader(sources.read_text().splitlines(), delimiter="\t"):
+        path = folder / row["path"]
+        try:
+            if not has_hash(path, row["sha256"]):
+                download(row["url"], path, row["sha256"])
+                print(f"downloaded {path}")
+        except (OSError, HTTPException) as error:
+            print(f"{path}: {error} ({row['url']})", file=sys.stderr)
+            num_failed += 1
+            continue
+        if path.name in TREC_TABLES and not (table := path.with_name(TREC_TABLES[path.name])).exists():
+            convert_trec(path, table)
+    return num_failed
+
+
+if __name__ == "__main__":
+    sys.exit(1 if fetch(Path(sys.argv[1])) else 0)
