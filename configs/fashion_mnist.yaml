@@ -1,0 +1,8 @@
+# Ten kinds of clothing in grey images of 28 by 28 (Xiao, Rasul and Vollgraf 2017).
+data:
+  type: image_classification
+  train: ${env:TRAINKIT_DATA,../data}/fashion_mnist/train-images-idx3-ubyte.gz
+  dev: 0.1
+  test: ${env:TRAINKIT_DATA,../data}/fashion_mnist/t10k-images-idx3-ubyte.gz
+trainer:
+  epochs: 8
