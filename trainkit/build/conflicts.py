@@ -34,6 +34,8 @@ def check_conflicts(checker: Checker, experiment: "Experiment") -> None:
             complain(section, "missing; name one, such as {type: ./my.py:Net}; `trainkit list` shows the built-in")
     if _is_built_in(data):
         for name, setting in data.settings.items():
+            if name == "vectors":  # a resumed run has them in its weights; a new one misses the file when it reads it
+                continue
             for path in filter(lambda path: isinstance(path, Path) and not path.exists(), _items(setting.value)):
                 near = suggest(path.name, (file.name for file in path.parent.glob("*")))
                 complain(f"data.{name}", f"there is no file {path}" + f"; {near}" * near.startswith("did"))
