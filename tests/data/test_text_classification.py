@@ -53,7 +53,7 @@ def test_the_vocabulary_comes_from_train_alone(table):
     task = fitted(table(), dev=0.2)
     known = {token for token in task.vocabulary.tokens if token.startswith("item")}
     assert known == {f"item{line - 2}" for line in lines(task, "train")}
-    assert tuple(task.facts()) == task.fact_names
+    assert set(task.facts()) <= set(task.fact_names)
     assert sorted(task.dataset("dev").targets) == [0] * 2 + [1] * 6
     assert task.facts() == {
         "vocab_size": 39,

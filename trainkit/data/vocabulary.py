@@ -1,7 +1,8 @@
 """From tokens to the numbers that an embedding takes."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import chain
 
 # No token is spelt like these, since the tokenizer splits off brackets. Padding is number 0.
 RESERVED = ("<padding>", "<unknown>", "<number>", "<CAPITALS>", "<Capitalized>")
@@ -17,16 +18,25 @@ class Vocabulary:
 
     @classmethod
     def fit(cls, texts: Iterable[list[str]], lowercase: bool, min_count: int, max_size: int) -> "Vocabulary":
-        counts: Counter[str] = Counter()
-        for tokens in texts:
-            counts.update(map(str.casefold, tokens) if lowercase else tokens)
-        kept = [token for token, count in counts.items() if count >= min_count]
-        kept.sort(key=lambda token: (-counts[token], token))
-        return cls([*RESERVED, *kept[:max_size]], lowercase)
+        return cls.of(commonest(count_tokens(texts, lowercase), min_count)[:max_size], lowercase)
+
+    @classmethod
+    def of(cls, known: Iterable[str], lowercase: bool) -> "Vocabulary":
+        return cls([*RESERVED, *known], lowercase)
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
         numbers, lowercase = self.numbers, self.lowercase
         return [numbers.get(token.casefold() if lowercase else token) or numbers[_shape(token)] for token in tokens]
+
+
+def count_tokens(texts: Iterable[Iterable[str]], lowercase: bool) -> Counter[str]:
+    tokens = chain.from_iterable(texts)
+    return Counter(map(str.casefold, tokens) if lowercase else tokens)
+
+
+def commonest(counts: Mapping[str, int], min_count: int) -> list[str]:
+    kept = [token for token, count in counts.items() if count >= min_count]
+    return sorted(kept, key=lambda token: (-counts[token], token))
 
 
 def _shape(token: str) -> str:

@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from trainkit.engine.options import Count, about
+from trainkit.models.embedding import EmbeddingDim, token_embedding
 from trainkit.registry import register
 
 
@@ -18,15 +19,14 @@ class TextCNN(nn.Module):
         self,
         vocab_size: Count,
         num_classes: Count,
-        embedding_dim: Annotated[Count, about("numbers per token")] = 128,
+        embedding_dim: EmbeddingDim = 128,
         num_filters: Annotated[Count, about("for each kernel size")] = 100,
         kernel_sizes: Annotated[tuple[Count, ...], Field(min_length=1), about("in tokens")] = (2, 3, 4),
         dropout: Annotated[float, Field(ge=0, lt=1), about("of the pooled features")] = 0.5,
+        vectors: Tensor | None = None,
     ) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(vocab_size, embedding_dim, padding_idx=0)
-        # At torch's scale of 1, a rare token stays the noise that it started as.
-        nn.init.normal_(self.embedding.weight[1:], std=0.02)
+        self.embedding = token_embedding(vocab_size, embedding_dim, vectors, std=0.02)
         self.kernel_sizes = tuple(kernel_sizes)
         self.convolutions = nn.ModuleList(
             nn.Conv1d(embedding_dim, num_filters, size, padding=size - 1) for size in kernel_sizes

@@ -20,7 +20,8 @@ from trainkit.data.sequences import Packed, padded
 from trainkit.data.splits import Dev, FileSplits, Split, SplitSeed, Test, Train
 from trainkit.data.task import RunModel
 from trainkit.data.tokenizer import tokenize
-from trainkit.data.vocabulary import Vocabulary
+from trainkit.data.vectors import Vectors, WordVectors
+from trainkit.data.vocabulary import Vocabulary, count_tokens
 from trainkit.engine.options import Count, about
 from trainkit.errors import InputError, counted
 from trainkit.notes import note
@@ -54,7 +55,7 @@ class TextClassification(FileTask[Example]):
     The model is called with `tokens`, of shape (batch, time) and padded with 0.
     """
 
-    fact_names = ("vocab_size", "num_classes", "labels", "unseen_index")
+    fact_names = ("vocab_size", "vectors", "num_classes", "labels", "unseen_index")
     defaults: ClassVar[dict[str, Any]] = {
         "data": {"batch_size": 50},
         "model": "text_cnn",
@@ -86,6 +87,7 @@ class TextClassification(FileTask[Example]):
         lowercase: Annotated[bool, about("ignore letter case")] = True,
         min_count: Annotated[Count, about("a token that is rarer in train is unknown")] = 2,
         max_vocab_size: Annotated[Count, about("only the commonest tokens are known")] = 50_000,
+        vectors: Vectors = None,
     ) -> None:
         if folded(text) == folded(label):
             raise InputError(f"{label!r} is the column of texts too; name another", "data.label")
@@ -94,6 +96,7 @@ class TextClassification(FileTask[Example]):
         self.skip_labels, self.label_map = skip_labels, label_map
         self.max_length, self.lowercase = max_length, lowercase
         self.min_count, self.max_vocab_size = min_count, max_vocab_size
+        self.vectors = WordVectors(vectors)
         self.files = FileSplits(
             train,
             dev,
@@ -114,7 +117,8 @@ class TextClassification(FileTask[Example]):
         self.labels = Labels.fit(path, [(example.line, example.label) for example in examples])
         self.num_samples, self.from_lines = len(examples), has_labeled_lines(path, self.wanted, self.table)
         texts = (tokenize(example.text)[: self.max_length] for example in examples)
-        self.vocabulary = Vocabulary.fit(texts, self.lowercase, self.min_count, self.max_vocab_size)
+        counts = count_tokens(texts, self.lowercase)
+        self.vocabulary = self.vectors.fit(counts, self.lowercase, self.min_count, self.max_vocab_size)
 
     def fitted_defaults(self) -> dict[str, Any]:
         """A small set gets smaller batches, or its run would end after too few steps to learn."""
@@ -124,7 +128,7 @@ class TextClassification(FileTask[Example]):
         return min(max(round(8 * math.pow(5000 / self.num_samples, 0.3)), 2), 16)
 
     def facts(self) -> dict[str, Any]:
-        return {"vocab_size": len(self.vocabulary.tokens), **self.labels.facts()}
+        return {"vocab_size": len(self.vocabulary.tokens), **self.vectors.facts(), **self.labels.facts()}
 
     def dataset(self, split: str) -> LabeledTexts:
         return self._dataset(self.files.path(split), self.files.samples(split))
@@ -156,11 +160,13 @@ class TextClassification(FileTask[Example]):
             "labels": list(self.labels.names),
             "num_samples": self.num_samples,
             "from_lines": self.from_lines,
+            "vector_width": self.vectors.width,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.vocabulary, self.labels = Vocabulary(state["vocabulary"], self.lowercase), Labels(state["labels"])
         self.num_samples, self.from_lines = state["num_samples"], state["from_lines"]
+        self.vectors.width = state["vector_width"]
 
     def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
         records = read_table(path, {**self.wanted, **columns}, self.table)
