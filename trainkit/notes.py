@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _listeners: list[Callable[[str], None]] = []
+_silences: list[None] = []
 
 
 def note(text: str) -> None:
+    if _silences:
+        return
     line = f"note: {text}"
     print(line, file=sys.stderr, flush=True)
     for listener in _listeners:
@@ -21,3 +24,13 @@ def copied_to(listener: Callable[[str], None]) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(listener)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For a first look at data that will be read again."""
+    _silences.append(None)
+    try:
+        yield
+    finally:
+        _silences.pop()

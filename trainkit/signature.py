@@ -82,6 +82,8 @@ class Option:
                 value = self.adapter.validate_python(reading)
             except ValidationError as error:
                 details += error.errors()
+                if any(detail["type"].startswith(("greater_than", "less_than")) for detail in details):
+                    break  # a share of 1.5 is out of range, and not the name of a file
                 continue
             if not _turned_bool(reading, value):
                 return value

@@ -111,7 +111,8 @@ def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None) -
         trainer.extend(extension, name=name, **placement)
     fingerprints = {split: task.fingerprint(split) for split in task.splits}
     data = {"state": task.state_dict(), "facts": facts.used, "fingerprints": fingerprints}
-    trainer.provenance = Provenance(experiment.saved(facts.offered), data)
+    defaulted = {key for section in experiment.specs for spec in experiment.all(section) for key in spec.defaulted()}
+    trainer.provenance = Provenance(experiment.saved(facts.offered), data, defaulted)
     return trainer
 
 

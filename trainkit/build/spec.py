@@ -78,6 +78,13 @@ class Spec:
         values = {name: map_specs(lambda spec: spec.saved(fact_names), settings[name].saved) for name in kept}
         return ({"type": self.type} if self.type else {}) | values
 
+    def defaulted(self) -> set[str]:
+        """The keys of the options that were left at their defaults, in nested components too."""
+        settings = self.extras | self.settings
+        keys = {f"{self.key}.{name}" for name, setting in settings.items() if setting.is_default}
+        map_specs(lambda spec: keys.update(spec.defaulted()), [setting.saved for setting in settings.values()])
+        return keys
+
 
 def built(settings: Mapping[str, Setting], facts: Facts, key: str) -> dict[str, Any]:
     """The values that were given, with nested components built."""

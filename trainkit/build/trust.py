@@ -46,9 +46,9 @@ def admit_code(root: Node, trust_code: bool, code_dir: Path | None) -> None:
 
 
 def _moved(file: Path, code_dir: Path) -> Path:
-    """The longest tail of the old path that exists in the new folder."""
+    """The longest tail of the old path that exists in the new folder. Some files may not have moved."""
     tails = (code_dir.joinpath(*file.parts[start:]) for start in range(1, len(file.parts)))
-    return next((path for path in tails if path.is_file()), code_dir / file.name).resolve()
+    return next((path for path in (*tails, file) if path.is_file()), code_dir / file.name).resolve()
 
 
 @contextmanager

@@ -26,9 +26,11 @@ def with_absolute_paths(node: Node, option: Option, guess: bool) -> Node:
         value = [with_absolute_paths(item, option, guess) for item in node.value]
     elif isinstance(node.value, str) and _is_path(node.value, node.origin.folder, option, guess):
         value = str(absolute(node.value, node.origin.folder))
+    elif node.text and node.value is not None and option.mentions(PurePath) and not option.mentions(int, float, bool):
+        value = str(absolute(node.text, node.origin.folder))  # a folder called 2024
     else:
         return node
-    return dataclasses.replace(node, value=value)
+    return dataclasses.replace(node, value=value, text=None)
 
 
 def _is_path(text: str, folder: Path, option: Option, guess: bool) -> bool:

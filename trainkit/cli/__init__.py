@@ -8,11 +8,15 @@ import typer
 import trainkit
 from trainkit.cli.catalogue import list_components, schema
 from trainkit.cli.evaluate import evaluate
+from trainkit.cli.init import init
+from trainkit.cli.predict import predict
 from trainkit.cli.train import train
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("init")(init)
 app.command("train")(train)
 app.command("eval")(evaluate)
+app.command("predict")(predict)
 app.command("list")(list_components)
 app.command("schema")(schema)
 

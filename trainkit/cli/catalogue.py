@@ -1,12 +1,12 @@
 """`trainkit list` and `trainkit schema`."""
 
 import json
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from trainkit.cli.shell import command
+from trainkit.cli.tables import print_table
 from trainkit.errors import InputError, suggest
 from trainkit.registry import KINDS, lookup
 
@@ -27,11 +27,11 @@ def list_components(
                 print(f"{name}: {summaries(kind)[name]}\n")
             rows = option_rows(kind, None if kind == "trainer" else name)
             cells = [(option, default, "; ".join(filter(None, about))) for option, default, *about in rows]
-            _print_table([("OPTION", "DEFAULT", "TAKES"), *cells] if rows else [("It has no options.",)])
+            print_table([("OPTION", "DEFAULT", "TAKES"), *cells] if rows else [("It has no options.",)])
             return
         for each in [kind] if kind else filter(summaries, KINDS):
             print(each)
-            _print_table([("", *row) for row in summaries(each).items()])
+            print_table([("", *row) for row in summaries(each).items()])
         print(
             f"\n`trainkit list {kind or 'KIND'} NAME` shows the options of one, and `trainkit list trainer` the loop's."
         )
@@ -44,9 +44,3 @@ def schema() -> None:
 
         text = json.dumps(config_schema(), indent=1)
     print(text)
-
-
-def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -1,12 +1,16 @@
 """`trainkit eval`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command
+from trainkit.cli.tables import print_table
+
+_MOST_CLASSES = 50
 
 
 def evaluate(
@@ -14,20 +18,38 @@ def evaluate(
     overrides: Overrides = None,
     split: Annotated[str | None, typer.Option(metavar="NAME", help="One of the run's splits; default: dev.")] = None,
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="Score this file instead.")] = None,
+    by_class: Annotated[
+        bool, typer.Option("--by-class", help="Add scores per class; the default in a terminal.")
+    ] = False,
     as_json: Json = False,
     trust_code: TrustCode = False,
     code_dir: CodeDir = None,
     debug: Debug = False,
 ) -> None:
     """Score a checkpoint."""
+    by_class = by_class or (sys.stdout.isatty() and not as_json)
     with command(debug, keep_stdout_clean=as_json):
         from trainkit.extensions.lines import number_text
         from trainkit.workflows.load import load
 
-        result = load(checkpoint, overrides or [], trust_code=trust_code, code_dir=code_dir).evaluate(split, data=data)
+        result = load(checkpoint, overrides or [], trust_code=trust_code, code_dir=code_dir).evaluate(
+            split, data=data, by_class=by_class
+        )
     if as_json:
         print(json.dumps(result))
         return
-    rows = {"samples": str(result["samples"])} | {name: number_text(v) for name, v in result["metrics"].items()}
-    for name, text in rows.items():
-        print(f"{name:<{max(map(len, rows))}}  {text}")
+    print_table([("samples", str(result["samples"])), *((k, number_text(v)) for k, v in result["metrics"].items())])
+    if "classes" in result:
+        commonest = sorted(result["classes"].items(), key=lambda item: -item[1]["support"])[:_MOST_CLASSES]
+        names = ("precision", "recall", "f1")
+        rows = [
+            (name, *(number_text(scores[key]) for key in names), str(scores["support"])) for name, scores in commonest
+        ]
+        print()
+        print_table([("CLASS", "PRECISION", "RECALL", "F1", "SUPPORT"), *rows])
+        if left_out := len(result["classes"]) - len(rows):
+            print(f"and {left_out:,} rarer ones, which --json --by-class gives")
+    if confusions := result.get("confusions"):
+        rows = [(row["true"] or "(none)", row["predicted"] or "(none)", str(row["count"])) for row in confusions]
+        print()
+        print_table([("TRUE", "PREDICTED AS", "TIMES"), *rows])

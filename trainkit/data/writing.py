@@ -99,7 +99,7 @@ def _parquet(file: IO[bytes], columns: Columns, rows: Iterator[list[Any]]) -> No
     import pyarrow.parquet
 
     def type_of(kinds: set[type]) -> str:
-        fitting = {"int64": {int}, "double": {int, float}, "bool": {bool}}
+        fitting: dict[str, set[type]] = {"int64": {int}, "double": {int, float}, "bool": {bool}}
         return next((name for name, held in fitting.items() if kinds and kinds <= held), "string")
 
     types = [type_of(kinds) for kinds in columns.values()]

@@ -1,7 +1,7 @@
 """Which settings may change when a run resumes. A change is applied and reported, or refused by name."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from trainkit.errors import InputError, shown
@@ -16,9 +16,16 @@ _MAY_CHANGE = re.compile(
 _UNSET = object()
 
 
-def check_changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, str]:
-    """The allowed changes, in words, by key. Raises if there are others."""
-    changes = {key: f"from {_shown(old)} to {_shown(new)}" for key, old, new in _differences(before, now, "")}
+def check_changes(before: Mapping[str, Any], now: Mapping[str, Any], defaulted: Container[str]) -> dict[str, str]:
+    """The allowed changes, in words, by key. Raises if there are others.
+
+    An option that is newer than the checkpoint is no change while its key is among the `defaulted`.
+    """
+    changes = {
+        key: f"from {_shown(old)} to {_shown(new)}"
+        for key, old, new in _differences(before, now, "")
+        if old is not _UNSET or key not in defaulted
+    }
     if refused := [key for key in changes if not _MAY_CHANGE.fullmatch(key)]:
         lines = [f"{key}: cannot change on resume, {changes[key]}" for key in refused]
         raise InputError("\n".join([*lines, "Set it back, or start a new run with trainer.init_from."]))

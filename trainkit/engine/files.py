@@ -60,11 +60,13 @@ def write_text(path: Path, text: str) -> None:
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(without_nan(value), indent=indent, ensure_ascii=False, allow_nan=False)
+    return json.dumps(without_nan(value), indent=indent, ensure_ascii=False, allow_nan=False, default=str)
 
 
 def without_nan(value: Any) -> Any:
     """JSON has no NaN or infinity, and neither may pass for a score: both become None."""
     if isinstance(value, dict):
         return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_nan(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

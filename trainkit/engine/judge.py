@@ -1,6 +1,6 @@
 """Runs a model without training it, and leaves no trace in its modes, the random state or a stream."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,8 @@ from trainkit.engine.randomness import isolated
 from trainkit.engine.reporter import Reporter
 from trainkit.engine.scoring import Scoring
 from trainkit.engine.tally import Tally
+
+Observer = Callable[[Any, Any], None]  # of each batch's output and target
 
 
 class Judge:
@@ -38,11 +40,11 @@ class Judge:
             root.to(precision.device)
         self._call, self._reporter = Caller(objective.model), Reporter(objective)
 
-    def score(self, dataset: Any) -> dict[str, Any]:
-        tally = self.tally(dataset)
+    def score(self, dataset: Any, observe: Observer | None = None) -> dict[str, Any]:
+        tally = self.tally(dataset, observe=observe)
         return {"samples": tally.num_samples, "metrics": tally.scores(self.scoring)}
 
-    def tally(self, dataset: Any, one_batch: bool = False) -> Tally:
+    def tally(self, dataset: Any, one_batch: bool = False, observe: Observer | None = None) -> Tally:
         tally = Tally()
         batching = replace(self.batching, workers=0) if one_batch else self.batching
         with (
@@ -52,12 +54,12 @@ class Judge:
         ):
             while True:
                 loaded = feed.read()
-                self.add(loaded.parts[0], tally)
+                self.add(loaded.parts[0], tally, observe)
                 if loaded.ends_epoch or one_batch:
                     return tally
                 feed.advance(loaded)
 
-    def add(self, batch: Batch, tally: Tally) -> None:
+    def add(self, batch: Batch, tally: Tally, observe: Observer | None = None) -> None:
         """Call it inside `evaluating`."""
         batch = batch.to(self.precision.device)
         with self._reporter.into(partial(tally.add_report, num_samples=batch.size)):
@@ -66,6 +68,8 @@ class Judge:
                 tally.add_terms(self.objective(output, batch))
             tally.add_metrics(self.scoring.update(output, batch.target))
         tally.num_samples += batch.size
+        if observe:
+            observe(output, batch.target)
 
     def forward(self, batch: Batch) -> Any:
         with self.precision.autocast():

@@ -22,6 +22,7 @@ class Provenance:
 
     config: dict[str, Any]
     data: dict[str, Any]  # `fingerprints`, and from a config also the task's `state` and `facts`
+    defaulted: set[str]  # the keys of the config that were left at their defaults
     notes: list[str] = field(default_factory=list)  # printed before the run had a log
 
     @classmethod
@@ -29,7 +30,11 @@ class Provenance:
         config = {"seed": trainer.seed, "data": _plain(trainer.batching), "trainer": _plain(trainer.options)}
         splits = {"train": trainer.train_set, "dev": trainer.dev_set}
         lengths = {name: f"length {length_of(data)}" for name, data in splits.items() if data is not None}
-        return cls(config, {"fingerprints": lengths})
+        sections: dict[str, Any] = {"data": trainer.batching, "trainer": trainer.options}
+        defaulted = {
+            f"{name}.{f.name}" for name, it in sections.items() for f in fields(it) if getattr(it, f.name) == f.default
+        }
+        return cls(config, {"fingerprints": lengths}, defaulted)
 
 
 def weights_checkpoint(trainer: "Trainer") -> dict[str, Any]:
@@ -60,7 +65,7 @@ def full_checkpoint(trainer: "Trainer") -> dict[str, Any]:
 def restore(trainer: "Trainer", checkpoint: dict[str, Any]) -> None:
     if "resume" not in checkpoint:
         raise InputError("this checkpoint holds weights alone, so no run can resume from it; use last.pt")
-    changes = check_changes(checkpoint["config"], trainer.provenance.config)
+    changes = check_changes(checkpoint["config"], trainer.provenance.config, trainer.provenance.defaulted)
     check_fingerprints(checkpoint["data"]["fingerprints"], trainer.provenance.data["fingerprints"])
     state = checkpoint["resume"]
     load_weights(trainer.learner.objective, trainer.attributes, checkpoint)

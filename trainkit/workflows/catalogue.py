@@ -26,7 +26,9 @@ def summaries(kind: str) -> dict[str, str]:
 def option_rows(kind: str, name: str | None = None) -> list[tuple[str, str, str, str]]:
     """Each option's name, default, type and description. The kind `trainer` needs no name."""
     options = signature_of(TrainerOptions).options if name is None else _options(kind, name)
-    facts = _fact_names()
+    facts = _fact_names() if kind != "data" else set()
+    if kind == "data" and name and hasattr(lookup(kind, name), "fitted_defaults"):
+        facts = {"batch_size"}
     return [(n, _default_text(option, n in facts), option.expects, option.description) for n, option in options.items()]
 
 

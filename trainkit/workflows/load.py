@@ -2,7 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,15 @@ from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.randomness import isolated
 from trainkit.engine.run_folder import read_run
 from trainkit.engine.weights import load_weights
-from trainkit.errors import InputError, suggest
+from trainkit.errors import InputError, shown, suggest
 from trainkit.evaluator import make_judge
 from trainkit.notes import note
+from trainkit.workflows.breakdown import Pair, breakdown
 
 PathLike = str | os.PathLike[str]
+Record = Mapping[str, Any]
 
+_ADDED = ("prediction", "probabilities", "spans")  # an input field of such a name is kept under another
 _SECTIONS = ("imports", "seed", "data", "model", "loss", "metrics", "trainer")
 _KEPT = (
     "precision",
@@ -82,33 +86,71 @@ class Trained:
         load_weights(self._judge.objective, Attributes(self._judge.objective), same_terms)
         self.model, self.config = model.eval(), stored["config"]
 
-    def evaluate(self, split: str | None = None, *, data: PathLike | None = None) -> dict[str, Any]:
-        """`{"samples": ..., "metrics": {...}}` for one of the run's splits, dev by default, or for a file."""
+    def evaluate(
+        self, split: str | None = None, *, data: PathLike | None = None, by_class: bool = False
+    ) -> dict[str, Any]:
+        """`{"samples": ..., "metrics": {...}}` for one of the run's splits, dev by default, or for a file.
+
+        `by_class` adds `classes` and `confusions`, for a task that has classes.
+        """
         if split and data:
             raise InputError("pass --split or --data, not both")
-        with located(self._root):
-            return dict(without_nan(self._judge.score(self._read(Path(data)) if data else self._split(split or "dev"))))
-
-    def predict(self, records: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """Each record's fields, with its `prediction`, in order."""
         task: Any = self._task
-        if not hasattr(task, "encode"):
-            raise InputError("predict needs a task that encodes records; with your own dataset, call .model")
-        results, pending = [], iter([records] if isinstance(records, Mapping) else records)
-        with self._judge.evaluating():
-            while chunk := list(itertools.islice(pending, self._judge.size)):
-                samples = task.encode(chunk)
-                batch = split_target((self._judge.batching.collate or collate)(samples), -1, len(samples))
-                decoded = task.decode(self._judge.forward(batch), samples)
-                results += [{**record, **found} for record, found in zip(chunk, decoded, strict=True)]
-        return results
+        pairs: Counter[Pair] = Counter()
+        counts_pairs = by_class and hasattr(task, "label_pairs")
+        with located(self._root):
+            dataset = self._read(Path(data)) if data else task.dataset(self._checked(split or "dev"))
+            observe = (lambda output, target: pairs.update(task.label_pairs(output, target))) if counts_pairs else None
+            result = self._judge.score(dataset, observe)
+        return dict(without_nan(result | (breakdown(pairs) if pairs else {})))
+
+    def predict(self, records: Iterable[Record], *, probabilities: bool = False) -> list[dict[str, Any]]:
+        """Each record's fields, with its `prediction`, in order."""
+        return list(self._predictions([records] if isinstance(records, Mapping) else records, probabilities))
+
+    def predict_file(
+        self, path: PathLike | None = None, *, split: str | None = None, probabilities: bool = False
+    ) -> Iterator[dict[str, Any]]:
+        """The same for a file, or one of the run's splits, a row at a time."""
+        if (path is None) == (split is None):
+            raise InputError("pass a file or --split, not both")
+        task = self._predicting_task()
+        with located(self._root):
+            file, lines = (Path(path), None) if path else task.places(self._checked(str(split)))
+            records = (record for line, record in task.records(file) if lines is None or line in lines)
+            yield from self._predictions(records, probabilities)
+
+    def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
+        task, pending = self._predicting_task(), iter(records)
+        while chunk := list(itertools.islice(pending, self._judge.size)):
+            if odd := [record for record in chunk if not isinstance(record, Mapping)]:
+                raise InputError(f'a record is a dict of fields, such as {{"text": ...}}, not {shown(odd[0])}')
+            with self._judge.evaluating():
+                results = task.predict(chunk, self._run_model)
+            for record, result in zip(chunk, results, strict=True):
+                added = {key: value for key, value in result.items() if probabilities or key != "probabilities"}
+                yield {
+                    f"input_{key}" if key in _ADDED and key in added else key: v for key, v in record.items()
+                } | added
+
+    def _run_model(self, samples: Sequence[Any]) -> Any:
+        collated = (self._judge.batching.collate or collate)(list(samples))
+        return self._judge.forward(split_target(collated, -1, len(samples)))
+
+    def _predicting_task(self) -> Any:
+        if not hasattr(self._task, "predict"):
+            raise InputError(
+                "predict needs a task that reads records; with your own dataset, call trainkit.load(...).model"
+            )
+        return self._task
 
     def _read(self, path: Path) -> Any:
         if not hasattr(self._task, "read"):
             raise InputError("--data needs a task that reads files; override data.dev to score another dataset")
         return self._task.read(path)
 
-    def _split(self, split: str) -> Any:
+    def _checked(self, split: str) -> str:
+        """The split, if its data is still what the run had."""
         other = "--data FILE" if hasattr(self._task, "read") else "an override of data.dev"
         if split not in self._task.splits:
             raise InputError(
@@ -124,7 +166,7 @@ class Trained:
         is_overridden = any(node.origin.trusted for source in sources for _, node in source.walk())
         if fingerprint != self._fingerprints.get(split) and not is_overridden:
             raise InputError(f"the {split} data has changed since training; to score it as it is now, use {other}")
-        return self._task.dataset(split)
+        return split
 
 
 def _drop_training(root: Node) -> None:

@@ -48,9 +48,13 @@ def read_table(path: Path, wanted: Wanted, options: TableOptions) -> Iterator[Re
 
 def has_labeled_lines(path: Path, wanted: Wanted, options: TableOptions) -> bool:
     """Whether `read_table` takes the file for lines of `label text`."""
-    kind = options.format or _FORMATS.get(_suffix(path))
+    kind = options.format or format_by_suffix(path)
     top = [] if kind else list(islice(read_lines(path, options.encoding), _TOP_LINES))
     return (kind or _guess_format(path, top, wanted, options)) == "lines"
+
+
+def format_by_suffix(path: Path) -> Format:
+    return _FORMATS.get(_suffix(path))
 
 
 def _suffix(path: Path) -> str:

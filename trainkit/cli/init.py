@@ -1,0 +1,31 @@
+"""`trainkit init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trainkit.cli.shell import Debug, command
+
+
+def init(
+    data: Annotated[Path, typer.Argument(help="A data file, or a folder of images or of splits.", show_default=False)],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[data.KEY=VALUE]...", help="Options in place of guesses.", show_default=False),
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="What to predict: a name, or a number from 1.")
+    ] = None,
+    text: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="The texts; twice for pairs.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="CONFIG", help="Default: the data's name, with .yaml.")] = None,
+    debug: Debug = False,
+) -> None:
+    """Look at data, and write a config that trains on it."""
+    with command(debug):
+        from trainkit.workflows.init import init as write_config
+
+        output = output or Path(f"{Path(data.absolute().name.removesuffix('.gz')).stem or 'config'}.yaml")
+        print(write_config(data, output, label, text or [], overrides or []))
+        print(f"Wrote {output}. To train:\n  {shlex.join(['trainkit', 'train', str(output)])}")

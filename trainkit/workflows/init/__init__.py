@@ -1,0 +1,99 @@
+"""`trainkit init`: from a data file or folder to a short config that trains unedited."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from trainkit.build.assemble import build_task
+from trainkit.build.experiment import check_config
+from trainkit.config.merge import apply_override
+from trainkit.config.node import Node, Origin, from_plain
+from trainkit.data.readers.text import reading
+from trainkit.engine.files import writing
+from trainkit.errors import InputError, counted
+from trainkit.notes import silenced
+from trainkit.workflows.init.columns import choose_columns
+from trainkit.workflows.init.draft import Draft
+from trainkit.workflows.init.files import find_splits
+from trainkit.workflows.init.sniff import guess_task
+
+
+def init(data: Path, output: Path, label: str | None, texts: Sequence[str], overrides: Sequence[str]) -> str:
+    """Writes the config, and returns its text."""
+    if output.exists() or output.is_symlink():
+        raise InputError(f"{output} exists, and init overwrites nothing; name another file with --output")
+    if not output.parent.is_dir():
+        raise InputError(f"cannot write {output}: its folder is missing")
+    with reading(data):
+        data.stat()
+        splits = find_splits(data)
+    draft = Draft(_given(overrides))
+    for name, path in splits.items():
+        draft.guess(name, path, "found by its name" * (path != data))
+    try:
+        guess_task(draft, label, texts)
+        choose_columns(draft, label, texts)
+        task = _fit(draft)
+    except InputError as error:
+        hint = "\ninit takes options too, as in: trainkit init DATA data.KEY=VALUE" * ("data." in error.message)
+        raise InputError(error.message + hint) from error
+    text = draft.text(output.parent, task.suggested_epochs())
+    with writing(output), output.open("x", encoding="utf-8") as file:
+        file.write(text)
+    return text
+
+
+def _given(overrides: Sequence[str]) -> dict[str, Any]:
+    root = Node({}, Origin("init", Path.cwd()))
+    for override in overrides:
+        if not override.startswith("data."):
+            raise InputError(f"argument {override}: init takes data.KEY=VALUE alone; edit the config for the rest")
+        apply_override(root, override)
+    given = root.nearest("data").plain()
+    paths = [name for name in ("train", "dev", "test", "vectors") if isinstance(given.get(name), str)]
+    return dict(given) | {name: Path(given[name]) for name in paths}
+
+
+def _fit(draft: Draft) -> Any:
+    """Reads the data as training will, so that a config which is written also works."""
+    found = {name: draft.take(name) for name in ("dev", "test") if name in draft.guessed}
+    task = _task(draft)
+    task.fit()
+    num_samples = len(task.dataset("train"))
+    for name, path in found.items():
+        draft.guess(name, path, "found by its name")
+        if problem := _problem_with(draft, task, name):
+            draft.take(name)
+            draft.remarks.append(f"{path.name} is not used as {name}: {problem}")
+    if "dev" in draft.values:
+        return task
+    is_stream = draft.values["type"] == "language_modeling"
+    share = 0.1 if is_stream else 0.2 if num_samples < 1000 else 0.1 if num_samples <= 100_000 else 0.02
+    draft.guess("dev", share, "the end of the text" if is_stream else f"held out of {counted(num_samples, 'sample')}")
+    if num_samples < 1000:  # only a small set can be too small to split
+        with silenced():
+            (task := _task(draft)).fit()
+            task.dataset("dev")
+    return task
+
+
+def _problem_with(draft: Draft, fitted: Any, split: str) -> str | None:
+    task = _task(draft)
+    task.load_state_dict(fitted.state_dict())
+    try:
+        with silenced():
+            dataset = task.dataset(split)
+    except InputError as error:
+        return error.message.partition("\n")[0]
+    unseen, probed = task.facts().get("unseen_index"), range(0, len(dataset), -(-len(dataset) // 100))
+    targets = [dataset[index][1] for index in probed] if unseen is not None else []
+    is_alien = 2 * sum(getattr(t, "ndim", 0) == 0 and bool(t == unseen) for t in targets) > len(probed)
+    return "train lacks most of its labels; data.label_map can rename them" if is_alien else None
+
+
+def _task(draft: Draft) -> Any:
+    values = {key: str(value) if isinstance(value, Path) else value for key, value in draft.values.items()}
+    task = build_task(check_config(from_plain({"data": values}, Origin("init", Path.cwd())), trust_code=False))
+    if not hasattr(task, "suggested_epochs"):
+        raise InputError(f"init has no settings to suggest for {values['type']}; write its config yourself")
+    return task

@@ -1,0 +1,31 @@
+"""Finds the splits in a folder by their names."""
+
+import re
+from pathlib import Path
+
+from trainkit.data.readers.images import images_in, is_image
+from trainkit.errors import InputError, listed
+
+_NAMES = {
+    "train": r"(?<![a-z])(?<!pre)train(ing)?(?![a-z])|train\.|\.data$",
+    "dev": r"(?<![a-z])(dev|devel|val|valid|validation|trial|testa)(?![a-z])",
+    "test": r"(?<![a-z])(test|testing|testb|t10k)(?![a-z])",
+}
+_NOT_DATA = re.compile(r"^\.|^(readme|licen[sc]e)|labels-idx|\.(md|ya?ml|py|ipynb|pdf|names)$")
+
+
+def find_splits(data: Path) -> dict[str, Path]:
+    """A file, or a folder of classes, is the training set itself."""
+    if not data.is_dir():
+        return {"train": data}
+    entries = sorted(path for path in data.iterdir() if not _NOT_DATA.search(path.name.lower()) and not is_image(path))
+    found = {split: [path for path in entries if re.search(name, path.name.lower())] for split, name in _NAMES.items()}
+    # A folder called train that holds images, and no folders of them, is a class, such as the vehicle.
+    found["train"] = [path for path in found["train"] if path.is_file() or any(map(Path.is_dir, path.iterdir()))]
+    if not found["train"] and any(path.is_dir() and next(images_in(path), None) for path in entries):
+        return {"train": data}
+    if len(candidates := found["train"] or [path for path in entries if path.is_file()]) != 1:
+        problem = f"any of {listed(path.name for path in candidates)}" if candidates else "nothing that it holds"
+        raise InputError(f"{data}: the training data could be {problem}; name a file, or a folder of class folders")
+    others = {split: [path for path in found[split] if path != candidates[0]] for split in ("dev", "test")}
+    return {"train": candidates[0]} | {split: paths[0] for split, paths in others.items() if len(paths) == 1}

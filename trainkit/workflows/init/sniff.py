@@ -1,0 +1,73 @@
+"""Tells from the top of a file which task it is for. A table is left to `columns`."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from trainkit.data.readers.conll import looks_like_conllu
+from trainkit.data.readers.delimited import Line, find_layout
+from trainkit.data.readers.jsonl import read_jsonl
+from trainkit.data.readers.labeled_lines import looks_labeled
+from trainkit.data.readers.table import format_by_suffix
+from trainkit.data.readers.text import read_lines
+from trainkit.errors import InputError
+from trainkit.workflows.init.draft import Draft
+
+
+def guess_task(draft: Draft, label: str | None, texts: Sequence[str]) -> None:
+    path: Path = draft.values["train"]
+    if "type" in draft.values:
+        return
+    if path.is_dir() or re.search(r"idx[34]?[-.]ubyte|\.idx(\.gz)?$", path.name):
+        draft.guess("type", "image_classification", "class folders" if path.is_dir() else "an IDX file")
+        draft.remarks.append("for photos, add flip: true")
+        return
+    kind = draft.values.get("format") or format_by_suffix(path)
+    if kind in ("parquet", "xlsx", "csv") or "columns" in draft.values:
+        return
+    top = list(itertools.islice(read_lines(path, draft.values.get("encoding", "utf-8")), 1000))
+    first = next((line.strip() for _, line in top if line.strip()), None)
+    if first is None:
+        raise InputError(f"{path} is empty")
+    if kind == "jsonl" or re.match(r'\{\s*"', first):
+        if _holds_tokens(path, top, label):
+            draft.guess("type", "sequence_labeling", "lists of tokens and of tags")
+    elif kind in ("conll", "conllu") or looks_like_conllu(top) or _is_column_file(top):
+        draft.guess("type", "sequence_labeling", "a token a line, with its tag")
+    elif kind == "tsv" or _is_table(path, top, draft, is_asked_for=bool(label or texts)):
+        return
+    elif kind == "lines" or _opens_with_labels(top):
+        draft.guess("type", "text_classification", "each line is a label and a text")
+        draft.guess("format", "lines")
+    elif label or texts:
+        raise InputError(f"{path} has no columns that init can see; set data.delimiter, or data.format")
+    else:
+        draft.guess("type", "language_modeling", "plain text, with no labels")
+
+
+def _holds_tokens(path: Path, top: list[Line], label: str | None) -> bool:
+    first = next(read_jsonl(path, top, {})).fields
+    lengths = [len(value) for value in first.values() if isinstance(value, list)]
+    return len(set(lengths)) < len(lengths) and (label is None or isinstance(first.get(label), list))
+
+
+def _is_column_file(top: list[Line]) -> bool:
+    """Runs of lines with one number of short fields, the last of which repeats, and blank lines between them."""
+    runs = [list(run) for is_text, run in itertools.groupby((line.split() for _, line in top), bool) if is_text]
+    rows = [row for run in runs for row in run]
+    width, count = Counter(map(len, rows)).most_common(1)[0]
+    are_sentences = len(runs) > max(1, len(rows) / 200) and len(rows) >= 2 * len(runs)
+    return are_sentences and width > 1 and count > 0.85 * len(rows) and 2 * len({row[-1] for row in rows}) <= len(rows)
+
+
+def _is_table(path: Path, top: list[Line], draft: Draft, is_asked_for: bool) -> bool:
+    layout = find_layout(path, top, {}, draft.table)
+    return bool(layout and layout.width > 1 and layout.agreement > (0.6 if is_asked_for else 0.9))
+
+
+def _opens_with_labels(top: list[Line]) -> bool:
+    """Lines of prose open with words that repeat too, but with many more of them."""
+    words = [line.split(maxsplit=1)[0] for _, line in top if line.strip()]
+    return looks_labeled(top) and (words[0].startswith("__label__") or 5 * len(set(words)) <= max(len(words), 10))
