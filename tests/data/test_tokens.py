@@ -24,6 +24,11 @@ def test_tokens_in_any_script(text, tokens):
     assert tokenize(text) == tokens.split()
 
 
+def test_ascii_text_is_cut_like_any_other():
+    text = "".join(f"a{chr(code)}{chr(code)}1 " for code in range(128)) + "\r\n"
+    assert [*tokenize(text), "é"] == tokenize(text + "é")
+
+
 def test_the_vocabulary_keeps_the_commonest_tokens():
     texts = [["b", "B", "a", "a", "c"], ["d", "d", "d"]]
     assert Vocabulary.fit(texts, True, 2, 9).tokens == [*RESERVED, "d", "a", "b"]

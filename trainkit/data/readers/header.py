@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ Wanted = Mapping[str, str]
 """The columns that must be there, by the key of `data` that names each: `{"label": "stars"}`."""
 
 
+@lru_cache(maxsize=1024)
 def folded(name: str) -> str:
     """The same for names that differ in letter case or spacing."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
@@ -68,9 +70,11 @@ def header_names(path: Path, header: Row, wanted: Wanted) -> list[str]:
 def to_records(path: Path, names: list[str], rows: Iterable[Row], dropped: Dropped) -> Iterator[Record]:
     """For rows that have a cell for each name."""
     keys = [folded(name) for name in names]
+    longest = 4 * len(names[0]) + 40  # folding every first cell would take longer than reading the file
     for line, cells in rows:
         # In a table of one column, a cell that equals the name is as likely to be data.
-        if len(keys) > 1 and all(folded(as_text(c)) == key for c, key in zip(cells, keys, strict=False)):
+        may_be_header = len(keys) > 1 and len(as_text(cells[0])) <= longest
+        if may_be_header and all(folded(as_text(c)) == key for c, key in zip(cells, keys, strict=False)):
             dropped.add(line, "with the column names")
         else:
             yield Record(path, line, {name: cell for name, cell in zip(names, cells, strict=False) if name})
