@@ -11,6 +11,7 @@ from pathlib import Path
 from trainkit.errors import InputError, suggest
 
 MAX_LINE_LENGTH = 2**24
+_BLOCK_LENGTH = 5_000_000
 
 # Python decodes ahead of the line being read, so a bad byte is marked, and reported when its line comes.
 _UNDECODED = "\udcff"
@@ -48,6 +49,21 @@ def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, str]]
                     )
                 yield number, line.removeprefix("\ufeff")  # files that were joined have one in the middle
         except UnicodeError:  # UTF-16 or UTF-32 without a byte-order mark
+            raise _not_text(path, 1, encoding) from None
+
+
+def read_blocks(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    """The whole text in parts, with `\\n` for every line end, however long its lines are. Unpacks `.gz`."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with reading(path), opener(path, "rt", encoding=encoding, errors="trainkit.mark") as file:
+        try:
+            line = 1
+            for number, block in enumerate(iter(partial(file.read, _BLOCK_LENGTH), "")):
+                if _UNDECODED in block or (not number and block.count("\0") > len(block) / 10):
+                    raise _not_text(path, line + block.count("\n", 0, max(block.find(_UNDECODED), 0)), encoding)
+                line += block.count("\n")
+                yield block if number else block.removeprefix("\ufeff")
+        except UnicodeError:
             raise _not_text(path, 1, encoding) from None
 
 
