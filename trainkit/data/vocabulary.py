@@ -26,7 +26,7 @@ class Vocabulary:
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
         numbers, lowercase = self.numbers, self.lowercase
-        return [numbers.get(token.casefold() if lowercase else token) or numbers[_shape(token)] for token in tokens]
+        return [numbers.get(token.casefold() if lowercase else token) or numbers[shape_of(token)] for token in tokens]
 
 
 def count_tokens(texts: Iterable[Iterable[str]], lowercase: bool) -> Counter[str]:
@@ -39,7 +39,7 @@ def commonest(counts: Mapping[str, int], min_count: int) -> list[str]:
     return sorted(kept, key=lambda token: (-counts[token], token))
 
 
-def _shape(token: str) -> str:
+def shape_of(token: str) -> str:
     if token[0].isdigit():
         return "<number>"
     if not token[0].isupper():

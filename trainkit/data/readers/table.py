@@ -113,7 +113,7 @@ def _guess_format(path: Path, top: list[Line], wanted: Wanted, options: TableOpt
     if _opens_an_object(top):
         return "jsonl"
     layout = find_layout(path, top, wanted, options)
-    if not layout or not layout.num_missing or "text" not in wanted:
+    if not layout or not layout.num_missing or "text" not in wanted or "text_pair" in wanted:
         return "tsv"
     # Where no label is asked for, the first word may just as well belong to the text.
     if "label" in wanted and looks_labeled(top):

@@ -1,0 +1,89 @@
+"""Two texts in, one class out."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from trainkit.data.labels import LabelMap, SkipLabels
+from trainkit.data.readers.header import folded
+from trainkit.data.readers.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
+from trainkit.data.sequences import padded
+from trainkit.data.splits import Dev, Split, SplitSeed, Test, Train
+from trainkit.data.text_task import Label, Lowercase, MaxLength, MaxVocabSize, MinCount, Texts, TextTask, TokenOptions
+from trainkit.data.vectors import Vectors
+from trainkit.engine.options import about
+from trainkit.errors import InputError
+from trainkit.registry import register
+
+_SNLI_LABEL, _SNLI_NO_LABEL = "gold_label", "-"
+
+
+@register("data", "sentence_pair")
+class SentencePair(TextTask):
+    """Pairs of texts with one label each, from a table or JSON Lines such as SNLI's.
+
+    The model is called with `tokens` (batch, 2, time) and `subwords` (batch, 2, time, 24), padded with 0, and
+    `matches` (batch, time, time), which is true where a token of the first text equals one of the second.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {
+        "model": "esim",
+        "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
+        "optimizer": {"type": "adamw", "lr": 3e-3, "weight_decay": 0.1, "fused": True},
+        "scheduler": {"type": "cosine", "warmup": "5%"},
+        "metrics": ["accuracy", "macro_f1"],
+    }
+
+    def __init__(
+        self,
+        train: Train,
+        dev: Dev = None,
+        test: Test = None,
+        *,
+        text: Annotated[str, about("the column of first texts")] = "sentence1",
+        text_pair: Annotated[str, about("the column of second texts")] = "sentence2",
+        label: Label = _SNLI_LABEL,
+        split_seed: SplitSeed = 0,
+        split: Split = None,
+        skip_labels: SkipLabels = None,
+        label_map: LabelMap = None,
+        format: Format = None,
+        encoding: Encoding = "utf-8",
+        delimiter: Delimiter = None,
+        quoting: Quoting = None,
+        columns: Columns = None,
+        sheet: Sheet = None,
+        max_length: MaxLength = 400,
+        lowercase: Lowercase = True,
+        min_count: MinCount = 2,
+        max_vocab_size: MaxVocabSize = 50_000,
+        vectors: Vectors = None,
+    ) -> None:
+        if format == "lines":
+            raise InputError("a line of `label text` has only one text; name the format of a table", "data.format")
+        if folded(label) == folded(_SNLI_LABEL) and _SNLI_NO_LABEL not in (label_map or ()):
+            label_map = {_SNLI_NO_LABEL: "", **(label_map or {})}
+        super().__init__(
+            (train, dev, test, split_seed, split),
+            {"text": text, "text_pair": text_pair},
+            label,
+            skip_labels,
+            label_map,
+            TableOptions(format, encoding, delimiter, quoting, columns, sheet),
+            TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors),
+        )
+
+    def suggested_epochs(self) -> int:
+        return min(max(round(10 * math.pow(4500 / self.num_samples, 0.3)), 2), 20)
+
+    def inputs(self, texts: Sequence[Texts]) -> dict[str, Tensor]:
+        flat = [text for pair in texts for text in pair]
+        tokens, subwords = (part.unflatten(0, (-1, 2)) for part in self.encoder.collate(flat))
+        # By spelling, since two unknown names have the same number in the vocabulary.
+        numbers: dict[str, int] = {}
+        words = padded([[numbers.setdefault(token.casefold(), len(numbers) + 1) for token in text] for text in flat])
+        first, second = words[::2, :, None], words[1::2, None, :]
+        return {"tokens": tokens, "subwords": subwords, "matches": torch.eq(first, second) & (first != 0)}

@@ -1,0 +1,180 @@
+"""What the tasks that give a class to one text or to several have in common."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from trainkit.data.columns.unlabeled import read_unlabeled
+from trainkit.data.file_task import FileTask
+from trainkit.data.labels import LabelMap, Labels, SkipLabels, with_labels
+from trainkit.data.readers.header import Wanted, column_names, folded
+from trainkit.data.readers.options import TableOptions
+from trainkit.data.readers.records import Record, as_text
+from trainkit.data.readers.table import read_table
+from trainkit.data.splits import Dev, FileSplits, Split, Test
+from trainkit.data.task import RunModel
+from trainkit.data.text_inputs import TextInputs
+from trainkit.data.tokenizer import tokenize
+from trainkit.data.vectors import WordVectors
+from trainkit.data.vocabulary import Vocabulary, count_tokens
+from trainkit.engine.options import Count, about
+from trainkit.errors import InputError, counted
+from trainkit.notes import note
+
+Label = Annotated[str, about("the column of labels")]
+MaxLength = Annotated[Count, about("the tokens that are kept of a text")]
+Lowercase = Annotated[bool, about("ignore letter case")]
+MinCount = Annotated[Count, about("a token that is rarer in train is unknown")]
+MaxVocabSize = Annotated[Count, about("only the commonest tokens are known")]
+
+Texts = tuple[tuple[str, ...], ...]
+"""The tokens of each column of texts."""
+
+Sample = tuple[Texts, int | None]
+
+
+class Example(NamedTuple):
+    line: int
+    texts: Texts
+    label: str
+    num_cut: int
+
+
+@dataclass(frozen=True)
+class LabeledTexts:
+    examples: list[Example]
+    targets: list[int]
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, index: int) -> Sample:
+        return self.examples[index].texts, self.targets[index]
+
+
+@dataclass(frozen=True)
+class TokenOptions:
+    max_length: int
+    lowercase: bool
+    min_count: int
+    max_vocab_size: int
+    vectors: Path | None
+
+
+class TextTask(FileTask[Example]):
+    """`texts` has the columns of texts by the option that names each. A subclass gives the model's `inputs`."""
+
+    fact_names = ("vocab_size", "num_subwords", "vectors", "num_classes", "labels", "unseen_index")
+
+    def __init__(
+        self,
+        splits: tuple[Path, Dev, Test, int, Split],
+        texts: Wanted,
+        label: str,
+        skip_labels: SkipLabels,
+        label_map: LabelMap,
+        table: TableOptions,
+        tokens: TokenOptions,
+    ) -> None:
+        self.wanted = {**texts, "label": label}
+        keys: dict[str, str] = {}
+        for key, name in self.wanted.items():
+            if keys.setdefault(folded(name), key) != key:
+                raise InputError(
+                    f"{name!r} is the column of data.{keys[folded(name)]} too; name another", f"data.{key}"
+                )
+        self.texts, self.label, self.skip_labels, self.label_map = texts, label, skip_labels, label_map
+        self.table, self.tokens, self.vectors = table, tokens, WordVectors(tokens.vectors)
+        settings = {**self.wanted, **asdict(table), "skip": skip_labels, "map": label_map}
+        self.files = FileSplits(*splits, read=self._examples, settings=settings, class_of=lambda one: one.label)
+        self.encoder, self.labels, self.num_samples = TextInputs(Vocabulary((), tokens.lowercase), 0), Labels(), 0
+
+    def inputs(self, texts: Sequence[Texts]) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def fit(self) -> None:
+        path, examples, options = self.files.path("train"), self.files.samples("train"), self.tokens
+        for place, (key, name) in enumerate(self.texts.items()):
+            if not any(example.texts[place] for example in examples):
+                raise InputError(f"{path}: {name!r} is empty in every row", f"data.{key}")
+        self.labels = Labels.fit(path, [(example.line, example.label) for example in examples])
+        counts = count_tokens((text for example in examples for text in example.texts), options.lowercase)
+        vocabulary = self.vectors.fit(counts, options.lowercase, options.min_count, options.max_vocab_size)
+        self.encoder, self.num_samples = TextInputs(vocabulary, min(2 * len(counts) + 64, 2**15)), len(examples)
+
+    def fitted_defaults(self) -> dict[str, Any]:
+        """A small set gets smaller batches, or its run would end after too few steps to learn."""
+        return {"data": {"batch_size": min(max(self.num_samples // 64, 4), 50), "eval_batch_size": 100}}
+
+    def facts(self) -> dict[str, Any]:
+        sizes = {"vocab_size": len(self.encoder.vocabulary.tokens), "num_subwords": self.encoder.num_subwords}
+        return sizes | self.vectors.facts() | self.labels.facts()
+
+    def dataset(self, split: str) -> LabeledTexts:
+        return self._dataset(self.files.path(split), self.files.samples(split))
+
+    def read(self, path: Path) -> LabeledTexts:
+        return self._dataset(path, [example for _, example in self._examples(path, {})])
+
+    def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
+        targets = [target for _, target in samples]
+        return self.inputs([texts for texts, _ in samples]), None if None in targets else torch.tensor(targets)
+
+    def label_pairs(self, output: Tensor, target: Tensor) -> list[tuple[str, str]]:
+        return self.labels.pairs(output, target)
+
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        return read_unlabeled(path, self.texts, self.table, self.label)
+
+    def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
+        samples = [(self._texts_in(record, f"record {number}"), None) for number, record in enumerate(records, 1)]
+        return self.labels.decode(run_model(samples))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "vocabulary": list(self.encoder.vocabulary.tokens),
+            "num_subwords": self.encoder.num_subwords,
+            "vector_width": self.vectors.width,
+            "labels": list(self.labels.names),
+            "num_samples": self.num_samples,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.encoder = TextInputs(Vocabulary(state["vocabulary"], self.tokens.lowercase), state["num_subwords"])
+        self.labels, self.num_samples = Labels(state["labels"]), state["num_samples"]
+        self.vectors.width = state["vector_width"]
+
+    def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
+        records, most = read_table(path, {**self.wanted, **columns}, self.table), self.tokens.max_length
+        for record, label in with_labels(path, records, self.label, self.skip_labels, self.label_map):
+            texts, num_cut = [], 0
+            for name in self.texts.values():
+                tokens = tokenize(record.text(name))
+                texts.append(tuple(map(sys.intern, tokens[:most])))  # interned, a token takes eight bytes
+                num_cut += len(tokens) > most
+            yield record, Example(record.line, tuple(texts), label, num_cut)
+
+    def _dataset(self, path: Path, examples: list[Example]) -> LabeledTexts:
+        cut = f"cut to data.max_length, {self.tokens.max_length} tokens"
+        for remark, lines in {
+            cut: [example.line for example in examples for _ in range(example.num_cut)],
+            "empty, and kept": [example.line for example in examples for text in example.texts if not text],
+        }.items():
+            if lines:
+                note(f"{path}:{lines[0]}: {counted(len(lines), 'text')} {remark}")
+        return LabeledTexts(examples, self.labels.targets(path, [(one.line, one.label) for one in examples]))
+
+    def _texts_in(self, record: Mapping[str, Any], where: str) -> Texts:
+        fields = dict(zip(column_names(list(map(str, record)), self.texts, where), record.values(), strict=True))
+        texts = []
+        for name in self.texts.values():
+            try:
+                texts.append(tuple(tokenize(as_text(fields[name]))[: self.tokens.max_length]))
+            except ValueError as error:
+                raise InputError(f"{where}: {name!r} {error}") from None
+        return tuple(texts)
