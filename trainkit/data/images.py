@@ -50,7 +50,7 @@ class Scaling:
 
     def __call__(self, images: Sequence[Pixels]) -> Tensor:
         mean, std = torch.tensor([self.mean, self.std])[:, :, None, None]
-        return (torch.from_numpy(np.stack(images)) - mean) / std
+        return torch.from_numpy(np.stack(images)).sub(mean).div_(std)
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,8 @@ class ResNet(nn.Module):
             for _ in range(count):
                 self.blocks.append(_Block(channels, width * 2**stage))
                 channels = width * 2**stage
-        self.head = nn.Linear(channels, num_classes)
+        # Means over a whole image differ little at first; unless they are normalized, a small data set is not learnt.
+        self.head = nn.Sequential(nn.LayerNorm(channels), nn.Linear(channels, num_classes))
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.blocks(self.stem(_channels_last(images))).mean((2, 3)))

@@ -35,7 +35,7 @@ def advise(records: Iterable[Record], label: str) -> Advice:
     of_label = Contents.of(Counter[Cell](labels), ())
     advice = Advice(of_label.label_type)
     if advice.label_type == "classes":
-        rare = (name for name, count in of_label.categories.items() if 10 * count < len(labels))
+        rare = (name for name, count in Counter(labels).items() if 10 * count < len(labels))
         advice.skip_labels = [name for name in rare if name.lower() in ("na", "n/a", "nan", "null", "?")]
     else:
         advice.missing += _marks(of_label)
@@ -77,7 +77,7 @@ def _sample(records: Iterable[Record]) -> tuple[list[Record], int]:
 def _marks(contents: Contents) -> list[str]:
     """Words that recur among numbers, such as `unknown`. One that does not is a slip, which training reports."""
     return [
-        as_category(word) for word, count in contents.words.items() if count > 2 and not re.search(r"\d", str(word))
+        str(word).strip() for word, count in contents.words.items() if count > 2 and not re.search(r"\d", str(word))
     ]
 
 
@@ -123,4 +123,4 @@ def _is_copy(cells: Sequence[Cell], labels: Sequence[str], label_type: LabelType
     if 2 * len(values) < len(pairs) or not np.ptp(values, 0).all():
         return False
     ranks = [np.unique(column, return_inverse=True)[1] for column in values.T]
-    return bool(abs(np.corrcoef(ranks)[0, 1]) > 0.9999)
+    return bool(abs(np.min(np.corrcoef(ranks))) > 0.9999)

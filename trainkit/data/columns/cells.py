@@ -1,9 +1,9 @@
-"""What one cell can mean: a number, a date, a category, or nothing."""
+"""What one cell can mean: a number, a category, or nothing."""
 
 import math
 import re
 import unicodedata
-from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 from trainkit.data.readers.records import as_text
@@ -25,11 +25,6 @@ _NUMBER = {
     for mark, other in (".,", ",.")
 }
 _DECIMAL = re.compile(r"(-?\d+)[.,](\d+)")
-_DATE = re.compile(
-    r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)"
-    r"(?:(?:T|,? )(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([AP]M)? ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)?)?",
-    re.IGNORECASE,
-)
 
 
 def as_cell(value: Any) -> Cell:
@@ -37,15 +32,16 @@ def as_cell(value: Any) -> Cell:
     if type(value) is str:
         return value
     text = as_text(value)
-    return float(value) if "." in text and not isinstance(value, str) and _PLAIN.fullmatch(text) else text
+    has_fraction = isinstance(value, float | Decimal) and "." in text and abs(value) < _LARGEST
+    return float(value) if has_fraction else text
 
 
 def as_category(cell: Cell) -> str:
-    """The same for the ways in which programs save one value: 3 and 3.0, 1.5 and 1,5, true and TRUE."""
-    text = " ".join(unicodedata.normalize("NFC", str(cell)).split())
+    """The same for the ways to write one value: 3 and 3.0, 1.5 and 1,5, `Male` and `male.`, but not `Aa` and `AA`."""
+    text = " ".join(unicodedata.normalize("NFKC", str(cell)).split())
     if number := _DECIMAL.fullmatch(text):
         return f"{number[1]}.{number[2]}" if number[2].strip("0") else number[1]
-    return text.lower() if text.lower() in ("true", "false") else text
+    return text.casefold().removesuffix(".") if len(text) > 2 or text.lower() == "no" else text
 
 
 def is_usual_mark(cell: Cell) -> bool:
@@ -62,6 +58,8 @@ def as_number(cell: Cell) -> tuple[float, float]:
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
     if text.startswith("(") and text.endswith(")"):  # as accountants write a loss
         text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
     text = _CURRENCY.sub(r"\1", text, count=1)
     return _number(text, "."), _number(text, ",")
 
@@ -75,25 +73,9 @@ def _number(text: str, mark: str) -> float:
     return value if abs(value) < _LARGEST else math.nan
 
 
+def without_unit(cell: Cell, unit: str) -> Cell:
+    return cell.strip().removesuffix(unit).strip() if unit and isinstance(cell, str) else cell
+
+
 def is_number(cell: Cell) -> bool:
     return not all(map(math.isnan, as_number(cell)))
-
-
-def as_date(cell: Cell, order: str) -> datetime | None:
-    """The clock's time, in whatever zone. `order`, dmy or mdy, is for dates with the year last and without dots."""
-    parts = _DATE.fullmatch(str(cell).strip())
-    if not parts:
-        return None
-    first, gap, second, third, hour, minute, seconds, half = parts.groups()
-    if len(first) == 4:
-        year, month, day = int(first), int(second), int(third)
-    elif (len(third) == 4 or (len(third) == 2 and gap == "/")) and (order != "ymd" or gap == "."):
-        day, month = (int(first), int(second)) if order == "dmy" or gap == "." else (int(second), int(first))
-        year = int(third) if len(third) == 4 else 1969 + (int(third) - 69) % 100
-    else:
-        return None
-    hours = int(hour) % 12 + 12 * (half.upper() == "PM") if half else int(hour or 0)
-    try:
-        return datetime(year, month, day, hours, int(minute or 0), int(seconds or 0), tzinfo=UTC)
-    except ValueError:
-        return None

@@ -40,7 +40,9 @@ class Encoder:
         self.numbers: list[str] = []
         self.dates: dict[str, str] = {}  # with the order of day, month and year
         self.categories: dict[str, dict[str, int]] = {}
+        self.units: dict[str, str] = {}
         self._num_stray_notes = 0
+        self._with_unseen: set[str] = set()
 
     @property
     def names(self) -> list[str]:
@@ -77,6 +79,11 @@ class Encoder:
                 if self._num_stray_notes <= _MAX_STRAY_NOTES:
                     last = "; further ones are not listed" if self._num_stray_notes == _MAX_STRAY_NOTES else ""
                     note(f"{where(index)}: {self._stray(name, cell)}, so it is read as missing{last}")
+        for name, found in reading.unseen.items():
+            if found.count and name not in self._with_unseen:
+                self._with_unseen.add(name)
+                index, cell = found.first[0]
+                note(f"{where(index)}: {shown(cell)} in {name!r} is rare or absent in train; such cells are unknown")
         columns = {name: reading.values[name] for name in self.numbers}
         for row in {int(row) for values in columns.values() for row in np.flatnonzero(has_two_values(values))}:
             alone = {name: values[row : row + 1] for name, values in columns.items()}
@@ -89,40 +96,47 @@ class Encoder:
         return {"num_numbers": len(self.quantiles), "quantiles": self.quantiles.clone(), "category_sizes": sizes}
 
     def state_dict(self) -> dict[str, Any]:
-        state = {name: getattr(self, name) for name in ("numbers", "dates", "center", "scale", "quantiles")}
+        state = {name: getattr(self, name) for name in ("numbers", "dates", "units", "center", "scale", "quantiles")}
         return state | {"categories": self.categories, "notation": asdict(self.notation)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.numbers, self.dates, self.categories = state["numbers"], state["dates"], state["categories"]
         self.center, self.scale, self.quantiles = state["center"], state["scale"], state["quantiles"]
-        self.notation = Notation(**state["notation"])
+        self.units, self.notation = state["units"], Notation(**state["notation"])
 
     def _fit_kinds(self, table: Table, categorical: Collection[str]) -> None:
-        self.numbers, self.dates, self.categories = [], {}, {}
-        counts, by_kind = count_cells(table.chunks("typed")), dict[str, list[str]]()
-        for name in sorted(counts.keys() - {table.label}, key=lambda name: (folded(name), name)):
+        self.numbers, self.dates, self.categories, self.units = [], {}, {}, {}
+        counts, outcomes = count_cells(table.chunks("typed")), dict[str, list[str]]()
+        for name in sorted(counts, key=lambda name: (folded(name), name)):
             contents = Contents.of(counts.pop(name), self.missing)
-            kind = (
-                "categories"
-                if folded(name) in map(folded, categorical) and len(contents.categories) > 1
-                else contents.kind
-            )
-            by_kind.setdefault(kind, []).append(name)
-            if kind == "numbers":
-                self.numbers.append(name)
-            elif kind == "dates":
-                self.dates[name] = contents.date_order or _refuse_dates(table, name, contents)
-            elif kind == "categories":
-                self.categories[name] = _numbered(contents.categories)
-        for kind, names in by_kind.items():
-            what = f"left out as {kind}" if kind in ("empty", "constant") else f"read as {kind}"
-            note(f"{table.path}: {what}: {listed(names, 20)}")
+            self.units |= {name: contents.unit} if contents.unit else {}
+            if name != table.label:
+                outcome = self._fit_column(table, name, contents, folded(name) in map(folded, categorical))
+                outcomes.setdefault(outcome, []).append(name)
+        for outcome, names in outcomes.items():
+            note(f"{table.path}: {outcome}: {listed(names, 20)}")
         if not self.names:
-            raise InputError(f"{table.path}: no column beside {table.label!r} has values that differ", "data.train")
+            raise InputError(f"{table.path}: no column beside {table.label!r} is left to learn from", "data.train")
+
+    def _fit_column(self, table: Table, name: str, contents: Contents, is_categorical: bool) -> str:
+        """Says what became of it."""
+        kind = "categories" if is_categorical and len(contents.categories) > 1 else contents.kind
+        if kind == "numbers":
+            self.numbers.append(name)
+        elif kind == "dates":
+            self.dates[name] = contents.date_order or _refuse_dates(table, name, contents)
+        elif kind != "categories":
+            return f"left out as {kind}"
+        elif known := _numbered(contents.categories):
+            self.categories[name] = known
+        else:
+            return "left out, since no value repeats"
+        return f"read as {kind}"
 
     def _read(self, chunks: Iterable[Chunk], numbers: list[str]) -> _Reading:
         readers = {
-            name: NumberReader(self.missing, self.decimal, self.dates.get(name)) for name in (*numbers, *self.dates)
+            name: NumberReader(self.missing, self.decimal, self.units.get(name, ""), self.dates.get(name, ""))
+            for name in (*numbers, *self.dates)
         }
         unseen, parts, start = {name: Found() for name in self.categories}, [], 0
         for chunk in chunks:
@@ -159,8 +173,8 @@ class Encoder:
             raise InputError("\n".join(problems[:8]))
         if marked:
             index, cell = min(found.first[0] for found in marked.values())
-            count = counted(sum(found.count for found in marked.values()), "cell")
-            note(f"{table.where(index)}: {count} like {shown(cell)} read as missing, in {listed(marked)}")
+            cells = counted(sum(found.count for found in marked.values()), "cell")
+            note(f"{table.where(index)}: {cells} like {shown(cell)} read as missing, in {listed(marked)}")
         return reading
 
     def _stray(self, name: str, cell: Cell) -> str:

@@ -1,11 +1,13 @@
 """Tells what a column holds."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from trainkit.data.columns.cells import Cell, as_category, as_date, as_number, is_number, is_usual_mark
+from trainkit.data.columns.cells import Cell, as_category, as_number, is_number, is_usual_mark, without_unit
+from trainkit.data.columns.dates import as_date
 from trainkit.data.columns.rows import Chunk
 
 Kind = Literal["numbers", "dates", "categories", "empty", "constant"]
@@ -13,6 +15,7 @@ LabelType = Literal["classes", "numbers"]
 
 MAX_CATEGORIES = 20_000
 _MAX_NUMBERED_CLASSES = 20
+_MEASURE = re.compile(r"[-+−]?[\d.,]*\d ?([^\d\s.,][^\d]{0,11}\d?)")
 
 
 def count_cells(chunks: Iterable[Chunk]) -> dict[str, Counter[Cell]]:
@@ -34,17 +37,18 @@ class Contents:
     dates: Counter[Cell]
     words: Counter[Cell]
     categories: Counter[str]  # all its cells, in order of appearance; the missing ones as ""
+    unit: str  # what follows the numbers, as in `39.1 mm`
 
     @classmethod
     def of(cls, counts: Mapping[Cell, int], missing: Collection[str]) -> "Contents":
-        found = cls(Counter(), Counter(), Counter(), Counter())
+        found = cls(Counter(), Counter(), Counter(), Counter(), _unit(counts))
         for cell, count in counts.items():
             category = as_category(cell)
             found.categories["" if category in missing else category] += count
             if category in missing or is_usual_mark(cell):
                 continue
-            if is_number(cell):
-                found.numbers[cell] = count
+            if is_number(number := without_unit(cell, found.unit)):
+                found.numbers[number] += count
             else:
                 (found.dates if as_date(cell, "dmy") or as_date(cell, "mdy") else found.words)[cell] = count
         return found
@@ -52,7 +56,7 @@ class Contents:
     @property
     def kind(self) -> Kind:
         """Stray cells do not change it, so that they can be reported, even where one word fills most rows."""
-        if not (self.numbers or self.dates or self.words):
+        if self.numbers.total() + self.dates.total() + self.words.total() < 2:
             return "empty"
         if len(self.categories) == 1:
             return "constant"
@@ -87,6 +91,13 @@ class Contents:
         is_numbering = whole[0] in (0, 1) and whole[-1] - whole[0] < len(whole) <= 1000
         is_even = 2 * min(self.numbers.values()) >= mean
         return "classes" if len(whole) <= _MAX_NUMBERED_CLASSES or (is_numbering and is_even) else "numbers"
+
+
+def _unit(cells: Collection[Cell]) -> str:
+    """Of a column with many values, most of which have it. A few, such as `36 months`, do well as categories."""
+    units = Counter(parts[1] for cell in cells if (parts := _MEASURE.fullmatch(str(cell).strip())))
+    unit, count = units.most_common(1)[0] if units else ("", 0)
+    return unit if count > max(10, len(cells) / 2) and not is_number(f"1{unit}") else ""
 
 
 def _prevail(cells: Counter[Cell], others: Counter[Cell]) -> bool:

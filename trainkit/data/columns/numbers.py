@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from trainkit.data.columns.cells import NO_NUMBER, Cell, as_category, as_date, as_number, is_usual_mark
+from trainkit.data.columns.cells import NO_NUMBER, Cell, as_category, as_number, is_usual_mark, without_unit
+from trainkit.data.columns.dates import as_date
 from trainkit.errors import InputError
 
 Floats = NDArray[np.float32]
@@ -36,15 +37,15 @@ class Found:
 class NumberReader:
     """One column, a chunk at a time. With a `date_order` it holds dates."""
 
-    def __init__(self, missing: Collection[str], decimal: Decimal | None, date_order: str | None = None) -> None:
-        self.missing, self.decimal, self.date_order = missing, decimal, date_order
+    def __init__(self, missing: Collection[str], decimal: Decimal | None, unit: str, date_order: str) -> None:
+        self.missing, self.decimal, self.unit, self.date_order = missing, decimal, unit, date_order
         self.blank = (math.nan,) * NUM_DATE_PARTS if date_order else NO_NUMBER
         self.parts: list[Floats] = []
         self.strays, self.marks = Found(), Found()
 
     def add(self, cells: Sequence[Cell]) -> None:
         distinct = list(dict.fromkeys(cells))
-        values = np.array(list(map(self._date if self.date_order else as_number, distinct)), np.float32)
+        values = np.array(list(map(self._date if self.date_order else self._number, distinct)), np.float32)
         if self.decimal and not self.date_order:
             values[:] = values[:, [int(self.decimal == "comma")]]
         named = [bool(self.missing) and as_category(cell) in self.missing for cell in distinct]
@@ -61,8 +62,11 @@ class NumberReader:
         parts, self.parts = self.parts, []
         return np.concatenate(parts)
 
+    def _number(self, cell: Cell) -> tuple[float, ...]:
+        return as_number(without_unit(cell, self.unit))
+
     def _date(self, cell: Cell) -> tuple[float, ...]:
-        if not (date := as_date(cell, str(self.date_order))):
+        if not (date := as_date(cell, self.date_order)):
             return self.blank
         return date.timestamp() / 86400, date.timetuple().tm_yday, date.weekday(), date.hour + date.minute / 60
 
@@ -102,7 +106,7 @@ class Notation:
 
 
 def has_two_values(readings: Floats) -> NDArray[np.bool_]:
-    return np.abs(readings[:, 0] - readings[:, 1]) > 0
+    return np.asarray(np.abs(readings[:, 0] - readings[:, 1]) > 0)
 
 
 def _marks(readings: Floats) -> set[int]:

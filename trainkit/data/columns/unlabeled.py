@@ -47,7 +47,7 @@ def read_unlabeled(path: Path, wanted: Wanted, options: TableOptions, label: str
 def columns_of(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> tuple[Chunk, list[str]]:
     """The cells under these names, and the names that some record lacks, where a cell is missing."""
     columns: dict[str, list[Any]] = {name: [] for name in names}
-    absent = {}
+    absent: dict[str, None] = {}
     for record in records:
         fields = dict(zip(_spelt_as(tuple(map(str, record)), tuple(names)), record.values(), strict=True))
         absent |= {name: None for name in names if name not in fields}

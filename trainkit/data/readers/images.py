@@ -82,7 +82,7 @@ def pixels_of(source: Source, shape: Shape) -> Pixels:
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert("L" if channels == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
-        return np.atleast_3d(image).transpose(2, 0, 1)
+        return np.asarray(image, np.uint8).reshape(height, width, channels).transpose(2, 0, 1)
 
 
 def _with_8_bits(image: Image.Image) -> Image.Image:

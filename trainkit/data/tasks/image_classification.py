@@ -170,7 +170,7 @@ class ImageClassification(FileTask[Example]):
         if isinstance(image, Image.Image):
             return image
         is_array = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim > 1 and image.size
-        if is_array and np.shape(image)[2:] in ((), (1,), (3,), (4,)):
+        if is_array and np.asarray(image).shape[2:] in ((), (1,), (3,), (4,)):
             return np.asarray(image)
         raise InputError(
             f"a record's `image` is {shown(image)};"

@@ -16,7 +16,7 @@ from trainkit.data.columns.dataset import Encoded, LabeledRows
 from trainkit.data.columns.encoder import Encoder
 from trainkit.data.columns.kinds import Contents, LabelType
 from trainkit.data.columns.numbers import Decimal
-from trainkit.data.columns.rows import Packer, Row, Table
+from trainkit.data.columns.rows import Packer, Row, Table, without_total
 from trainkit.data.columns.unlabeled import columns_of, read_unlabeled, where_is
 from trainkit.data.file_task import FileTask
 from trainkit.data.labels import LabelMap, Labels, SkipLabels, with_labels
@@ -101,6 +101,7 @@ class Tabular(FileTask[Row]):
         if self.label_type == "classes":
             self.labels = Labels.fit(table.path, table.labeled())
         self._train = self.encoder.fit(table, self.picked["categorical"], self.label_type == "numbers")
+        next(read_table(table.path, self._inputs(), self.table))  # refuses a name that two columns have
         if (targets := self._train.labels) is not None:
             if targets.min() == targets.max():
                 raise InputError(f"{table.path}: every training label is {targets[0]:g}; name another", "data.label")
@@ -168,13 +169,14 @@ class Tabular(FileTask[Row]):
     def _rows(self, path: Path, further: Wanted) -> Iterator[tuple[Record, Row]]:
         picked = {f"{key}.{place}": name for key, names in self.picked.items() for place, name in enumerate(names)}
         records = read_table(path, {**(self._inputs() or picked), **further, "label": self.label}, self.table)
-        pack, rows, keys = Packer(self._is_input), [], []
+        pack, dropped, rows, keys = Packer(self._is_input), Dropped(path), [], []
+        records = without_total(records, dropped)
         for record, label in with_labels(path, records, self.label, self.skip_labels, self.label_map):
             cell = as_cell(record.fields[self.label])
             rows.append(pack(record, cell if isinstance(cell, float) and label == str(cell) else label))
             keys.append(record.fields[further["split"]] if further else None)
         self.label_type = self.label_type or self._label_type(path, rows)
-        dropped, any_kept = Dropped(path), False
+        any_kept = False
         for row, key in zip(rows, keys, strict=True):
             if self._is_missing(row.label):
                 dropped.add(row.line, f"with the missing value {row.label!r} in {self.label!r}")
