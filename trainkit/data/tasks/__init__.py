@@ -1,6 +1,6 @@
 """Importing this package registers the built-in tasks."""
 
-from trainkit.data.tasks import (
+from trainkit.data.tasks import (  # noqa: F401
     dataset,
     image_classification,
     language_modeling,
