@@ -66,7 +66,7 @@ class Tagset:
             raise InputError(f"{path}: every tag is {shown(min(counts))}; name a column with two or more", "data.label")
         strays = {tag for tag in counts if tag != "O" and parse_tag(tag)[0] == "O"}
         marks = counts.keys() - strays - {"O"}
-        if len(marks) <= len(strays) or not any(parse_tag(tag)[0] in "BI" for tag in marks):
+        if len(marks) <= len(strays) or not any(tag[0] in "BI" for tag in marks):
             return cls(sorted(counts))
         if strays:
             note(
@@ -90,6 +90,11 @@ class Tagset:
             if unseen in numbers[start:end]:
                 numbers[start:end] = [unseen] + [unseen + 1] * (end - start - 1)
         return numbers
+
+    def decode(self, path: Sequence[int], tokens: Sequence[str]) -> dict[str, Any]:
+        tags = [self.tags[number] for number in path[: len(tokens)]]
+        spans = [{**span._asdict(), "text": " ".join(tokens[span.start : span.end])} for span in self.spans(tags)]
+        return {"prediction": tags, "spans": spans}
 
     def spans(self, tags: Sequence[str]) -> list[Span]:
         return spans_of(tags) if self.scheme else []

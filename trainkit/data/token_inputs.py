@@ -84,8 +84,8 @@ def collate_rows(sentences: Sequence[Rows]) -> Mapping[str, Tensor]:
     batch = np.zeros((len(sentences), max(1, *map(len, sentences)), sentences[0].shape[1]), np.int64)
     for padded, rows in zip(batch, sentences, strict=True):
         padded[: len(rows)] = rows
-    rows = torch.from_numpy(batch)
-    return {"tokens": rows[..., 0], "characters": rows[..., 1 : _WIDTH + 1], "features": rows[..., _WIDTH + 1 :]}
+    whole = torch.from_numpy(batch)
+    return {"tokens": whole[..., 0], "characters": whole[..., 1 : _WIDTH + 1], "features": whole[..., _WIDTH + 1 :]}
 
 
 def composed(token: str) -> str:

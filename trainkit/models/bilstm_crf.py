@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from trainkit.engine.options import Count, about
 from trainkit.models.crf import Crf, best_paths
+from trainkit.models.embedding import EmbeddingDim, token_embedding
 from trainkit.models.ragged_lstm import Groups, RaggedBiLstm
 from trainkit.registry import register
 
@@ -17,8 +18,6 @@ Rate = Annotated[float, Field(ge=0, lt=1)]
 
 _UNKNOWN = 1
 _CHARACTER_DIM, _FEATURE_DIM = 24, 32
-_WINDOW = 3
-_FEATURE_DROPOUT = 0.03
 _FORBIDDEN = -1e4  # finite, so that a sentence with no valid path still gets its best one
 _HASH_FACTOR = 0x5851F42D4C957F2D
 
@@ -35,20 +34,20 @@ class BiLstmCrf(nn.Module):
         num_tags: Count,
         num_classes: Count,
         allowed_transitions: list[list[bool]] | None = None,
-        embedding_dim: Annotated[Count, about("numbers per token")] = 64,
-        num_filters: Annotated[Count, about("of the convolution over a token's characters")] = 64,
+        vectors: Tensor | None = None,
+        embedding_dim: EmbeddingDim = 64,
+        num_filters: Annotated[Count, about("of the convolution over a token's characters")] = 96,
+        kernel_size: Annotated[Count, Field(le=16), about("in characters")] = 4,
         hidden_size: Annotated[Count, about("in each direction")] = 128,
         num_layers: Count = 1,
         head: Annotated[Literal["crf", "softmax"], about("softmax scores each token alone")] = "crf",
         constrained: Annotated[bool, about("decode only sequences that the tagging scheme allows")] = True,
-        dropout: Annotated[Rate, about("before and after each layer")] = 0.3,
-        word_dropout: Annotated[Rate, about("the share of words that training takes for unknown")] = 0.1,
+        dropout: Annotated[Rate, about("before and after each layer")] = 0.35,
+        word_dropout: Annotated[Rate, about("the share of words that training takes for unknown")] = 0.2,
     ) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(vocab_size, embedding_dim, padding_idx=0)
-        # At torch's scale of 1, a rare token stays the noise that it started as.
-        nn.init.normal_(self.embedding.weight[1:], std=0.1)
-        self.characters = CharacterCnn(num_characters, num_filters)
+        self.embedding = token_embedding(vocab_size, embedding_dim, vectors, std=0.1)
+        self.characters = CharacterCnn(num_characters, num_filters, kernel_size)
         self.features = nn.ModuleList(nn.Embedding(size, _FEATURE_DIM) for size in feature_sizes)
         for parameter in self.features.parameters():
             nn.init.normal_(parameter, std=0.5)
@@ -69,7 +68,7 @@ class BiLstmCrf(nn.Module):
         lengths = (tokens != 0).sum(1).clamp(min=1)
         present = torch.arange(tokens.shape[1], device=tokens.device) < lengths[:, None]
         parts = [self.embedding(self._forget(tokens[present], self.word_dropout)), self.characters(characters[present])]
-        columns = self._forget(features[present], _FEATURE_DROPOUT).unbind(1)
+        columns = self._forget(features[present], self.word_dropout / 6).unbind(1)  # so that one may be absent
         parts += [embedding(column) for embedding, column in zip(self.features, columns, strict=True)]
         hidden, groups = self._drop(torch.cat(parts, 1)), Groups(lengths)  # (tokens, width)
         for layer in self.layers:
@@ -93,14 +92,15 @@ class BiLstmCrf(nn.Module):
         return -(likelihoods * (lengths > 0)).sum(), lengths.sum()
 
     def _decided(self, emissions: Tensor, lengths: Tensor, lowest: float) -> Tensor:
-        terms = [term for term in (self.crf and self.crf.transitions, self.penalties) if term is not None]
+        learnt = None if self.crf is None else self.crf.transitions
+        terms = [term for term in (learnt, self.penalties) if term is not None]
         if not terms:
             return emissions
         paths = best_paths(emissions, torch.stack(terms).sum(0), lengths)
         return emissions.masked_fill(functional.one_hot(paths, emissions.shape[2]) == 0, lowest)
 
     def _forget(self, numbers: Tensor, rate: float) -> Tensor:
-        if not self.training or not self.word_dropout:
+        if not self.training or not rate:
             return numbers
         return numbers.masked_fill(torch.rand(numbers.shape, device=numbers.device) < rate, _UNKNOWN)
 
@@ -114,15 +114,16 @@ class BiLstmCrf(nn.Module):
 class CharacterCnn(nn.Module):
     """Every spelling has the same width, so none depends on the others in its batch."""
 
-    def __init__(self, num_characters: int, num_filters: int) -> None:
+    def __init__(self, num_characters: int, num_filters: int, kernel_size: int) -> None:
         super().__init__()
+        self.kernel_size = kernel_size
         self.embedding = nn.Embedding(num_characters, _CHARACTER_DIM, padding_idx=0)
-        self.convolution = nn.Linear(_WINDOW * _CHARACTER_DIM, num_filters)  # Conv1d prepares anew for each size
+        self.convolution = nn.Linear(kernel_size * _CHARACTER_DIM, num_filters)  # Conv1d prepares anew for each size
 
     def forward(self, characters: Tensor) -> Tensor:
         """From (tokens, width) to (tokens, filters). Half of a batch's tokens are repeats, and are encoded once."""
         factors = torch.full_like(characters[0], _HASH_FACTOR).cumprod(0)  # unique(dim=0) is slower than the CNN
         keys, inverse = (characters * factors).sum(1).unique(return_inverse=True)
         distinct = characters.new_empty(len(keys), characters.shape[1]).index_copy_(0, inverse, characters)
-        windows: Tensor = self.convolution(self.embedding(distinct.unfold(1, _WINDOW, 1)).flatten(2))
+        windows: Tensor = self.convolution(self.embedding(distinct.unfold(1, self.kernel_size, 1)).flatten(2))
         return windows.max(1).values.index_select(0, inverse)

@@ -29,7 +29,7 @@ class ColumnFile:
         lines = [line for _, line in top if line.strip() and not _is_mark(line)]
         lines = [line for line in lines if not line.startswith("# ")] or lines
         self.path = path
-        self.has_tabs = 2 * sum("\t" in line.strip() for line in lines) > len(lines)
+        self.has_tabs = 2 * sum("\t" in line.strip("\t").rstrip() for line in lines) > len(lines)
         widths = Counter(len(self._cells(line)) for line in lines)
         self.width = max(widths, key=widths.__getitem__, default=0)
 

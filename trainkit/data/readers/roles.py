@@ -20,6 +20,7 @@ _BLANK = " "
 class Roles:
     """Which of the training file's `columns` holds what."""
 
+    kind: Kind
     columns: list[str]
     text: str
     label: str
@@ -44,15 +45,15 @@ class Roles:
         features = list(dict.fromkeys(_named(name, columns, "features") for name in features))
         if label in (text, *features):
             raise InputError(f"{label!r} is an input too; name another column", "data.label")
-        return cls(columns, text, label, features)
+        return cls(kind, columns, text, label, features)
 
-    def layouts(self, with_tags: bool) -> list[list[str]]:
-        """What the columns of another column file may be."""
+    def layouts(self, given: list[str] | None, needs_tags: bool) -> list[list[str]]:
+        """What the columns of a column file may be, the likeliest first."""
         inputs = [self.text, *self.features]
-        if with_tags:
-            return [self.columns, [*inputs, self.label]]
-        untagged = [name for name in self.columns if name != self.label]
-        return [self.columns, untagged, inputs, [*inputs, self.label], [self.text]]
+        whole = given or (self.columns if self.kind == "conll" else [*inputs, self.label])
+        if needs_tags:
+            return [whole, [*inputs, self.label]]
+        return [whole, [name for name in whole if name != self.label], inputs, [*inputs, self.label], [self.text]]
 
     def tagged(self, fields: Mapping[str, Any], where: str) -> list[list[str]]:
         """The tokens, each feature and the tags, all of which must be there."""
@@ -73,13 +74,16 @@ class Roles:
         tokens = _column(fields, [self.text, "tokens"], where)
         if tokens is None and isinstance(fields.get("text"), str):
             tokens = tokenize(fields["text"])
-        elif tokens is None and fields and not _first_of([self.text, "tokens", "text"], list(map(str, fields))):
+        elif tokens is None and fields and not self.has_tokens(fields) and "text" not in fields:
             raise InputError(f"{where}: expected a list under {self.text!r}, or a `text`; found {listed(fields)}")
         columns = [tokens or []]
         for name in self.features:
             columns.append(_column(fields, [name], where) or [_BLANK] * len(columns[0]))
             _check_length(name, columns[-1], columns[0], where)
         return columns
+
+    def has_tokens(self, fields: Mapping[str, Any]) -> bool:
+        return bool(_first_of([self.text, "tokens"], list(map(str, fields))))
 
     def absent_features(self, fields: Mapping[str, Any]) -> list[str]:
         return [name for name in self.features if not _first_of([name], list(fields))]

@@ -52,8 +52,8 @@ class SentenceFile:
             raise InputError(f"{self.path}: expected a token and its tag on each line, between them a tab or spaces")
         if given and len(given) != width:
             raise InputError(f"names {counted(len(given), 'column')}, and {self.path} has {width}", "data.columns")
-        first_rows = next(self._columns.sentences(self._top, given or (), Dropped(self.path)), [])
-        is_numbered = width > 2 and all(cells[0] == str(place) for place, (_, cells) in enumerate(first_rows, 1))
+        top = self._columns.sentences(self._top, given or (), Dropped(self.path))
+        is_numbered = width > 2 and all(row[1][0] == str(place) for rows in top for place, row in enumerate(rows, 1))
         leading = ["id", "tokens"] if is_numbered else ["tokens"]
         return list(given or [*leading, *(f"column{place}" for place in range(len(leading) + 1, width)), "tags"])
 

@@ -15,12 +15,13 @@ from trainkit.data.readers.header import Wanted
 from trainkit.data.readers.options import Encoding
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.roles import Roles
-from trainkit.data.readers.sentences import Kind, SentenceFile, SentenceFormat
+from trainkit.data.readers.sentences import SentenceFile, SentenceFormat
 from trainkit.data.splits import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.tags import Tagged, Tagset
 from trainkit.data.task import RunModel
 from trainkit.data.token_inputs import Rows, Symbols, TokenInputs, collate_rows, composed
-from trainkit.data.vocabulary import Vocabulary
+from trainkit.data.vectors import Vectors, WordVectors
+from trainkit.data.vocabulary import Vocabulary, count_tokens
 from trainkit.engine.options import Count, about
 from trainkit.errors import InputError, counted, listed
 from trainkit.metrics.spans import PADDING_INDEX, span_pairs, tag_sequences
@@ -54,7 +55,7 @@ class SequenceLabeling(FileTask[Tagged]):
     """
 
     fact_names = (
-        *("vocab_size", "num_characters", "feature_sizes"),
+        *("vocab_size", "num_characters", "feature_sizes", "vectors"),
         *("num_classes", "num_tags", "labels", "allowed_transitions", "class_dim"),
     )
     defaults: ClassVar[dict[str, Any]] = {
@@ -83,13 +84,14 @@ class SequenceLabeling(FileTask[Tagged]):
         lowercase: Annotated[bool, about("words ignore letter case; their characters keep it")] = True,
         min_count: Annotated[Count, about("a token that is rarer in train is unknown")] = 2,
         max_vocab_size: Annotated[Count, about("only the commonest tokens are known")] = 50_000,
+        vectors: Vectors = None,
     ) -> None:
         if columns and len(set(columns)) < len(columns):
             raise InputError("each column needs a name of its own", "data.columns")
         self.wanted = (text, label, features)
         self.label_map, self.format, self.encoding, self.columns = label_map or {}, format, encoding, columns
         self.max_length, self.lowercase = max_length, lowercase
-        self.min_count, self.max_vocab_size = min_count, max_vocab_size
+        self.min_count, self.max_vocab_size, self.vectors = min_count, max_vocab_size, WordVectors(vectors)
         settings = {"wanted": self.wanted, "map": label_map, "format": format, "encoding": encoding, "columns": columns}
         self.files = FileSplits(train, dev, test, split_seed, None, read=self._tagged, settings=settings)
 
@@ -97,7 +99,7 @@ class SequenceLabeling(FileTask[Tagged]):
         path = self.files.path("train")
         try:
             file = SentenceFile(path, self.format, self.encoding)
-            self._choose_roles(file.kind, file.column_names(self.columns))
+            self.roles = Roles.choose(file.kind, file.column_names(self.columns), *self.wanted)
         except InputError as error:
             raise InputError(error.message, error.key or "data.train") from None
         if len(self.roles.columns) > 2:
@@ -105,8 +107,8 @@ class SequenceLabeling(FileTask[Tagged]):
             note(f"{path}: data.text is {self.roles.text}, data.label {self.roles.label}, data.features {features}")
         sentences = self.files.samples("train")
         self.tagset = Tagset.fit(path, sentences)
-        texts = (list(map(composed, sentence.columns[0])) for sentence in sentences)
-        vocabulary = Vocabulary.fit(texts, self.lowercase, self.min_count, self.max_vocab_size)
+        counts = count_tokens((map(composed, sentence.columns[0]) for sentence in sentences), self.lowercase)
+        vocabulary = self.vectors.fit(counts, self.lowercase, self.min_count, self.max_vocab_size)
         self.inputs = TokenInputs.fit(vocabulary, [sentence.columns for sentence in sentences], self.max_vocab_size)
         self.num_tokens = sum(len(sentence.tags) for sentence in sentences)
         self.num_samples = sum(-(-len(sentence.tags) // self.max_length) for sentence in sentences)
@@ -121,10 +123,10 @@ class SequenceLabeling(FileTask[Tagged]):
         }
 
     def suggested_epochs(self) -> int:
-        return min(max(round(16 * (200_000 / self.num_tokens) ** 0.35), 3), 40)
+        return min(max(round(14 * (200_000 / self.num_tokens) ** 0.2), 5), 40)
 
     def facts(self) -> dict[str, Any]:
-        return {**self.inputs.facts(), **self.tagset.facts(), "class_dim": -1}
+        return {**self.inputs.facts(), **self.vectors.facts(), **self.tagset.facts(), "class_dim": -1}
 
     def dataset(self, split: str) -> TaggedSentences:
         path, sentences = self.files.path(split), self.files.samples(split)
@@ -148,8 +150,9 @@ class SequenceLabeling(FileTask[Tagged]):
         return [pair for true, predicted in sentences for pair in zip(true, predicted, strict=True)]
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-        sentences = SentenceFile(path, self.format, self.encoding).sentences(self.roles.layouts(with_tags=False))
-        for count, (record, _) in enumerate(sentences):
+        layouts = self.roles.layouts(self.columns, needs_tags=False)
+        for count, (record, _) in enumerate(SentenceFile(path, self.format, self.encoding).sentences(layouts)):
+            self.roles.inputs(record.fields, record.where)  # here a mistake still has its file and line
             if not count and (absent := self.roles.absent_features(record.fields)):
                 note(f"{record.where}: tagging without {listed(absent)}, which the model was trained with")
             yield record.line, record.fields
@@ -158,23 +161,19 @@ class SequenceLabeling(FileTask[Tagged]):
         sentences = [self.roles.inputs(record, f"record {number}") for number, record in enumerate(records, 1)]
         output = run_model([(self.inputs.encode(columns), None) for columns in sentences])
         logits = output["logits"] if isinstance(output, Mapping) else output
-        results = []
-        for (tokens, *_), numbers in zip(
-            sentences, logits[..., : len(self.tagset.tags)].argmax(-1).tolist(), strict=True
-        ):
-            tags = [self.tagset.tags[number] for number in numbers[: len(tokens)]]
-            spans = [
-                {**span._asdict(), "text": " ".join(tokens[span.start : span.end])} for span in self.tagset.spans(tags)
-            ]
-            results.append({self.roles.text: tokens, "prediction": tags, "spans": spans})
-        return results
+        paths = logits[..., : len(self.tagset.tags)].argmax(-1).tolist()
+        return [
+            ({} if self.roles.has_tokens(record) else {"tokens": tokens}) | self.tagset.decode(path, tokens)
+            for record, (tokens, *_), path in zip(records, sentences, paths, strict=True)
+        ]
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "format": self.kind,
+            "format": self.roles.kind,
             "columns": list(self.roles.columns),
             "vocabulary": list(self.inputs.vocabulary.tokens),
             "symbols": [list(symbols.numbers) for symbols in self.inputs.symbols],
+            "vector_width": self.vectors.width,
             "tags": list(self.tagset.tags),
             "scheme": list(self.tagset.scheme or ()),
             "num_samples": self.num_samples,
@@ -182,19 +181,16 @@ class SequenceLabeling(FileTask[Tagged]):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._choose_roles(state["format"], state["columns"])
+        self.roles = Roles.choose(state["format"], state["columns"], *self.wanted)
         self.inputs = TokenInputs(Vocabulary(state["vocabulary"], self.lowercase), list(map(Symbols, state["symbols"])))
         if len(self.inputs.features) != len(self.roles.features):
             raise InputError(f"the model was trained with {len(self.inputs.features)} of them", "data.features")
-        self.tagset = Tagset(state["tags"], state["scheme"])
+        self.tagset, self.vectors.width = Tagset(state["tags"], state["scheme"]), state["vector_width"]
         self.num_samples, self.num_tokens = state["num_samples"], state["num_tokens"]
-
-    def _choose_roles(self, kind: Kind, columns: list[str]) -> None:
-        self.kind, self.roles = kind, Roles.choose(kind, columns, *self.wanted)
 
     def _tagged(self, path: Path, _: Wanted) -> Iterator[tuple[Record, Tagged]]:
         file, dropped, is_empty = SentenceFile(path, self.format, self.encoding), Dropped(path), True
-        for record, lines in file.sentences(self.roles.layouts(with_tags=True)):
+        for record, lines in file.sentences(self.roles.layouts(self.columns, needs_tags=True)):
             *columns, tags = self.roles.tagged(record.fields, record.where)
             if tags:
                 is_empty = False
