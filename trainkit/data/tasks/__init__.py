@@ -4,6 +4,7 @@ from trainkit.data.tasks import (  # noqa: F401
     dataset,
     image_classification,
     language_modeling,
+    sentence_pair,
     sequence_labeling,
     tabular,
     text_classification,
