@@ -90,6 +90,7 @@ REFERENCES = "a0: xxxxxxxx\n" + "".join(f"a{n}: " + f"${{a{n - 1}}}" * 9 + "\n" 
     [
         ("a: 1\nb: 2\na: 3", [], "lines 1 and 3"),
         ("a:\n\tb: 1", [], "c.yaml:2.*tab"),
+        ("a:\n  b:\u00a01\n  c: 2", [], "c.yaml:2.*no-break space"),
         ("a: [1, 2\nb: 1", [], "c.yaml:1.*not closed"),
         ("a: !!python/name:os.getcwd", [], "tag"),
         ("- 1", [], "a config is a mapping"),

@@ -149,6 +149,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, origin_at: Callable[[int], 
     problem = str(error.problem)
     if "'\\t'" in problem or line.startswith("\t"):
         fix = "YAML allows no tab here; use spaces"
+    elif odd := re.search("[:-]\u00a0|^ *\u00a0", text, re.MULTILINE):
+        number, fix = text.count("\n", 0, odd.start()), "holds a no-break space, as pasted text may; type a plain one"
     elif "flow" in str(error.context) and "${" in line:
         fix = "inside {...} or [...], put quotes around a value that holds ${...}"
     elif "alias" in f"{error.context} {problem}" and "*" in line:

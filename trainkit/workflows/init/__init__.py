@@ -1,5 +1,6 @@
 """`trainkit init`: from a data file or folder to a short config that trains unedited."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,8 @@ def init(data: Path, output: Path, label: str | None, texts: Sequence[str], over
         choose_columns(draft, label, texts)
         task = _fit(draft)
     except InputError as error:
-        hint = "\ninit takes options too, as in: trainkit init DATA data.KEY=VALUE" * ("data." in error.message)
+        names_option = re.search(r" (set|in|with|or) data\.", error.message)
+        hint = "\ninit takes options too, as in: trainkit init DATA data.KEY=VALUE" if names_option else ""
         raise InputError(error.message + hint) from error
     text = draft.text(output.parent, task.suggested_epochs())
     with writing(output), output.open("x", encoding="utf-8") as file:

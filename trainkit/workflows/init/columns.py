@@ -74,7 +74,7 @@ def _lacks_header(head: list[Record]) -> bool:
         if 2 * sum(map(is_number, cells)) > len(cells):
             alike, apart = alike + is_number(name), apart + (not is_number(name) and name not in cells)
         elif 10 * len(set(cells)) <= len(cells):
-            alike += name in cells
+            alike, apart = alike + (name in cells), apart + (name not in cells)
     is_numbering = list(head[0].fields) == list(map(str, range(len(head[0].fields))))
     return alike > 0 and alike > 4 * apart and not is_numbering
 

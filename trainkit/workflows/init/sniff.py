@@ -39,7 +39,7 @@ def guess_task(draft: Draft, label: str | None, texts: Sequence[str]) -> None:
     elif kind == "tsv" or _is_table(path, top, draft, is_asked_for=bool(label or texts)):
         return
     elif kind == "lines" or _opens_with_labels(top):
-        draft.guess("type", "text_classification", "each line is a label and a text")
+        draft.guess("type", "text_classification", "each line is a label and a text; data.type picks another")
         draft.guess("format", "lines")
     elif label or texts:
         raise InputError(f"{path} has no columns that init can see; set data.delimiter, or data.format")
@@ -68,6 +68,8 @@ def _is_table(path: Path, top: list[Line], draft: Draft, is_asked_for: bool) -> 
 
 
 def _opens_with_labels(top: list[Line]) -> bool:
-    """Lines of prose open with words that repeat too, but with many more of them."""
-    words = [line.split(maxsplit=1)[0] for _, line in top if line.strip()]
-    return looks_labeled(top) and (words[0].startswith("__label__") or 5 * len(set(words)) <= max(len(words), 10))
+    """Lines of prose open with words that repeat too, but with many more, and with the words of the rest."""
+    rows = [line.split() for _, line in top if line.strip()]
+    opening, rest = {row[0] for row in rows}, [word for row in rows for word in row[1:]]
+    are_labels = 5 * len(opening) <= max(len(rows), 10) and 4 * sum(word in opening for word in rest) < len(rest)
+    return looks_labeled(top) and (rows[0][0].startswith("__label__") or are_labels)

@@ -1,0 +1,112 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+import yaml
+
+draw = random.Random(0)
+
+
+def sentence(length=9):
+    return " ".join(draw.choices(["the", "film", "was", "good", "bad", "long", "and", "rather", "slow"], k=length))
+
+
+def table(name="data.csv", header=True, size=60, **columns):
+    lines = [",".join(str(make(row)) for make in columns.values()) for row in range(size)]
+    Path(name).write_text("\n".join([",".join(columns)] * header + lines))
+    return name
+
+
+def number(row):
+    return round(draw.gauss(0, 1), 3)
+
+
+def colour(row):
+    return ["red", "green", "blue"][row % 3]
+
+
+@pytest.fixture
+def init(cli):
+    def run(*arguments):
+        result = cli("init", *arguments, "--output", "made.yaml")
+        assert result.status == 0, result.err
+        assert Path("made.yaml").read_text() in result.out
+        assert cli("train", "made.yaml", "trainer.max_steps=1").status == 0
+        return yaml.safe_load(Path("made.yaml").read_text())["data"]
+
+    return run
+
+
+def test_it_says_which_columns_it_left_out(init):
+    useful = {f"x{n}": number for n in range(3)}
+    useless = {"id": str, "same": lambda _: 1, "remark": lambda _: sentence(5), "copy": lambda row: row % 3}
+    data = init(table(**useless, **useful, Colour=colour), "--label", "colour")
+    assert (data["type"], data["dev"], sorted(data["ignore"])) == ("tabular", 0.2, sorted(useless))
+    for reason in ("id (an id)", "same (constant)", "remark (free text)", "copy (a copy of the label)"):
+        assert reason in Path("made.yaml").read_text()
+
+
+def test_a_long_text_outweighs_other_columns(init):
+    data = init(table(price=number, review=lambda _: sentence(), stars=lambda row: row % 5 + 1), "--label", "stars")
+    assert (data["type"], data["text"]) == ("text_classification", "review")
+
+
+def test_texts_without_spaces(init):
+    data = init(table(title=lambda _: "".join(draw.choices("天气很好电影不错今我们去", k=8)), label=colour))
+    assert (data["type"], data["text"]) == ("text_classification", "title")
+
+
+def test_two_texts_named_like_a_pair(init):
+    records = ({"sentence2": sentence(), "sentence1": sentence(), "gold_label": colour(row)} for row in range(60))
+    Path("pairs.jsonl").write_text("\n".join(map(json.dumps, records)))
+    data = init("pairs.jsonl")
+    assert (data["type"], data["text"], data["text_pair"]) == ("sentence_pair", "sentence1", "sentence2")
+
+
+@pytest.mark.parametrize("label", [[], ["--label", "3"], ["--label", "-1"]])
+def test_a_table_without_a_header_loses_no_row(init, label):
+    data = init(table("rows.data", header=False, a=number, b=number, c=colour), *label)
+    assert (len(data["columns"]), data["label"]) == (3, "column3")
+    assert "60 samples" in Path("made.yaml").read_text()
+
+
+def test_years_as_names_are_a_header(init):
+    assert "columns" not in init(table(**{"2019": number, "2020": number}, kind=colour), "--label", "kind")
+
+
+def test_a_title_and_semicolons(init):
+    rows = Path(table(a=number, b=number, price=number)).read_text().replace(",", ";").replace(".", ",")
+    Path("data.csv").write_text(f"Prices, spring\n\n{rows}")
+    assert init("data.csv", "--label", "price")["label_type"] == "numbers"
+
+
+def test_a_folder_gives_its_splits_but_not_one_without_labels(init):
+    Path("set").mkdir()
+    table("set/train.csv", x=number, label=colour)
+    table("set/valid.csv", x=number, label=colour)
+    table("set/test.csv", x=number, z=number)
+    data = init("set")
+    assert (data["train"], data["dev"], data.get("test")) == ("set/train.csv", "set/valid.csv", None)
+    assert "test.csv is not used" in Path("made.yaml").read_text()
+
+
+def test_odd_names_stay_names(init):
+    names = ['"a: ${b}\n#"', "no"]
+    assert init(table(**{names[0]: str, "x": number, names[1]: colour}), "--label", "no")["label"] == "no"
+
+
+def test_where_it_cannot_tell_it_names_the_option_and_writes_nothing(cli):
+    cli("init", table(a=number, b=colour)).assert_refused("--label", "a, b")
+    cli("init", "data.csv", "--label", "bb").assert_refused("did you mean b?")
+    cli("init", "gone.csv").assert_refused("no such file")
+    Path("latin.csv").write_bytes("text,label\ncafé,a\n".encode("latin-1"))
+    cli("init", "latin.csv").assert_refused("latin.csv:2", "data.encoding")
+    assert not list(Path().glob("*.yaml"))
+
+
+def test_it_overwrites_nothing_and_paths_hold_from_the_configs_folder(cli):
+    Path("configs").mkdir()
+    arguments = ["init", table(x=number, label=colour), "--output", "configs/made.yaml"]
+    assert cli(*arguments).status == cli("train", "configs/made.yaml", "trainer.max_steps=1").status == 0
+    cli(*arguments).assert_refused("overwrites nothing")

@@ -1,0 +1,105 @@
+"""The contract that every task that reads files keeps, with every model that fits it."""
+
+import importlib
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+import trainkit
+from tests.support import ROOT, TOY, assert_same_run, assert_same_weights, rows
+from trainkit.registry import components
+from trainkit.signature import signature_of
+
+SAMPLES = {name: importlib.import_module(f"tests.samples.{name}") for name in components("data") if name != "dataset"}
+CASES = [
+    pytest.param((task, model), id=f"{task}-{model['type']}-{index}")
+    for task, module in SAMPLES.items()
+    for index, model in enumerate(module.MODELS)
+]
+RECIPES = [path for path in sorted(ROOT.glob("configs/*.yaml")) if "TRAINKIT_DATA" in path.read_text()]
+
+
+def write_data(task):
+    Path("data").mkdir()
+    return SAMPLES[task].write(Path("data").absolute())
+
+
+@pytest.fixture(params=CASES)
+def experiment(request):
+    task, model = request.param
+    config = {"data": write_data(task) | {"batch_size": 8}, "model": model, "trainer": {"epochs": 2, "out": "run"}}
+    Path("run.yaml").write_text(yaml.safe_dump(config))
+    return config
+
+
+def test_every_model_is_covered():
+    assert {model["type"] for module in SAMPLES.values() for model in module.MODELS} | {"mlp"} == set(
+        components("model")
+    )
+
+
+def test_it_learns_scores_and_predicts_with_the_training_data_gone(cli, experiment):
+    result = cli("train", "run.yaml", "trainer.epochs=6", "trainer.monitor=loss", "--json").json
+    losses = [row["train/loss"] for row in rows("run")]
+    assert min(losses[-2:]) < losses[0]
+    assert cli("eval", "run", "--json").json["metrics"] == result["best"]["metrics"]
+    of_split = cli("predict", "run", "--split", "test").out
+
+    Path("run/best.pt").rename("moved.pt")
+    shutil.rmtree("run")
+    Path("data").rename("other")
+    test = Path("other", Path(experiment["data"]["test"]).relative_to(Path("data").absolute()))
+    assert cli("eval", "moved.pt", "--data", test, "--json").json == result["test"]
+    cli("eval", "moved.pt").assert_refused("--data")
+    for batch_size in (1, 7):
+        scores = cli("eval", "moved.pt", "--data", test, f"data.eval_batch_size={batch_size}", "--json").json["metrics"]
+        assert scores == pytest.approx(result["test"]["metrics"], rel=1e-4)
+
+    printed = [json.loads(line) for line in cli("predict", "moved.pt", test).out.splitlines()]
+    predictions = [row.pop("prediction") for row in printed]
+    assert predictions and predictions == [json.loads(line)["prediction"] for line in of_split.splitlines()]
+    trained = trainkit.load("moved.pt")
+    alone = [trained.predict([record])[0]["prediction"] for record in printed[:5]]
+    assert alone == (pytest.approx(predictions[:5], rel=1e-4) if isinstance(alone[0], float) else predictions[:5])
+
+
+def test_it_resumes_bit_for_bit_with_other_workers(cli, experiment, monkeypatch):
+    signalling = f"extensions+={TOY}:signal_at"
+    assert cli("train", "run.yaml", signalling, "trainer.out=whole").status == 0
+    monkeypatch.setenv("TOY_SIGNAL", "SIGTERM@3")
+    assert cli("train", "run.yaml", signalling).status == 143
+    assert cli("train", "run", "--resume", "--trust-code", "data.workers=1").status == 0
+    assert_same_run("run", "whole")
+
+
+def test_micro_batches_give_the_whole_batchs_update(cli, experiment):
+    """Dropout and BatchNorm tie the result to how a batch is cut, so the model stays in eval mode."""
+    Path("still.py").write_text("def still(step):\n    step.model.eval()\n    step.backward()\n    step.apply()\n")
+    fixed = ["trainer.updater=./still.py:still", "optimizer={type: sgd, lr: 0.1}", "trainer.max_steps=2"]
+    if "crop" in signature_of(components("data")[experiment["data"]["type"]]).options:
+        fixed.append("data.crop=0")
+    assert cli("train", "run.yaml", *fixed).status == 0
+    assert cli("train", "run.yaml", *fixed, "trainer.micro_batch_size=3", "trainer.out=split").status == 0
+    assert_same_weights("run/last.pt", "split/last.pt", 1e-5)
+
+
+@pytest.mark.parametrize("task", SAMPLES)
+def test_init_picks_the_task_and_its_config_trains_unedited(cli, task):
+    data = write_data(task)
+    options = [part for key in ("text", "text_pair") if key in data for part in ("--text", data[key])]
+    options += ["--label", data["label"]] if "label" in data else []
+    assert cli("init", data["train"], *options, "--output", "made.yaml").status == 0
+    assert yaml.safe_load(Path("made.yaml").read_text())["data"]["type"] == task
+    assert cli("train", "made.yaml", "trainer.max_steps=3", "--json").json["best"]
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
+def test_a_recipe_takes_a_few_steps_on_generated_data(cli, recipe):
+    config = yaml.safe_load(recipe.read_text())
+    Path("run.yaml").write_text(yaml.safe_dump(config | {"data": write_data(config["data"]["type"])}))
+    assert cli("train", "run.yaml", "trainer.max_steps=2", "--json").json["steps"] == 2
+    problems = cli("train", recipe, "data.train=absent").err.splitlines()
+    assert problems and all("there is no file" in line for line in problems)
