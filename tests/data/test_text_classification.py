@@ -51,12 +51,13 @@ def test_the_constructor_reads_nothing(tmp_path):
 
 def test_the_vocabulary_comes_from_train_alone(table):
     task = fitted(table(), dev=0.2)
-    known = {token for token in task.vocabulary.tokens if token.startswith("item")}
+    known = {token for token in task.encoder.vocabulary.tokens if token.startswith("item")}
     assert known == {f"item{line - 2}" for line in lines(task, "train")}
     assert set(task.facts()) <= set(task.fact_names)
     assert sorted(task.dataset("dev").targets) == [0] * 2 + [1] * 6
     assert task.facts() == {
         "vocab_size": 39,
+        "num_subwords": 132,
         "num_classes": 2,
         "labels": ["neg", "pos"],
         "unseen_index": -100,
@@ -73,7 +74,7 @@ def test_the_state_restores_splits_and_predicts_without_files(table):
     blind.load_state_dict(state)
     assert all(list(again.dataset(split)) == list(task.dataset(split)) for split in task.splits)
     assert list(blind.read(path)) == list(task.read(path))
-    assert encoded(blind, [{"Text ": "Bad item0"}]) == [(task.read(path)[0][0], None)]
+    assert encoded(blind, [{"Text ": "bad item0"}]) == [(task.read(path)[0][0], None)]
 
 
 def test_from_records_to_predictions(table):
@@ -130,7 +131,7 @@ def test_label_pairs_name_both_sides(table):
 
 @pytest.mark.parametrize(("copies", "batch_size"), [(1, 4), (16, 10), (100, 50)])
 def test_a_small_set_gets_small_batches(table, copies, batch_size):
-    assert fitted(table(ROWS * copies)).fitted_defaults() == {"data": {"batch_size": batch_size}}
+    assert fitted(table(ROWS * copies)).fitted_defaults()["data"]["batch_size"] == batch_size
 
 
 def test_a_label_that_train_lacks_is_reported_and_ignored(table, capsys):
@@ -185,7 +186,7 @@ def test_a_fingerprint_follows_the_samples_and_not_the_path(table):
     ("rows", "options", "message"),
     [
         (ROWS, {"label": "stars"}, r"^data\.label: .*no column 'stars'"),
-        (ROWS, {"label": "Text"}, r"^data\.label: .*column of texts too"),
+        (ROWS, {"label": "Text"}, r"^data\.label: .*column of data.text too"),
         (ROWS, {"dev": 0.1, "split": {"group": "shop"}}, r"^data\.split: .*no column 'shop'"),
         (ROWS, {"dev": 0.1, "split": {"group": "user", "time": "day"}}, r"expected \{group"),
         (ROWS, {"split": {"group": "user"}}, r"^data\.split: applies to a held-out share"),

@@ -1,6 +1,6 @@
 import pytest
 
-from trainkit.data.sequences import Packed, padded
+from trainkit.data.sequences import padded
 from trainkit.data.tokenizer import tokenize
 from trainkit.data.vocabulary import RESERVED, Vocabulary
 
@@ -42,10 +42,7 @@ def test_an_unknown_token_is_known_by_its_shape():
     assert [vocabulary.tokens[number] for number in numbers] == ["the", *RESERVED[1:]]
 
 
-def test_sequences_come_back_as_they_were_packed():
+def test_sequences_are_padded_to_the_longest():
     sequences = [[], [3, 4], [], [5]]
-    packed = Packed(sequences)
-    assert list(packed) == sequences
-    assert packed[-1] == [5]
     assert padded(sequences).tolist() == [[0, 0], [3, 4], [0, 0], [5, 0]]
     assert padded([[]]).tolist() == [[0]]

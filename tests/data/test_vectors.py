@@ -85,9 +85,9 @@ def run(tmp_path):
 
 @pytest.mark.parametrize("model", [model["type"] for model in text_classification.MODELS])
 def test_the_embedding_starts_from_the_vectors_and_they_are_stored_once(run, model):
-    trainkit.train(run, [f"model={model}", "trainer.freeze=*embedding.weight"])
+    trainkit.train(run, [f"model={model}", "trainer.freeze=encoder.embedding"])
     stored = torch.load("run/best.pt", weights_only=True)
-    (rows,) = (rows for name, rows in stored["model"].items() if name.endswith("embedding.weight"))
+    rows = stored["model"]["encoder.embedding.weight"]
     assert rows[stored["data"]["state"]["vocabulary"].index("great")].tolist() == [1, 2, 3]
     assert stored["data"]["facts"]["vectors"].untyped_storage().nbytes() == 0
 

@@ -7,6 +7,8 @@ FILLERS = ["the", "film", "was", "plot", "quite", "and", "a", "story"]
 
 MODELS = [
     {"type": "text_cnn", "embedding_dim": 16, "num_filters": 8},
+    {"type": "text_bilstm", "embedding_dim": 16, "hidden_size": 8, "num_layers": 2},
+    {"type": "ngram_bag", "embedding_dim": 8},
 ]
 
 

@@ -1,28 +1,10 @@
-"""Sequences of token numbers: packed for keeping, padded for a batch."""
+"""Sequences of token numbers, padded for a batch."""
 
-from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-
-
-class Packed:
-    """All sequences end to end, at four bytes a token; lists would take ten times as much."""
-
-    def __init__(self, sequences: Iterable[Iterable[int]]) -> None:
-        self.numbers, self.ends = array("i"), array("q")
-        for sequence in sequences:
-            self.numbers.extend(sequence)
-            self.ends.append(len(self.numbers))
-
-    def __len__(self) -> int:
-        return len(self.ends)
-
-    def __getitem__(self, index: int) -> list[int]:
-        index = range(len(self))[index]
-        return self.numbers[self.ends[index - 1] if index else 0 : self.ends[index]].tolist()
 
 
 def padded(sequences: Sequence[Sequence[int]]) -> Tensor:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -70,6 +70,12 @@ class TextTask(FileTask[Example]):
     """`texts` has the columns of texts by the option that names each. A subclass gives the model's `inputs`."""
 
     fact_names = ("vocab_size", "num_subwords", "vectors", "num_classes", "labels", "unseen_index")
+    defaults: ClassVar[dict[str, Any]] = {
+        "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
+        "optimizer": {"type": "adamw", "lr": 3e-3, "weight_decay": 0.1, "fused": True},
+        "scheduler": {"type": "cosine", "warmup": "5%"},
+        "metrics": ["accuracy", "macro_f1"],
+    }
 
     def __init__(
         self,

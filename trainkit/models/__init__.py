@@ -1,3 +1,13 @@
 """Importing this package registers the built-in models."""
 
-from trainkit.models import bilstm_crf, esim, gpt, image_networks, mlp, tabular_mlp, text_cnn  # noqa: F401
+from trainkit.models import (  # noqa: F401
+    bilstm_crf,
+    esim,
+    gpt,
+    image_networks,
+    mlp,
+    ngram_bag,
+    tabular_mlp,
+    text_bilstm,
+    text_cnn,
+)

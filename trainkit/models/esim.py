@@ -34,7 +34,7 @@ class Esim(nn.Module):
         vectors: Tensor | None = None,
     ) -> None:
         super().__init__()
-        self.encoder = TokenEncoder(vocab_size, num_subwords, embedding_dim, vectors, std=0.1)
+        self.encoder = TokenEncoder(vocab_size, num_subwords, embedding_dim, word_dropout, vectors, std=0.1)
         self.shared = nn.Embedding(2, _MATCH_DIM)
         self.reader = RaggedBiLstm(embedding_dim + _MATCH_DIM, hidden_size)
         self.match_bonus = nn.Parameter(torch.tensor(_MATCH_BONUS))
@@ -42,7 +42,7 @@ class Esim(nn.Module):
         self.composer = RaggedBiLstm(hidden_size, hidden_size)
         self.hidden = nn.Linear(8 * hidden_size, 2 * hidden_size)
         self.output = nn.Linear(2 * hidden_size, num_classes)
-        self.dropout, self.word_dropout = Dropout(dropout), Dropout(word_dropout, whole_rows=True)
+        self.dropout = Dropout(dropout)
 
     def forward(self, tokens: Tensor, subwords: Tensor, matches: Tensor) -> Tensor:
         """From (batch, 2, time), (batch, 2, time, subwords) and (batch, time, time) to logits (batch, classes)."""
@@ -51,7 +51,7 @@ class Esim(nn.Module):
         groups = Groups(spans.lengths)
         is_shared = torch.stack([matches.any(2), matches.any(1)], 1).flatten(0, 1)
         shared = self.shared(spans.pack(is_shared).long())
-        words = self.dropout(self.word_dropout(self.encoder(spans.pack(tokens), spans.pack(subwords))))
+        words = self.dropout(self.encoder(spans.pack(tokens), spans.pack(subwords)))
         own = self.reader(torch.cat([words, shared], 1), groups)  # (places, 2 * hidden)
         other = self._aligned(own, spans, matches)
         compared = self.comparison(torch.cat([own, other, own - other, own * other, shared], 1)).relu()

@@ -11,7 +11,9 @@ from trainkit.engine.options import about
 from trainkit.models.embedding import token_embedding
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
-WordDropout = Annotated[Rate, about("the share of tokens that training blanks")]
+WordDropout = Annotated[Rate, about("the share of words that training takes for unknown")]
+
+_UNKNOWN = 1
 
 
 class Spans:
@@ -53,17 +55,29 @@ class Spans:
 class TokenEncoder(nn.Module):
     """A token's embedding plus those of its subwords, which are all that is known of a new word."""
 
-    def __init__(self, vocab_size: int, num_subwords: int, width: int, vectors: Tensor | None, std: float) -> None:
+    def __init__(
+        self,
+        vocab_size: int,
+        num_subwords: int,
+        width: int,
+        word_dropout: float,
+        vectors: Tensor | None,
+        std: float = 0.02,
+    ) -> None:
         super().__init__()
         self.embedding = token_embedding(vocab_size, width, vectors, std)
         self.subwords = nn.Parameter(torch.zeros(num_subwords, width))
+        self.word_dropout = word_dropout
 
     def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
         """From (places,) and (places, subwords) to (places, width), which is zero for padding."""
+        is_token = tokens != 0
+        if self.training and self.word_dropout:
+            tokens = tokens.masked_fill(torch.rand(len(tokens), device=tokens.device) < self.word_dropout, _UNKNOWN)
         used = subwords != 0
         counts = used.sum(1)
         sums = functional.embedding_bag(subwords[used], self.subwords, counts.cumsum(0) - counts, mode="sum")
-        words = self.embedding.weight.index_select(0, tokens) * (tokens != 0)[:, None]
+        words = self.embedding.weight.index_select(0, tokens) * is_token[:, None]
         return words + sums * counts.clamp(min=1).to(sums.dtype).rsqrt()[:, None]
 
 

@@ -29,13 +29,7 @@ class SentencePair(TextTask):
     `matches` (batch, time, time), which is true where a token of the first text equals one of the second.
     """
 
-    defaults: ClassVar[dict[str, Any]] = {
-        "model": "esim",
-        "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
-        "optimizer": {"type": "adamw", "lr": 3e-3, "weight_decay": 0.1, "fused": True},
-        "scheduler": {"type": "cosine", "warmup": "5%"},
-        "metrics": ["accuracy", "macro_f1"],
-    }
+    defaults: ClassVar[dict[str, Any]] = {**TextTask.defaults, "model": "esim"}
 
     def __init__(
         self,
