@@ -11,10 +11,9 @@ from trainkit.data.readers.records import as_text
 Cell = str | float
 """A float comes from a format with types, where no decimal mark is in doubt."""
 
-NO_NUMBER = (math.nan, math.nan)
 _LARGEST = 1e30  # with room to spare in float32
 _USUAL_MARKS = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", r"\n", "?", ".", "-", "–", "—"}
-_PLAIN = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?")
+_PLAIN = re.compile(r"-?([0-9]{1,20})(?:([.,])([0-9]+))?")
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥₹₩₽₺] ?| ?[$€£¥₹₩₽₺]$")
 _NUMBER = {
     mark: re.compile(
@@ -32,7 +31,7 @@ def as_cell(value: Any) -> Cell:
     if type(value) is str:
         return value
     text = as_text(value)
-    has_fraction = isinstance(value, float | Decimal) and "." in text and abs(value) < _LARGEST
+    has_fraction = isinstance(value, float | Decimal) and "." in text and abs(float(value)) < _LARGEST
     return float(value) if has_fraction else text
 
 
@@ -53,8 +52,14 @@ def as_number(cell: Cell) -> tuple[float, float]:
     """Its value with a decimal point and with a decimal comma, or NaN. Only 1.234 and its like have two values."""
     if isinstance(cell, float):
         return cell, cell
-    if (plain := _PLAIN.fullmatch(cell)) and len(plain[1] or "") != 4:
-        return float(cell), math.nan if plain[1] else float(cell)
+    if plain := _PLAIN.fullmatch(cell):  # most cells, several times faster
+        whole, mark, fraction = plain.groups()
+        value = float(cell.replace(",", "."))
+        if not mark:
+            return value, value
+        could_group = len(fraction) == 3 and len(whole) <= 3 and whole[0] != "0"
+        other = float(cell.replace(mark, "")) if could_group else math.nan
+        return (value, other) if mark == "." else (other, value)
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
     if text.startswith("(") and text.endswith(")"):  # as accountants write a loss
         text = "-" + text[1:-1]
@@ -78,4 +83,5 @@ def without_unit(cell: Cell, unit: str) -> Cell:
 
 
 def is_number(cell: Cell) -> bool:
-    return not all(map(math.isnan, as_number(cell)))
+    with_point, with_comma = as_number(cell)
+    return not (math.isnan(with_point) and math.isnan(with_comma))

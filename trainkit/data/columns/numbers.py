@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trainkit.data.columns.cells import NO_NUMBER, Cell, as_category, as_number, is_usual_mark, without_unit
+from trainkit.data.columns.cells import Cell, as_category, as_number, is_usual_mark, without_unit
 from trainkit.data.columns.dates import as_date
 from trainkit.errors import InputError
 
@@ -16,8 +17,6 @@ Floats = NDArray[np.float32]
 Decimal = Literal["point", "comma"]
 Where = Callable[[int], str]
 """The file and line of a row, from its index."""
-
-NUM_DATE_PARTS = 4
 
 
 @dataclass
@@ -39,22 +38,24 @@ class NumberReader:
 
     def __init__(self, missing: Collection[str], decimal: Decimal | None, unit: str, date_order: str) -> None:
         self.missing, self.decimal, self.unit, self.date_order = missing, decimal, unit, date_order
-        self.blank = (math.nan,) * NUM_DATE_PARTS if date_order else NO_NUMBER
         self.parts: list[Floats] = []
         self.strays, self.marks = Found(), Found()
 
     def add(self, cells: Sequence[Cell]) -> None:
         distinct = list(dict.fromkeys(cells))
-        values = np.array(list(map(self._date if self.date_order else self._number, distinct)), np.float32)
+        read = self._date if self.date_order else self._measure if self.unit else as_number
+        values = np.fromiter(chain.from_iterable(map(read, distinct)), np.float32).reshape(len(distinct), -1)
         if self.decimal and not self.date_order:
             values[:] = values[:, [int(self.decimal == "comma")]]
-        named = [bool(self.missing) and as_category(cell) in self.missing for cell in distinct]
+        named = np.zeros(len(distinct), bool)
+        if self.missing:
+            named[:] = [as_category(cell) in self.missing for cell in distinct]
         unread = [distinct[place] for place in np.flatnonzero(np.isnan(values).all(1)) if not named[place]]
         values[named] = np.nan
         start = sum(map(len, self.parts))
         self.strays.add(cells, {cell for cell in unread if not is_usual_mark(cell)}, start)
         self.marks.add(cells, {cell for cell in unread if is_usual_mark(cell) and str(cell).strip()}, start)
-        places = {cell: place for place, cell in enumerate(distinct)}
+        places = dict(zip(distinct, count(), strict=False))
         self.parts.append(values[list(map(places.__getitem__, cells))])
 
     def take(self) -> Floats:
@@ -62,12 +63,12 @@ class NumberReader:
         parts, self.parts = self.parts, []
         return np.concatenate(parts)
 
-    def _number(self, cell: Cell) -> tuple[float, ...]:
+    def _measure(self, cell: Cell) -> tuple[float, ...]:
         return as_number(without_unit(cell, self.unit))
 
     def _date(self, cell: Cell) -> tuple[float, ...]:
         if not (date := as_date(cell, self.date_order)):
-            return self.blank
+            return (math.nan,) * 4
         return date.timestamp() / 86400, date.timetuple().tm_yday, date.weekday(), date.hour + date.minute / 60
 
 

@@ -62,7 +62,7 @@ class Packer:
 
 def _cells_of(record: Record, names: Sequence[str]) -> list[Cell]:
     try:
-        return list(map(as_cell, map(record.fields.get, names)))
+        return [cell if type(cell) is str else as_cell(cell) for cell in map(record.fields.get, names)]
     except ValueError as error:
         name = next(name for name in names if isinstance(record.fields.get(name), list | tuple | dict | bytes))
         raise InputError(f"{record.where}: {name!r} {error}, or a place in data.ignore") from None

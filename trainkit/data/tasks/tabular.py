@@ -1,7 +1,6 @@
 """A row of numbers, dates and categories in, a class or a number out."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +13,7 @@ from torch import Tensor
 from trainkit.data.columns.cells import Cell, as_category, as_cell, is_usual_mark
 from trainkit.data.columns.dataset import Encoded, LabeledRows
 from trainkit.data.columns.encoder import Encoder
-from trainkit.data.columns.kinds import Contents, LabelType
+from trainkit.data.columns.kinds import Contents, LabelType, count_cells
 from trainkit.data.columns.numbers import Decimal
 from trainkit.data.columns.rows import Packer, Row, Table, without_total
 from trainkit.data.columns.unlabeled import columns_of, read_unlabeled, where_is
@@ -27,7 +26,7 @@ from trainkit.data.readers.table import read_table
 from trainkit.data.splits import Dev, FileSplits, Split, SplitSeed, Test, Train
 from trainkit.data.task import RunModel
 from trainkit.engine.options import about
-from trainkit.errors import InputError, counted, listed
+from trainkit.errors import InputError, listed
 from trainkit.notes import note
 from trainkit.registry import register
 
@@ -200,10 +199,11 @@ class Tabular(FileTask[Row]):
 
     def _label_type(self, path: Path, rows: list[Row]) -> LabelType:
         """From the whole file, since it decides how shares are held out."""
-        contents = Contents.of(Counter(row.label for row in rows), self.encoder.missing)
+        contents = Contents.of(
+            count_cells([{self.label: [row.label for row in rows]}])[self.label], self.encoder.missing
+        )
         if contents.kind == "numbers" and len(contents.numbers) > 2:
-            found = f"{self.label!r} has {counted(len(contents.numbers), 'different number')}"
-            note(f"{path}: {found}, read as {contents.label_type}; data.label_type says otherwise")
+            note(f"{path}: the labels in {self.label!r} are read as {contents.label_type}; data.label_type decides")
         return contents.label_type
 
     def _dataset(self, table: Table, encoded: Encoded | None) -> LabeledRows:
