@@ -62,7 +62,7 @@ def build_scored_model(experiment: Experiment, facts: Facts) -> tuple[nn.Module,
     return model, loss, [_routed("metric", spec, facts) for spec in experiment.all("metrics")]
 
 
-def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None) -> Trainer:
+def fitted_task(experiment: Experiment, resumed_data: dict[str, Any] | None = None) -> Task:
     """`resumed_data` is a checkpoint's `data`, whose state is used as it was fitted."""
     if threads := experiment.option("threads"):
         torch.set_num_threads(threads)
@@ -71,6 +71,12 @@ def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None) -
         task.load_state_dict(resumed_data["state"])
     else:
         task.fit()
+    return task
+
+
+def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None, task: Task | None = None) -> Trainer:
+    """A caller that needs the task too passes the one from `fitted_task`."""
+    task = fitted_task(experiment, resumed_data) if task is None else task
     if hasattr(task, "fitted_defaults"):
         experiment = check_config(experiment.root, experiment.trust_code, fitted=task.fitted_defaults())
     datasets = {split: task.dataset(split) for split in task.splits}
@@ -87,7 +93,7 @@ def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None) -
     for module in (model, *objective.modules.values()):  # some optimizers make their state at once
         module.to(pick_device(experiment.option("device")))
     optimizers, schedulers = build_optimizers(
-        experiment.all("optimizer"), experiment.specs["scheduler"], objective.named_parameters(), facts
+        experiment.all("optimizer"), experiment.specs["scheduler"], objective.named_parameters(with_ties=True), facts
     )
     options = built(experiment["trainer"].settings, facts, "trainer") | ({"init_from": None} if resumed_data else {})
     extensions = [
