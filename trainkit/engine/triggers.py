@@ -74,6 +74,12 @@ class Every(_OnProgress):
         return self._crossed(trainer, [self.every], lambda before, after, size: after // size > before // size)
 
 
+def may_fire_at(trigger: Trigger | None, step: int) -> bool:
+    """Asked before the step. Only an interval in steps can be ruled out by then."""
+    interval = _parse(trigger.every) if isinstance(trigger, Every) else None
+    return not (interval and interval.unit == "steps" and step % interval.amount)
+
+
 @register("trigger", "at")
 class At(_OnProgress):
     """Fires once at each listed point, such as [100 steps, 3 epochs]."""
