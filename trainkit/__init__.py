@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from trainkit.evaluator import Evaluator
     from trainkit.registry import register
     from trainkit.trainer import Trainer
+    from trainkit.workflows.diagnose import diagnose
     from trainkit.workflows.load import load
     from trainkit.workflows.train import train
 
@@ -24,6 +25,7 @@ __all__ = [
     "RunError",
     "Trainer",
     "create",
+    "diagnose",
     "load",
     "register",
     "report",
@@ -37,6 +39,7 @@ _HOMES = {
     "RunError": "errors",
     "Trainer": "trainer",
     "create": "build.create",
+    "diagnose": "workflows.diagnose",
     "load": "workflows.load",
     "register": "registry",
     "report": "engine.reporter",

@@ -31,7 +31,7 @@ Resume = bool | str | os.PathLike[str]
 class Session:
     def __init__(self, trainer: "Trainer") -> None:
         self.trainer = trainer
-        self.is_open = self.has_run = False
+        self.is_open = self.has_run = self._is_replacing = False
         self._folder: RunFolder | None = None  # set once it is this session's to write
         self._snapshot = Snapshot(trainer.options)
         self._exits = ExitStack()
@@ -86,6 +86,8 @@ class Session:
             self.trainer.log.rewind(self.trainer)
 
     def must_pause(self) -> bool:
+        if self._is_replacing and self.trainer.step:
+            self._let_go_of_old_run()
         return bool(self._signals) or time.monotonic() >= self._deadline
 
     def conclude(self, by_hand: bool = False) -> dict[str, Any]:
@@ -94,6 +96,7 @@ class Session:
             return self._earlier_result
         trainer.progress.stop_clock()
         if self._folder:
+            self._let_go_of_old_run()
             self._snapshot(trainer)
         if self._signals and trainer.out:
             raise Interrupted(self._signals[0], trainer.out)
@@ -102,6 +105,8 @@ class Session:
             note(f"stopped at step {trainer.step}: {trainer.progress.stop_reason}")
         elif not is_finished:
             note(f"paused at step {trainer.step}: trainer.max_time is up")
+        if trainer.tally.num_samples and not trainer.learner.has_applied:
+            note("the updater never called step.apply(), so no optimizer took a step that trainkit knows of")
         if trainer.learner.num_skipped:
             note(f"skipped {counted(trainer.learner.num_skipped, 'step')} whose loss or gradient was not finite")
         if trainer.out and trainer.roster.stand_ins and not trainer.best:
@@ -111,6 +116,11 @@ class Session:
         self._leave(failing=False)
         self._write_summary("finished" if is_finished else "interrupted", result)
         return result
+
+    def _let_go_of_old_run(self) -> None:
+        self._is_replacing = False
+        if self._folder:
+            self._folder.end_replacing()
 
     def _check_not_over(self) -> None:
         if self.has_run and not self.is_open:
@@ -137,7 +147,10 @@ class Session:
                 folder.set_aside_damaged(last[0].name)
                 self._snapshot.saved_step = trainer.step
                 note(f"resuming from step {trainer.step}, saved in {last[0]}")
-            elif not continues or overwrite:
+            elif overwrite and folder.holds_run():
+                folder.begin_replacing()
+                self._is_replacing = True
+            elif not continues:
                 folder.clear()
         self._folder, self._environment = folder, describe_environment(trainer.device)
         self._write_summary("running", self._result(None))
@@ -176,7 +189,10 @@ class Session:
 
     def _record_failure(self, error: BaseException) -> None:
         trainer, is_mistake = self.trainer, isinstance(error, InputError)
-        if self._folder and is_mistake and not trainer.step and self._source is None:
+        if self._folder and self._is_replacing and not trainer.step:
+            self._folder.end_replacing(undo=True)
+            note(f"the run that was in {self._folder.path} is still there")
+        elif self._folder and is_mistake and not trainer.step and self._source is None:
             self._folder.discard()  # so that the corrected command needs no --overwrite
         elif self._folder:
             with suppress(RunError):  # on a full disk, the first error is the one to show

@@ -12,7 +12,7 @@ from functools import cache, cached_property
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from trainkit.errors import InputError, shown, suggest
@@ -26,7 +26,7 @@ _WORDS = {
     bool: "true or false",
     str: "text",
     type(None): "null",
-    Any: "anything",
+    Any: "a value",
 }
 
 
@@ -59,8 +59,11 @@ class Option:
         words = _alternatives(self.annotation)
         if self.component:
             kind = self.component.kind
-            words = [f"a {kind}", *(word for word in words if word in ("null", "a number"))]
-        return " or ".join(dict.fromkeys(words)) or "a component"
+            words = [
+                f"{'an' if kind[0] in 'aeiou' else 'a'} {kind}",
+                *(word for word in words if word in ("null", "a number")),
+            ]
+        return " or ".join(dict.fromkeys(words)) or "a list or a component"
 
     def field(self, name: str) -> "Option":
         """The option for one key of a mapping: a field, where the annotation has a dataclass with that one."""
@@ -85,6 +88,7 @@ class Option:
                 if any(detail["type"].startswith(("greater_than", "less_than")) for detail in details):
                     break  # a share of 1.5 is out of range, and not the name of a file
                 continue
+            _check_fields(reading, value)
             if not _turned_bool(reading, value):
                 return value
         got = shown(readings[-1])
@@ -94,6 +98,12 @@ class Option:
             if detail["type"].startswith(("greater_than", "less_than", "too_short", "finite")):
                 wanted = detail["msg"].partition("should ")[2].removesuffix(" after validation, not 0")
                 raise ValueError(f"must {wanted}, got {shown(detail['input']).strip(chr(39))}")
+        for name in readings[0] if isinstance(readings[0], dict) else ():
+            if (field := self.field(name)) is not self:
+                try:
+                    field.validate(*(reading[name] for reading in readings if name in reading))
+                except ValueError as error:
+                    raise ValueError(f"{name}: {error}") from None
         if get_origin(bare := _bare(self.annotation)) is Literal:
             raise ValueError(f"cannot be {got}; {suggest(readings[-1], map(str, get_args(bare)))}")
         raise ValueError(f"expected {self.expects}, got {got}")
@@ -186,6 +196,8 @@ def _alternatives(annotation: Any) -> list[str]:
         return ["a path"]
     if dataclasses.is_dataclass(origin):
         return ["{" + ", ".join(field.name for field in dataclasses.fields(origin)) + "}"]
+    if origin.__name__ == "Tensor":  # torch offers it beside each number, where a config has no use for it
+        return []
     if issubclass(origin, Mapping):
         return ["a mapping"]
     if issubclass(origin, collections.abc.Collection):
@@ -193,6 +205,20 @@ def _alternatives(annotation: Any) -> list[str]:
         open_ended = origin is not tuple or ... in arguments
         return ["[" + ", ".join(items + ["..."] * open_ended) + "]"] if any(items) else ["a list"]
     return []
+
+
+def _check_fields(given: Any, value: Any) -> None:
+    """pydantic drops the keys that a dataclass lacks, and with them a misspelt option."""
+    if isinstance(given, list | tuple) and isinstance(value, list | tuple):
+        for pair in zip(given, value, strict=False):
+            _check_fields(*pair)
+    elif isinstance(given, dict) and (dataclasses.is_dataclass(value) or isinstance(value, BaseModel)):
+        holder: Any = type(value)
+        known = signature_of(holder)
+        for name, item in given.items():
+            if name not in known.options and not known.takes_any and not hasattr(value, str(name)):
+                raise ValueError(f"{name} is an unknown option; {suggest(name, known.options)}")
+            _check_fields(item, getattr(value, str(name), None))
 
 
 def _turned_bool(given: Any, value: Any) -> bool:

@@ -63,7 +63,7 @@ def test_all_problems_come_in_one_go_and_before_any_data_is_read(cli, write):
     assert wheres == [
         "run.yaml:4 model.dropuot",
         "run.yaml:5 optimizer.lrr",
-        "argument trainer.epochs=0 trainer.epochs",
+        "argument trainer.epochs=0",
     ]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from trainkit.build.code import load_object
-from trainkit.build.kinds import EXTRAS, own_options, registry_of
+from trainkit.build.kinds import EXTRAS, home_of, own_options, registry_of
 from trainkit.build.spec import Setting, Spec, map_specs
 from trainkit.build.trust import UntrustedCodeError
 from trainkit.build.values import NotPlainError, plain, readings, with_absolute_paths
@@ -44,6 +44,10 @@ class Checker:
             self.complain(named, key if named is node else f"{key}.type", str(error))
             return None
         options, is_ready = own_options(kind, factory, given)
+        if kind == "metric" and own_options("loss", factory, given)[1]:
+            fix = "a class with update(output, target) and compute(totals), so that batches add up exactly"
+            self.complain(named, key, f"a metric is {fix}, and not a function")
+            return None
         spec = Spec(kind, key, address, factory, options, is_ready=is_ready)
         known = options | EXTRAS.get(kind, {})
         if not signature_of(factory).takes_any:
@@ -61,7 +65,8 @@ class Checker:
         if signature_of(spec.factory).takes_any:
             spec.options, unknown = spec.options | {name: Option(name) for name in unknown}, []
         for name in unknown:
-            self.complain(given[name], join(spec.key, name), f"unknown option; {suggest(name, spec.options | extras)}")
+            fix = (spec.kind in ("trainer", "data") and home_of(name)) or suggest(name, spec.options | extras)
+            self.complain(given[name], join(spec.key, name), f"unknown option; {fix}")
         for name, item in given.items():
             places = []
             if name in spec.options and not (name in extras and self._suits_extra(spec, name, item)):
@@ -89,7 +94,7 @@ class Checker:
         if specs:
             return Setting(option, nested, nested, is_nested=True)
         try:
-            if isinstance(node.value, str) and CODE.fullmatch(node.value) and option.mentions(type, Callable):
+            if isinstance(node.value, str) and CODE.fullmatch(node.value) and _takes_code(option, node.value):
                 found, address = self._resolve("function", node)
                 return Setting(option, option.validate(found), address)
             node = with_absolute_paths(node, option, guess)
@@ -136,6 +141,11 @@ class Checker:
         if spec.kind in ("data", "dataset"):
             return False
         return self.fact_names is None or name in (*self.fact_names, "total_steps", "steps_per_epoch")
+
+
+def _takes_code(option: Option, address: str) -> bool:
+    """Without an annotation, `a:b` may well be a text, but `a.py:b` is not."""
+    return option.mentions(type, Callable) or (option.annotation is Any and ".py:" in address)
 
 
 def _kind_of(option: Option, node: Node, outer: str) -> str | None:

@@ -1,5 +1,6 @@
 """Mistakes that no single option shows, and that still take no data to find."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,6 @@ from trainkit.build.checker import Checker
 from trainkit.build.spec import Spec
 from trainkit.engine.monitor import monitored_key, unknown_monitor
 from trainkit.engine.objective import LOSS
-from trainkit.errors import suggest
 
 if TYPE_CHECKING:
     from trainkit.build.experiment import Experiment
@@ -31,14 +31,14 @@ def check_conflicts(checker: Checker, experiment: "Experiment") -> None:
         is_left_to_task = experiment.defaults_pending and section not in root.value
         is_empty = is_unset(section) or root.value[section].value == []
         if is_empty and not experiment.specs[section] and not is_left_to_task:
-            complain(section, "missing; name one, such as {type: ./my.py:Net}; `trainkit list` shows the built-in")
+            complain(section, f"missing; name one of `trainkit list {section}`, or your own as ./file.py:Name")
     if _is_built_in(data):
         for name, setting in data.settings.items():
             if name == "vectors":  # a resumed run has them in its weights; a new one misses the file when it reads it
                 continue
             for path in filter(lambda path: isinstance(path, Path) and not path.exists(), _items(setting.value)):
-                near = suggest(path.name, (file.name for file in path.parent.glob("*")))
-                complain(f"data.{name}", f"there is no file {path}" + f"; {near}" * near.startswith("did"))
+                near = get_close_matches(path.name, [file.name for file in path.parent.glob("*")], 1, 0.8)
+                complain(f"data.{name}", f"there is no file {path}" + (f"; did you mean {near[0]}?" if near else ""))
     if "dev" in data.options and is_unset("data.dev"):
         if root.nearest("trainer.validate").value is True:
             complain("trainer.validate", "is true, but there is no dev data; set data.dev, or remove this")

@@ -8,6 +8,7 @@ from trainkit.build.kinds import EXTRAS
 from trainkit.build.spec import Spec
 from trainkit.config.merge import merge
 from trainkit.config.node import Node, from_plain
+from trainkit.registry import KINDS, components
 
 _FOR_ANY_TASK = {"optimizer": {"type": "adam", "lr": 1e-3}}
 
@@ -30,6 +31,11 @@ def apply_defaults(checker: Checker, root: Node, data: Spec | None, fitted: dict
             )
         elif isinstance(given.value, dict) and "type" not in given.value:
             sections[name] = merge(default, given, name)
+            named = given.value.get("name")
+            if named and name in KINDS and str(named.value).lower() in components(name):
+                checker.complain(
+                    named, f"{name}.name", f"only labels it; to pick the {name}, write type: {named.value}"
+                )
     return sections
 
 

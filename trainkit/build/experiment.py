@@ -9,7 +9,7 @@ from trainkit.build.checker import Checker
 from trainkit.build.code import load_module
 from trainkit.build.conflicts import check_conflicts
 from trainkit.build.defaults import apply_defaults
-from trainkit.build.kinds import EXTRAS
+from trainkit.build.kinds import home_of
 from trainkit.build.optimizing import check_groups
 from trainkit.build.spec import Spec, map_specs
 from trainkit.build.trust import admit_code
@@ -77,7 +77,7 @@ def check_config(
     admit_code(root, trust_code, code_dir)
     checker, experiment = Checker(trust_code), Experiment(root, trust_code)
     for name in [name for name in root.value if name not in SECTIONS]:
-        checker.complain(root.value[name], name, f"unknown key; {_home_of(name)}")
+        checker.complain(root.value[name], name, f"unknown key; {home_of(name) or suggest(name, ['base', *SECTIONS])}")
     _check_imports(checker, experiment)
     if "seed" in root.value and (seed := checker.setting(Option("seed", Seed), root.value["seed"], "seed")):
         experiment.seed = seed.value
@@ -97,13 +97,6 @@ def check_config(
     for remark in checker.remarks if fitted is None else ():
         note(remark)
     return experiment
-
-
-def _home_of(name: str) -> str:
-    """The fix for a key at the top level, which is most often one that belongs in a section."""
-    homes = {"trainer": signature_of(TrainerOptions).options, "data": EXTRAS["data"], "optimizer": ["lr"]}
-    home = next((section for section, names in homes.items() if name in names), None)
-    return f"did you mean {home}.{name}?" if home else suggest(name, ["base", *SECTIONS])
 
 
 def _check_imports(checker: Checker, experiment: Experiment) -> None:

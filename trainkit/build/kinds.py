@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Annotated, Any
 
-from trainkit.engine.options import Batching, Globs, about
+from trainkit.engine.options import Batching, Globs, TrainerOptions, about
 from trainkit.engine.roster import Placement
 from trainkit.engine.routing import Route, WeightedRoute
 from trainkit.registry import Component, Factory
@@ -36,6 +36,18 @@ EXTRAS = {
 
 _NUM_LEADING = {"optimizer": 1, "scheduler": 1}  # arguments that come from trainkit: parameters, an optimizer
 _ARITY = {"loss": 2, "loss part": 2, "updater": 1, "extension": 1, "trigger": 1, "function": 1, "part": 1}
+
+
+def home_of(name: str) -> str | None:
+    """The fix for a well-known key in the wrong section."""
+    homes = {
+        "trainer.": signature_of(TrainerOptions).options,
+        "data.": EXTRAS["data"],
+        "optimizer.": ["lr"],
+        "": ["seed"],
+    }
+    home = next((section for section, names in homes.items() if name in names), None)
+    return None if home is None else f"did you mean {home}{name}{'' if home else ', at the top level'}?"
 
 
 def registry_of(kind: str) -> str:

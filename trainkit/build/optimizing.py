@@ -13,7 +13,11 @@ from trainkit.build.spec import Facts, Spec
 from trainkit.config.node import Node
 from trainkit.engine.optimizers import matching
 from trainkit.errors import InputError, suggest
+from trainkit.notes import note
 from trainkit.signature import Option, signature_of
+
+Parameters = Mapping[str, nn.Parameter]  # a tied weight under each of its names
+Share = dict[nn.Parameter, None]  # a set that keeps its order
 
 
 def check_groups(checker: Checker, spec: Spec, node: Node) -> None:
@@ -38,11 +42,12 @@ def check_groups(checker: Checker, spec: Spec, node: Node) -> None:
         try:  # torch checks ranges in its constructors, not in its annotations
             spec.build(Facts({}), [nn.Parameter(torch.zeros(1, 1))])
         except InputError as error:
-            checker.complain(node, spec.key, error.message)
+            newest = max(node.children().values() or [node], key=lambda item: item.origin.layer)
+            checker.complain(newest, spec.key, error.message)
 
 
 def build_optimizers(
-    specs: list[Spec], scheduler: Spec | None, parameters: Mapping[str, nn.Parameter], facts: Facts
+    specs: list[Spec], scheduler: Spec | None, parameters: Parameters, facts: Facts
 ) -> tuple[dict[str, Any], list[Any]]:
     optimizers: dict[str, Any] = {}
     schedulers = []
@@ -50,39 +55,42 @@ def build_optimizers(
         name = spec.extras["name"].value or str(index)
         if name in optimizers:
             raise InputError(f"two optimizers are called {name}; give each its own name", f"{spec.key}.name")
-        groups = [group | {"params": [parameters[n] for n in group["params"]]} for group in _groups(spec, share)]
+        groups = _groups(spec, {key: parameter for key, parameter in parameters.items() if parameter in share})
         is_plain = len(groups) == 1 and len(groups[0]) == 1  # a user's optimizer may know nothing of groups
         optimizers[name] = spec.build(facts, groups[0]["params"] if is_plain else groups)
         if schedule := spec.extras["scheduler"].value or scheduler:
             if not isinstance(schedule, Spec):
                 raise InputError("expected a scheduler, such as {type: cosine}", f"{spec.key}.scheduler")
+            if schedule.type.startswith("torch.") and "Plateau" not in schedule.type:
+                note(f"{schedule.key} advances once a step, so its lengths count steps; built-in ones take epochs too")
             schedulers.append(schedule.build(facts, optimizers[name]))
     return optimizers, schedulers
 
 
-def _shares(specs: list[Spec], parameters: Mapping[str, nn.Parameter]) -> list[list[str]]:
+def _picked(globs: Any, parameters: Parameters, key: str) -> Share:
+    return dict.fromkeys(parameters[name] for name in matching(globs, parameters, key))
+
+
+def _shares(specs: list[Spec], parameters: Parameters) -> list[Share]:
     globs = [spec.extras["params"].value for spec in specs]
-    picked = [
-        glob and matching(glob, parameters, f"{spec.key}.params") for spec, glob in zip(specs, globs, strict=True)
-    ]
+    picked = [_picked(glob or [], parameters, f"{spec.key}.params") for spec, glob in zip(specs, globs, strict=True)]
     if sum(not glob for glob in globs) > 1:
         raise InputError("only one optimizer can take the rest; give the others `params`", "optimizer")
-    taken = {name for names in picked for name in names or ()}
-    rest = [name for name, parameter in parameters.items() if name not in taken and parameter.requires_grad]
-    for spec, names in zip(specs, picked, strict=True):
-        if not (names or rest):
+    rest = dict.fromkeys(p for p in parameters.values() if p.requires_grad and not any(p in share for share in picked))
+    for spec, share in zip(specs, picked, strict=True):
+        if not (share or rest):
             raise InputError("no trainable parameter is left for it", spec.key)
-    return [names or rest for names in picked]
+    return [share or rest for share in picked]
 
 
-def _groups(spec: Spec, share: list[str]) -> list[dict[str, Any]]:
+def _groups(spec: Spec, share: Parameters) -> list[dict[str, Any]]:
     """First those in no group, whose rate is the one that is printed. The first group to match wins."""
-    groups, rest = [], share
+    groups, rest = [], list(dict.fromkeys(share.values()))
     for index, group in enumerate(spec.extras["groups"].value):
         key = f"{spec.key}.groups.{index}.params"
-        names = set(matching(group["params"], share, key))
-        if names.isdisjoint(rest):
+        picked = _picked(group["params"], share, key)
+        if picked.keys().isdisjoint(rest):
             raise InputError("earlier groups have taken all that it matches; put it before them", key)
-        groups.append(group | {"params": [name for name in rest if name in names]})
-        rest = [name for name in rest if name not in names]
+        groups.append(group | {"params": [parameter for parameter in rest if parameter in picked]})
+        rest = [parameter for parameter in rest if parameter not in picked]
     return [{"params": rest}, *groups] if rest else groups

@@ -7,6 +7,7 @@ import typer
 
 import trainkit
 from trainkit.cli.catalogue import list_components, schema
+from trainkit.cli.diagnose import diagnose
 from trainkit.cli.evaluate import evaluate
 from trainkit.cli.init import init
 from trainkit.cli.predict import predict
@@ -17,6 +18,7 @@ app.command("init")(init)
 app.command("train")(train)
 app.command("eval")(evaluate)
 app.command("predict")(predict)
+app.command("diagnose")(diagnose)
 app.command("list")(list_components)
 app.command("schema")(schema)
 

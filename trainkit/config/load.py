@@ -55,6 +55,8 @@ def _finish(root: Node, overrides: Sequence[str]) -> Node:
 def _with_bases(path: Path, parents: tuple[Path, ...], counter: Iterator[int]) -> Node:
     """Layers are numbered as the files finish loading, so that a file is above its bases."""
     root = _read(path)
+    # A section whose lines are all commented out says nothing. To clear one, write null.
+    root.value = {name: node for name, node in root.value.items() if node.text != ""}
     named = root.value.pop("base", None)
     merged = None
     if named and named.value is not None:

@@ -59,7 +59,8 @@ class Node:
         return replace(self, value={"type": self}, text=None) if isinstance(self.value, str) else self
 
     def problem(self, key: str, message: str) -> str:
-        return f"{self.origin.where} {key}: {message}" if key else f"{self.origin.where}: {message}"
+        is_named = not key or self.origin.where.startswith(f"argument {key}=")
+        return f"{self.origin.where}: {message}" if is_named else f"{self.origin.where} {key}: {message}"
 
 
 class Budget:

@@ -144,8 +144,14 @@ class Caller:
                 given = f"the keys {listed(kwargs)}" if kwargs else f"{len(args)} by position"
                 takes = ", ".join(self.signature.parameters)
                 raise InputError(
-                    f"{self.name}({takes}) cannot take a sample's inputs, {given}: {mismatch}", "model"
+                    f"{self.name}({takes}) cannot take a sample's inputs, {given}: {mismatch}."
+                    " To keep a key from the model, list it in data.target",
+                    "model",
                 ) from None
+            raise
+        except RuntimeError as error:
+            if "double" in str(error).lower() and any(t.dtype is torch.float64 for t in tensors_in(batch.inputs)):
+                error.add_note("the inputs are float64, as NumPy's are by default; make the dataset give float32")
             raise
 
 

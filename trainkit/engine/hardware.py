@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from trainkit.errors import InputError, RunError, suggest
+from trainkit.errors import InputError, RunError
 
 _GROW_EVERY = 2000
 
@@ -25,7 +25,7 @@ def pick_device(name: str) -> torch.device:
         name = next(kind for kind, count in counts.items() if count)
     match = re.fullmatch(r"(cuda|mps|cpu)(?::([0-9]{1,3}))?", name)
     if not match:
-        raise InputError(f"unknown device {name!r}; {suggest(name, ['auto', *counts, 'cuda:1'])}")
+        raise InputError(f"unknown device {name!r}; choose from auto, cpu, cuda, cuda:N and mps")
     if int(match[2] or 0) >= counts[match[1]]:
         raise InputError(f"this machine has no device {name}; use auto or cpu")
     return torch.device(name)

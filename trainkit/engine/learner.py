@@ -58,6 +58,7 @@ class Learner:
         self._with_buffers = [m for root in self._roots for m in root.modules() if m._buffers]
         self.num_skipped = self._num_skipped_in_a_row = 0
         self.is_whole = True  # false from when weights change for good until the next resume point
+        self.has_applied = False
         self.taps: Taps | None = None
         self.train_mode()
 
@@ -93,6 +94,7 @@ class Learner:
     def apply(self, optimizers: list[Optimizer], closure: Callable[[], Any] | None, undo: Undo) -> None:
         if self.updater is updaters.standard:  # nothing can turn out non-finite after this, so no copy is needed
             self.is_whole = False
+        self.has_applied = True
         for optimizer in optimizers:
             if self.is_whole:
                 undo.keep_optimizer(optimizer)

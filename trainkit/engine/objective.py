@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import torch
@@ -18,12 +19,18 @@ from trainkit.notes import note
 LOSS = "loss"
 """The name of the weighted sum, and of a term that is the only one."""
 
+_NO_TERMS = {"total", "total_loss", "loss_total", "acc", "accuracy"}
+
 
 @dataclass(frozen=True)
 class Term:
     total: Tensor
     count: Tensor | float
     weight: float = 1.0
+
+
+def _is_count(value: Any) -> bool:
+    return value.numel() == 1 and not value.requires_grad if isinstance(value, Tensor) else isinstance(value, Real)
 
 
 def has_own_loss(model: Any) -> bool:
@@ -44,6 +51,10 @@ class Objective:
         self.model = model
         self.micro_batched = False
         self._noted: set[str] = set()
+        self._counted: set[str] = set()
+        for part in self.parts:
+            if is_plain_sum(part.component):
+                note(f"{part.name} has reduction: sum, so its logged values grow with the size of a batch, on dev too")
 
     @property
     def modules(self) -> dict[str, nn.Module]:
@@ -54,9 +65,9 @@ class Objective:
             if isinstance(part.component, nn.Module) and not self.is_own
         }
 
-    def named_parameters(self) -> dict[str, nn.Parameter]:
-        """The model's and the losses'."""
-        named = dict(self.model.named_parameters())
+    def named_parameters(self, with_ties: bool = False) -> dict[str, nn.Parameter]:
+        """The model's and the losses'. With `with_ties`, a tied weight is there under each of its names."""
+        named = dict(self.model.named_parameters(remove_duplicate=not with_ties))
         known = {id(parameter) for parameter in named.values()}
         for prefix, module in self.modules.items():
             named |= {name: p for name, p in module.named_parameters(prefix) if id(p) not in known}
@@ -92,6 +103,8 @@ class Objective:
         """In a dict that has the key `loss`, that is the sum already, and the other terms are only logged."""
         if not isinstance(result, Mapping):
             return {name: self._term(result, size, name, weight)}
+        if LOSS not in result and len(result) > 1 and (odd := result.keys() & _NO_TERMS):
+            self._note(f"the loss is the sum of all its keys, {min(odd)} too; to minimize one alone, call it loss")
         return {
             name if key == LOSS else str(key): self._term(
                 value, size, str(key), weight if key == LOSS or LOSS not in result else 0.0
@@ -103,10 +116,16 @@ class Objective:
         values, count = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         if isinstance(values, int | float):
             values = torch.tensor(float(values))
-        if not isinstance(values, Tensor) or not (count is None or torch.as_tensor(count).numel() == 1):
+        if not isinstance(values, Tensor) or not (count is None or _is_count(count)):
             raise InputError(
-                f"{name} is {describe(result)}; return a tensor, (total, count), or a dict of these", "loss"
+                f"{name} is {describe(result)}; return a tensor, (total, count) with a count that needs no gradient,"
+                " or a dict of these. To log more, return {'loss': loss, 'other': value}",
+                "loss",
             )
+        if count is not None and not values.dim() and name not in self._counted:
+            self._counted.add(name)  # once, as reading a count makes a GPU wait
+            if float(count) % 1:
+                note(f"{name} gives a pair, so the first is divided by the second as its count, {float(count):.3g}")
         if values.dtype is torch.float16:
             self._note(f"{name} is computed in float16, which overflows above 65504; call .float() on its inputs")
         total = values.sum(dtype=torch.promote_types(values.dtype, torch.float32))

@@ -46,6 +46,12 @@ class RandomState:
         if self.device.type != "cpu":
             torch.get_device_module(self.device).set_rng_state(self.torch[self.device.type], self.device)
 
+    def has_advanced(self) -> bool:
+        """Whether a random number was drawn on the CPU since."""
+        then, now = self.state_dict(), RandomState().state_dict()
+        is_same = all(then[name] == now[name] for name in ("python", "numpy"))
+        return not (is_same and torch.equal(then["torch"]["cpu"], now["torch"]["cpu"]))
+
     def state_dict(self) -> dict[str, Any]:
         name, keys, *rest = self.numpy  # the restricted loader reads no NumPy array
         return {"python": self.python, "numpy": (name, keys.tolist(), *rest), "torch": self.torch}

@@ -11,7 +11,7 @@ from trainkit.engine.options import When, about
 from trainkit.engine.randomness import isolated
 from trainkit.engine.routing import default_name
 from trainkit.engine.triggers import Trigger, as_trigger
-from trainkit.errors import InputError, suggest
+from trainkit.errors import InputError, RunError, suggest
 from trainkit.notes import note
 
 if TYPE_CHECKING:
@@ -126,7 +126,8 @@ class Roster:
             except Exception as error:
                 errors.append(error)
         for other in errors if failing else errors[1:]:
-            note(f"a finalizer failed too: {other!r}")
+            if not isinstance(other, RunError):  # a log that met the same full disk
+                note(f"a finalizer failed too: {other!r}")
         if errors and not failing:
             raise errors[0]
 

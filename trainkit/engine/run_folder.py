@@ -18,7 +18,7 @@ from trainkit.notes import note
 
 CONFIG, METRICS, LOG, SUMMARY = "config.yaml", "metrics.jsonl", "train.log", "summary.json"
 LAST, PREVIOUS, DAMAGED, AVERAGED = "last.pt", "last.previous.pt", "last.damaged.pt", "ema.pt"
-TENSORBOARD, KEPT, LOCK = "tensorboard", "checkpoints", ".lock"
+TENSORBOARD, KEPT, LOCK, REPLACED = "tensorboard", "checkpoints", ".lock", ".replaced"
 EVENTS = f"{TENSORBOARD}/events.out.tfevents.*.trainkit"
 
 _FILES = (SUMMARY, CONFIG, METRICS, LOG, LAST, PREVIOUS, DAMAGED, AVERAGED)
@@ -92,7 +92,7 @@ class RunFolder:
 
     def check_contents(self, best_name: str, may_hold_run: bool) -> None:
         """Refuse to write over a run by accident, over somebody's own files, or through a link."""
-        if links := [name for name in (*_FILES, TENSORBOARD, KEPT) if (self.path / name).is_symlink()]:
+        if links := [name for name in (*_FILES, TENSORBOARD, KEPT, REPLACED) if (self.path / name).is_symlink()]:
             raise InputError(
                 f"{self.path / links[0]} is a link, which a run never writes through; copy it in",
                 "trainer.out",
@@ -116,6 +116,20 @@ class RunFolder:
         for name in (TENSORBOARD, KEPT):
             with suppress(OSError):
                 (self.path / name).rmdir()
+
+    def begin_replacing(self) -> None:
+        """The old run waits in a folder of its own until the new one has taken a step."""
+        self.end_replacing()
+        _move(self, RunFolder(self.path / REPLACED))
+
+    def end_replacing(self, undo: bool = False) -> None:
+        if (old := RunFolder(self.path / REPLACED)).path.exists():
+            if undo:
+                self.clear()
+                _move(old, self)
+            old.clear()
+            with suppress(OSError):
+                old.path.rmdir()
 
     def discard(self) -> None:
         with suppress(OSError, RunError):
@@ -161,6 +175,14 @@ class RunFolder:
         if damage:
             raise InputError("\n".join([*damage, "there is no older checkpoint to fall back to; restore a copy"]))
         return None
+
+
+def _move(source: RunFolder, target: RunFolder) -> None:
+    with writing(target.path):
+        for path in reversed(source.own_files()):
+            (moved := target.path / path.relative_to(source.path)).parent.mkdir(parents=True, exist_ok=True)
+            path.replace(moved)
+    source.clear()
 
 
 def read_run(path: Path) -> tuple[Path, dict[str, Any]]:

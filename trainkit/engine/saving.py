@@ -11,6 +11,7 @@ from trainkit.engine.triggers import Limits
 from trainkit.engine.weights import load_weights
 from trainkit.errors import InputError
 from trainkit.notes import note
+from trainkit.signature import signature_of
 
 if TYPE_CHECKING:
     from trainkit.trainer import Trainer
@@ -27,7 +28,18 @@ class Provenance:
 
     @classmethod
     def of_objects(cls, trainer: "Trainer") -> "Provenance":
-        config = {"seed": trainer.seed, "data": _plain(trainer.batching), "trainer": _plain(trainer.options)}
+        config: dict[str, Any] = {
+            "seed": trainer.seed,
+            "data": _plain(trainer.batching),
+            "trainer": _plain(trainer.options),
+        }
+        learner = trainer.learner
+        config |= {
+            "loss": {part.name: _described(part.component) for part in learner.objective.parts},
+            "metrics": {part.name: _described(part.component) for part in learner.scoring.given},
+            "optimizer": [{"type": type(optimizer).__name__} for optimizer in trainer.optimizers],
+            "scheduler": list(map(_described, learner.optimizers.schedulers)),
+        }
         splits = {"train": trainer.train_set, "dev": trainer.dev_set}
         lengths = {name: f"length {length_of(data)}" for name, data in splits.items() if data is not None}
         sections: dict[str, Any] = {"data": trainer.batching, "trainer": trainer.options}
@@ -83,6 +95,15 @@ def restore(trainer: "Trainer", checkpoint: dict[str, Any]) -> None:
         note(f"{key} changed on resume, {change}")
         if key.startswith("extensions"):  # such as more patience: the old verdict no longer stands
             trainer.progress.stop_reason = None
+
+
+def _described(thing: Any) -> dict[str, Any]:
+    """Its name, and the numbers and texts that it keeps of its constructor's arguments."""
+    if hasattr(thing, "__name__"):
+        return {"type": thing.__name__}
+    kind: Any = type(thing)
+    kept = {name: getattr(thing, name, None) for name in signature_of(kind).options if name != "last_epoch"}
+    return {"type": kind.__name__} | {name: v for name, v in kept.items() if type(v) in (bool, int, float, str)}
 
 
 def _plain(options: Any) -> dict[str, Any]:

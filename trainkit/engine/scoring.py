@@ -31,6 +31,7 @@ class Scoring:
             self.parts.append(
                 replace(part, component=_TorchMetric(metric)) if hasattr(metric, "metric_state") else part
             )
+        self._unchecked = {p.name for p in self.parts if not type(p.component).__module__.startswith("trainkit.")}
 
     def update(self, output: Any, target: Any) -> dict[str, Totals]:
         found = {}
@@ -42,6 +43,9 @@ class Scoring:
                     found[part.name] = call_checked(part.name, part.component.update, picked, wanted)
                     if not isinstance(found[part.name], Mapping):
                         raise InputError(f"update() of {part.name} must return a dict of totals", "metrics")
+                    if part.name in self._unchecked:
+                        self._unchecked.remove(part.name)
+                        _check_totals(part, found[part.name], picked, wanted)
         return found
 
     def compute(self, totals: dict[str, Totals]) -> dict[str, float]:
@@ -57,6 +61,21 @@ class Scoring:
             except (ValueError, ZeroDivisionError):  # undefined on so few samples, as an AUROC on one class
                 names.append(part.name)
         return names
+
+
+def _check_totals(part: Routed, totals: Totals, output: Any, target: Any) -> None:
+    """A tensor with a value for each sample would be added to the next batch's. It grows when the batch does."""
+    shapes = {key: value.shape for key, value in totals.items() if getattr(value, "ndim", 0)}
+    try:
+        twice = part.component.update(*map_tensors(lambda t: torch.cat([t, t]), (output, target))) if shapes else {}
+    except Exception:  # its inputs do not have the samples along their first dimension
+        return
+    if grown := [key for key, shape in shapes.items() if key in twice and twice[key].shape != shape]:
+        raise InputError(
+            f"{part.name} gives {grown[0]!r} a value for each sample, but tensors are summed over batches;"
+            " put it in a list, as [values], to have them all in compute()",
+            "metrics",
+        )
 
 
 def _scores(part: Routed, totals: dict[str, Totals]) -> dict[str, float]:

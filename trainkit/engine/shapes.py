@@ -1,6 +1,6 @@
 """Fits an output to its target, or says why it does not fit. Nothing is ever broadcast."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
@@ -27,8 +27,7 @@ def misfit(output: Any, target: Any, fix: str) -> MisfitError:
 
 
 def as_tensors(output: Any, target: Any) -> tuple[Tensor, Tensor]:
-    if isinstance(output, Mapping) and "logits" in output:
-        output = output["logits"]
+    output = parts_of(output).get("logits", output)
     if not isinstance(output, Tensor):
         raise misfit(output, target, "pick a tensor with the option `output`")
     if target is None:

@@ -63,6 +63,8 @@ def _over_classes(loss: Any, axis: ClassAxis, output: Tensor, target: Tensor) ->
         dim = axis.dim or 1
         return _unreduced(loss)(output.movedim(dim, 1), target.movedim(dim, 1))
     scores, classes = axis.flatten(output, target.long())
+    if loss.weight is not None and len(loss.weight) != scores.shape[1]:
+        raise misfit(output, target, f"there are {len(loss.weight)} class weights for {scores.shape[1]} classes")
     try:
         losses = _unreduced(loss)(scores, classes)
     except IndexError as error:

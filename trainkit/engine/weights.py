@@ -63,7 +63,7 @@ def init_from(model: nn.Module, source: WeightSource) -> None:
 
 def freeze(objective: Objective, globs: Globs) -> list[nn.Module]:
     """Returns the modules to keep in eval mode: those with only frozen parameters, and all that is in them."""
-    named = objective.named_parameters()
+    named = objective.named_parameters(with_ties=True)
     frozen = {id(named[name].requires_grad_(False)) for name in matching(globs, named, "trainer.freeze")}
     if not any(parameter.requires_grad for parameter in named.values()):
         raise InputError("leaves no parameter to train", "trainer.freeze")

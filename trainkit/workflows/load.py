@@ -166,6 +166,8 @@ class Trained:
         is_overridden = any(node.origin.trusted for source in sources for _, node in source.walk())
         if fingerprint != self._fingerprints.get(split) and not is_overridden:
             raise InputError(f"the {split} data has changed since training; to score it as it is now, use {other}")
+        if fingerprint != self._fingerprints.get(split) and isinstance(self.config["data"].get(split), float):
+            note(f"with these overrides {split} is not the share that was held out, so it may hold training samples")
         return split
 
 

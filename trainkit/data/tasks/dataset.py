@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Annotated, Any
 
@@ -9,11 +10,13 @@ import numpy as np
 from torch.utils.data import Subset
 
 from trainkit.data.holdout import Share, hold_out
+from trainkit.data.overlap import seem_to_overlap
 from trainkit.engine.batch import TargetKey
 from trainkit.engine.datasets import class_labels, first_sample, is_indexable, length_of
 from trainkit.engine.options import Seed, about
-from trainkit.engine.randomness import isolated
+from trainkit.engine.randomness import RandomState, isolated
 from trainkit.errors import InputError
+from trainkit.notes import note
 from trainkit.registry import Component, register
 
 Maker = Callable[[], Any]
@@ -40,6 +43,7 @@ class UserDatasets:
         self.sources = {name: it for name, it in {"train": train, "dev": dev, **tests}.items() if it is not None}
         self.shares = {name: share for name, share in self.sources.items() if isinstance(share, float)}
         self.split_seed, self.target = split_seed, target
+        self._drew: set[str] = set()  # the splits whose constructors used the global generators
         self._made, self._labels, self._held_out = (
             cache(self._make),
             cache(self._read_labels),
@@ -78,22 +82,34 @@ class UserDatasets:
         """Seeded apart from `seed`, so that generated data is the same in every run and in `eval`."""
         make: Any = self.sources[split]
         with isolated(self.split_seed, "dataset", split):
+            before = RandomState()
             dataset = make()
+            if before.has_advanced():
+                self._drew.add(split)
         try:
             is_indexable(dataset)
         except InputError as error:
             raise InputError(error.message, f"data.{split}") from None
         if length_of(dataset) == 0:
             raise InputError("has no samples", f"data.{split}")
+        if split != "train" and {"train", split} <= self._drew and seem_to_overlap(self._made("train"), dataset):
+            note(
+                f"data.{split} shares samples with data.train. A constructor that splits at random splits anew for"
+                " each; give it a generator with a fixed seed, or let trainkit hold out a share, as in dev: 0.2"
+            )
         return dataset
 
     def _read_labels(self) -> Any:
-        return class_labels(self._made("train"), self.target)
+        with suppress(InputError):  # the target may be one that `collate` makes
+            return class_labels(self._made("train"), self.target)
+        return None
 
     def _hold_out(self) -> dict[str, list[int]]:
         if not is_indexable(self._made("train")):
             raise InputError("a share needs an indexable train set; name a dataset", f"data.{min(self.shares)}")
         classes = None if self._labels() is None else self._labels().tolist()
+        if classes and 2 * len(set(classes)) > len(classes):  # counts or ids
+            classes = None
         return hold_out(len(self._made("train")), self.shares, self.split_seed, classes=classes)
 
     def _fact(self, name: str) -> int | None:
@@ -103,7 +119,10 @@ class UserDatasets:
             return int(stated)
         if name == "num_classes":
             return None if self._labels() is None else int(self._labels().max()) + 1
-        sample = first_sample(dataset, self.target)
+        try:
+            sample = first_sample(dataset, self.target)
+        except InputError:
+            return None
         if name == "num_features":
             inputs = list(sample.inputs.values()) if isinstance(sample.inputs, dict) else [sample.inputs]
             return _size(inputs[0], "fiub") if len(inputs) == 1 else None

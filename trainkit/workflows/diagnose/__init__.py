@@ -1,0 +1,162 @@
+"""`trainkit diagnose`: what learning rate each layer wants."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from trainkit.build.assemble import build_trainer, located
+from trainkit.build.experiment import check_config
+from trainkit.config.load import load_config
+from trainkit.engine import updaters
+from trainkit.engine.durations import Duration, Time
+from trainkit.engine.files import without_nan, writing
+from trainkit.engine.layers import layers_of
+from trainkit.engine.options import Count
+from trainkit.engine.randomness import isolated
+from trainkit.engine.signals import caught_signals
+from trainkit.errors import InputError, RunError
+from trainkit.extensions.schedule import Schedule
+from trainkit.notes import note
+from trainkit.signature import checked, signature_of
+from trainkit.trainer import Trainer
+from trainkit.workflows.diagnose.advice import OutOfTimeError, advise
+from trainkit.workflows.diagnose.advised import advised_config
+from trainkit.workflows.diagnose.directions import Direction, as_direction
+from trainkit.workflows.diagnose.findings import findings
+from trainkit.workflows.diagnose.line_search import LineSearch, quadratic_search
+from trainkit.workflows.diagnose.survey import Layers, Survey
+from trainkit.workflows.diagnose.trials import Trials, no_trace
+
+_ADVICE_BATCHES = 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    direction: str | Direction = "optimizer"
+    line_search: LineSearch = quadratic_search
+    strict: bool = False
+    iterations: Count = 5
+    iterations_per_sample: Count = 1
+    timeout: Time | Annotated[float, Field(gt=0)] = "5 minutes"
+    target_loss: float = -math.inf
+    depth: Count | None = None
+    layers: tuple[str, ...] = ()
+    output: Path | None = None
+    on_progress: Callable[[str], None] = str  # type: ignore[assignment]
+
+
+def diagnose(config: str | os.PathLike[str], overrides: Sequence[str] = (), **options: Any) -> dict[str, Any]:
+    """Returns what `diagnose --json` prints. `docs/diagnose.md` lists the options."""
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = Settings(**checked(signature_of(Settings).options, given))
+    seconds = Duration.parse(settings.timeout).amount if isinstance(settings.timeout, str) else settings.timeout
+    deadline, output = time.monotonic() + seconds, settings.output
+    if output and (output.exists() or not output.parent.is_dir()):
+        raise InputError(
+            f"cannot write {output}: " + ("it exists; name another" if output.exists() else "no such folder")
+        )
+    overrides = [overrides] if isinstance(overrides, str) else overrides
+    root = load_config(Path(config), overrides)
+    with located(root), isolated("diagnose"):
+        trainer = build_trainer(check_config(root, trust_code=False), None)
+        layers = _layers(trainer, settings)
+        with caught_signals() as signals:
+            # The advice is what was asked for, so the survey may take no more than a third of the time from it.
+            survey_end = deadline - (deadline - time.monotonic()) * 2 / 3 if output else deadline
+            with no_trace(trainer):
+                result = _survey(trainer, layers, settings, lambda: _why_stop(signals, survey_end))
+            result["advice"] = _advice(trainer, layers, settings, deadline, signals) if output else None
+    if output and result["advice"]:
+        with writing(output), output.open("x", encoding="utf-8") as file:
+            file.write(advised_config(trainer, layers, result["advice"]["rates"], Path(config), overrides, output))
+    return dict(without_nan(result))
+
+
+def _why_stop(signals: list[int], deadline: float) -> str | None:
+    return "signal" if signals else "timeout" if time.monotonic() >= deadline else None
+
+
+def _layers(trainer: Trainer, settings: Settings) -> Layers:
+    learner = trainer.learner
+    if learner.updater not in (updaters.standard, updaters.closure):
+        if not learner.objective.parts or len(trainer.optimizers) > 1:
+            problem = "diagnose needs one loss that every layer descends, and with this updater there may be several"
+            raise InputError(problem, "trainer.updater")
+        note("rates are measured on the configured loss, whatever else the updater does")
+    for entry in trainer.roster.entries:
+        if isinstance(entry.extension, Schedule):  # so that the loss is that of the first step
+            entry.extension.initialize(trainer)
+    trained = set(map(id, learner.optimizers.parameters(None)))
+    parameters = {name: p for name, p in learner.objective.named_parameters().items() if id(p) in trained}
+    return layers_of(parameters, settings.depth, settings.layers, "--layer")
+
+
+def _survey(trainer: Trainer, layers: Layers, settings: Settings, why_stop: Callable[[], str | None]) -> dict[str, Any]:
+    survey = Survey(trainer, layers, as_direction(settings.direction, trainer.learner), lambda: bool(why_stop()))
+    surface, losses, stopped = survey.draw(), list[float](), None
+    first_loss = surface.loss()
+    while not stopped:
+        settings.on_progress(f"iteration {len(losses) + 1} of {settings.iterations}")
+        survey.measure(surface, survey.estimate(surface), settings.line_search, settings.strict)
+        losses.append(surface.loss())
+        reached = {"target_loss": losses[-1] <= settings.target_loss, "iterations": len(losses) >= settings.iterations}
+        stopped = why_stop() or next((reason for reason, is_met in reached.items() if is_met), None)
+        if not stopped and len(losses) % settings.iterations_per_sample == 0:
+            try:
+                surface = survey.draw()
+            except RunError:  # the steps that were kept have led there, and what was measured before still holds
+                stopped = "not_finite"
+    groups = {
+        id(p): group for optimizer in trainer.optimizers for group in optimizer.param_groups for p in group["params"]
+    }
+    rows = []
+    for name, parameters in layers.items():
+        group = groups[id(next(iter(parameters.values())))]
+        rate = group.get("initial_lr", group.get("lr"))
+        size = sum(parameter.numel() for parameter in parameters.values())
+        rows.append(
+            {"name": name, "num_parameters": size, "lr": rate and float(rate)} | survey.readings[name].summary()
+        )
+    return {
+        "layers": rows,
+        "estimate": survey.overall.median("estimate"),
+        "flags": dict(survey.overall.flags),
+        "direction": settings.direction if isinstance(settings.direction, str) else "custom",
+        "iterations": len(losses),
+        "stopped": stopped,
+        "first_loss": first_loss,
+        "losses": losses,
+        "findings": list(findings(rows, rates_compare=settings.direction == "optimizer")),
+    }
+
+
+def _advice(
+    trainer: Trainer, layers: Layers, settings: Settings, deadline: float, signals: list[int]
+) -> dict[str, Any] | None:
+    """From the starting weights and along the optimizer's step, wherever the survey went."""
+
+    def should_stop() -> bool:
+        return bool(_why_stop(signals, deadline))
+
+    survey = Survey(trainer, layers, as_direction("optimizer", trainer.learner), should_stop)
+    with no_trace(trainer):
+        for _ in range(_ADVICE_BATCHES):
+            survey.estimate(surface := survey.draw(), with_bend=False)
+        began = time.monotonic()
+        surface.gradient()
+        most_steps = (deadline - began) / max(time.monotonic() - began, 1e-6) / 3  # a step costs more than a gradient
+    measured = {name: readings.median("gauss_newton") for name, readings in survey.readings.items()}
+    try:
+        advice = advise(Trials(trainer, layers, should_stop), measured, most_steps, settings.on_progress)
+    except OutOfTimeError:
+        note("no config was written, as the trials did not finish; raise --timeout")
+        return None
+    if advice["winner"] is None:
+        note("no config was written, as training diverged at every rate that was tried")
+    return advice if advice["winner"] else None

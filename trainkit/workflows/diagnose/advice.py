@@ -1,0 +1,106 @@
+"""Rates to train with: ratios between layers from Gauss-Newton rates, and a common factor from short trials."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainkit.workflows.diagnose.trials import Trials, run_length
+
+_STEP = math.sqrt(10)
+_MOST_RATIO = 100.0  # between a layer's rate and the typical one
+_SHORT, _LONG = 0.08, 0.25  # the trials' lengths, as shares of the run
+_FEWEST_STEPS = 20
+_MOST_SHORT_TRIALS = 7
+
+
+class OutOfTimeError(Exception):
+    pass
+
+
+@dataclass
+class _Family:
+    """Rates that are one factor times a fixed shape."""
+
+    name: str
+    shape: dict[str, float]
+    losses: dict[int, float] = field(default_factory=dict)  # by the power of _STEP
+
+    def rates(self, power: float) -> dict[str, float]:
+        return {layer: rate * _STEP**power for layer, rate in self.shape.items()}
+
+    def best_power(self) -> float:
+        """Between the trials, where a parabola through the best three has its lowest point."""
+        best = min(sorted(self.losses), key=self.losses.__getitem__)
+        low, middle, high = (self.losses.get(best + side, math.inf) for side in (-1, 0, 1))
+        bend = low + high - 2 * middle
+        return best + ((low - high) / (2 * bend) if 0 < bend < math.inf else 0)
+
+
+def advise(
+    trials: Trials, measured: Mapping[str, float | None], most_steps: float, on_progress: Callable[[str], None]
+) -> dict[str, Any]:
+    """`measured` has each layer's Gauss-Newton rate, and `most_steps` is how many there is time for."""
+    total = run_length(trials.trainer)
+    squeeze = min(1.0, most_steps / (total * (2 * _MOST_SHORT_TRIALS * _SHORT + 4 * _LONG)))
+    short, long = (min(total, max(round(total * share * squeeze), _FEWEST_STEPS)) for share in (_SHORT, _LONG))
+    log: list[dict[str, Any]] = []
+
+    def attempt(family: _Family, power: float, length: int) -> float:
+        on_progress(f"trial {len(log) + 1}")
+        if (loss := trials.loss_after(family.rates(power), length)) is None:
+            raise OutOfTimeError
+        typical = statistics.geometric_mean(family.rates(power).values())
+        log.append({"rates": family.name, "typical_rate": typical, "steps": length, "loss": loss})
+        return loss
+
+    finalists = []
+    for family in _families(measured, trials):
+        _climb(family, lambda power, family=family: attempt(family, power, short))  # type: ignore[misc]
+        expected = family.best_power() + _correction(short, long)
+        finalists += [(attempt(family, expected + side, long), expected + side, family) for side in (-0.5, 0.5)]
+    loss, power, winner = min(finalists, key=lambda finalist: finalist[0])
+    rates = {name: float(f"{rate:.2g}") for name, rate in winner.rates(power + _correction(long, total)).items()}
+    return {
+        "winner": winner.name if loss < math.inf else None,
+        "rates": rates,
+        "trials": log,
+        "steps": trials.num_steps,
+    }
+
+
+def _correction(tried: int, used: int) -> float:
+    """A run ten times as long wants about a third of the rate. In powers of _STEP."""
+    return -min(math.log10(used / tried), 2)
+
+
+def _families(measured: Mapping[str, float | None], trials: Trials) -> list[_Family]:
+    known = [rate for rate in measured.values() if rate]
+    optimizer = trials.trainer.optimizers[0]
+    if not known:
+        return [_Family("single", dict.fromkeys(measured, optimizer.defaults["lr"]))]
+    # A first step of Adam moves every weight by the whole rate and in concert. Later ones do far less.
+    boost = 3.0 if {"betas", "alpha"} & optimizer.defaults.keys() else 0.3
+    single = _Family("single", dict.fromkeys(measured, boost * min(known)))
+    typical = statistics.geometric_mean(known)
+    bounded = {
+        name: min(max(rate or typical, typical / _MOST_RATIO), typical * _MOST_RATIO) for name, rate in measured.items()
+    }
+    per_layer = _Family("per_layer", {name: boost * rate / len(known) ** 0.5 for name, rate in bounded.items()})
+    return [single, per_layer] if len(known) > 1 else [single]
+
+
+def _climb(family: _Family, attempt: Callable[[int], float]) -> None:
+    """Until the best trial has a worse one on either side."""
+    losses, power = family.losses, 0
+    while len(losses) < _MOST_SHORT_TRIALS:
+        losses[power] = attempt(power)
+        best = min(sorted(losses), key=losses.__getitem__)
+        open_sides = [side for side in (best + 1, best - 1) if side not in losses]
+        if losses[best] == math.inf:
+            power = best - 2
+        elif open_sides:
+            power = open_sides[0]
+        else:
+            return

@@ -1,0 +1,118 @@
+"""Short training runs at given rates, each from the same start."""
+
+import copy
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any
+
+from torch.optim.lr_scheduler import LambdaLR
+from torch.utils.data import Subset
+
+from trainkit.engine.datasets import is_indexable, state_kept
+from trainkit.engine.randomness import isolated
+from trainkit.engine.tally import Tally
+from trainkit.errors import RunError
+from trainkit.notes import silenced
+from trainkit.trainer import Trainer
+from trainkit.workflows.diagnose.survey import Layers, batches
+
+_JUDGING_SAMPLES = 1000
+
+
+@contextmanager
+def no_trace(trainer: Trainer) -> Iterator[None]:
+    """Afterwards the weights, the optimizers, the random state and the data are as they were."""
+    learner = trainer.learner
+    undo, counters = learner.new_undo(), copy.copy(vars(learner))
+    undo.keep_state(learner.precision)
+    undo.keep_state(learner.updater)
+    for optimizer in trainer.optimizers:
+        undo.keep_optimizer(optimizer)
+    gradients = [parameter.grad for parameter in learner.parameters]
+    try:
+        with state_kept(trainer.train_set), state_kept(trainer.batching.sampler):
+            yield
+    finally:
+        undo.restore()
+        vars(learner).update(counters)
+        for parameter, gradient in zip(learner.parameters, gradients, strict=True):
+            parameter.grad = gradient
+
+
+class Trials:
+    def __init__(self, trainer: Trainer, layers: Layers, should_stop: Callable[[], bool]) -> None:
+        self.trainer, self.should_stop = trainer, should_stop
+        self.layer_of = {id(parameter): name for name, layer in layers.items() for parameter in layer.values()}
+        self.num_steps = 0
+
+    def loss_after(self, rates: Mapping[str, float], length: int) -> float | None:
+        """On other batches than it trained on. Infinite if it diverged, and None if it was stopped."""
+        trainer = self.trainer
+        with (
+            no_trace(trainer),
+            self._grouped_by_layer(rates) as set_rates,
+            isolated(trainer.seed, "trial", device=trainer.device),
+            silenced(),
+            closing(batches(trainer, trainer.seed)) as feed,
+        ):
+            try:
+                for step, loaded in enumerate(itertools.islice(feed, length)):
+                    if self.should_stop():
+                        return None
+                    set_rates(step / length)
+                    self.num_steps += 1
+                    trainer.learner.update(loaded, step + 1, with_metrics=False)
+            except RunError:
+                return math.inf
+            loss = self._judge(feed)
+        return loss if math.isfinite(loss) else math.inf
+
+    def _judge(self, feed: Iterator[Any]) -> float:
+        """On dev samples spread over the split, or else on the training batches that would come next."""
+        trainer, dev, tally = self.trainer, self.trainer.dev_set, Tally()
+        if dev is not None:
+            some = Subset(dev, range(0, len(dev), -(-len(dev) // _JUDGING_SAMPLES))) if is_indexable(dev) else dev
+            return trainer.judge.tally(some).scores()["loss"]
+        with trainer.judge.evaluating():
+            while tally.num_samples < _JUDGING_SAMPLES:
+                for part in next(feed).parts:
+                    trainer.judge.add(part, tally)
+        return tally.scores()["loss"]
+
+    @contextmanager
+    def _grouped_by_layer(self, rates: Mapping[str, float]) -> Iterator[Callable[[float], None]]:
+        """Yields a function that sets the rates for a share of the run, with its schedule squeezed to fit."""
+        trainer = self.trainer
+        curves = {
+            id(s.optimizer): s.lr_lambdas[0] for s in trainer.learner.optimizers.schedulers if isinstance(s, LambdaLR)
+        }
+        before = [optimizer.param_groups for optimizer in trainer.optimizers]
+        for optimizer in trainer.optimizers:
+            optimizer.param_groups = [part for group in optimizer.param_groups for part in self._split(group, rates)]
+
+        def set_rates(share: float) -> None:
+            for optimizer in trainer.optimizers:
+                factor = curves[id(optimizer)](int(share * run_length(trainer))) if id(optimizer) in curves else 1
+                for group in optimizer.param_groups:
+                    group["lr"] = group["initial_lr"] * factor
+
+        try:
+            yield set_rates
+        finally:
+            for optimizer, groups in zip(trainer.optimizers, before, strict=True):
+                optimizer.param_groups = groups
+
+    def _split(self, group: dict[str, Any], rates: Mapping[str, float]) -> list[dict[str, Any]]:
+        by_rate = defaultdict(list)
+        for parameter in group["params"]:
+            if id(parameter) in self.layer_of:
+                by_rate[rates[self.layer_of[id(parameter)]]].append(parameter)
+        return [group | {"params": parameters, "initial_lr": rate} for rate, parameters in by_rate.items()]
+
+
+def run_length(trainer: Trainer) -> int:
+    """A run whose length is unknown is taken as one of 1,000 steps."""
+    return trainer.total_steps or 1000
