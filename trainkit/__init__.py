@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from trainkit.evaluator import Evaluator
     from trainkit.registry import register
     from trainkit.trainer import Trainer
+    from trainkit.workflows.check import check
     from trainkit.workflows.diagnose import diagnose
     from trainkit.workflows.load import load
     from trainkit.workflows.train import train
@@ -24,6 +25,7 @@ __all__ = [
     "Interrupted",
     "RunError",
     "Trainer",
+    "check",
     "create",
     "diagnose",
     "load",
@@ -38,6 +40,7 @@ _HOMES = {
     "Interrupted": "errors",
     "RunError": "errors",
     "Trainer": "trainer",
+    "check": "workflows.check",
     "create": "build.create",
     "diagnose": "workflows.diagnose",
     "load": "workflows.load",

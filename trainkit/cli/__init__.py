@@ -7,6 +7,7 @@ import typer
 
 import trainkit
 from trainkit.cli.catalogue import list_components, schema
+from trainkit.cli.check import check
 from trainkit.cli.diagnose import diagnose
 from trainkit.cli.evaluate import evaluate
 from trainkit.cli.init import init
@@ -18,6 +19,7 @@ app.command("init")(init)
 app.command("train")(train)
 app.command("eval")(evaluate)
 app.command("predict")(predict)
+app.command("check")(check)
 app.command("diagnose")(diagnose)
 app.command("list")(list_components)
 app.command("schema")(schema)

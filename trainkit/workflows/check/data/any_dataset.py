@@ -1,0 +1,193 @@
+"""The survey of a dataset about which nothing is known but its samples."""
+
+import itertools
+import pickle
+import random
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from trainkit.engine.batch import Batch, TargetKey, split_target
+from trainkit.engine.datasets import is_indexable, length_of, set_epoch, state_kept
+from trainkit.engine.randomness import isolated
+from trainkit.errors import InputError, listed
+from trainkit.workflows.check.data.leaks import gives_away
+from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, cut, digest, length_figures
+
+_MOST_SAMPLES, _MOST_OF_A_STREAM, _FEWEST_SAMPLES, _SECONDS = 20_000, 2000, 50, 2.0
+_MOST_FEATURES = 256
+_LOSSES_OF_NUMBERS = {"mse", "l1", "huber", "smooth_l1", "poisson_nll"}
+_LOSSES_OF_FLOAT_CLASSES = {"bce", "bce_with_logits", "soft_margin"}
+
+
+class _Seen(NamedTuple):
+    """What is kept of a sample, which may itself be large."""
+
+    place: int
+    item: Item
+    length: int | None
+    features: NDArray[Any] | None
+    number: Any  # the target, if it is one number
+    has_gap: bool
+
+
+def survey_dataset(task: Any, split: Split, losses: Sequence[str]) -> Survey:
+    key, dataset, report = getattr(task, "target", -1), split.dataset, split.report
+    class_kinds = "" if _LOSSES_OF_NUMBERS & {*losses} else "iubf" if _LOSSES_OF_FLOAT_CLASSES & {*losses} else "iub"
+    set_epoch(dataset, 0, 0)
+    is_fixed = _first_inputs(dataset, key, 1) == _first_inputs(dataset, key, 2)
+    if not is_fixed:
+        report.skip(f"duplicates and overlap in {split.name}", "its samples change at each reading")
+    survey, seen = Survey(length_of(dataset), [], False, []), list[_Seen]()
+    extremes: dict[str, float] = {}
+    deadline, most = time.monotonic() + _SECONDS, _MOST_SAMPLES if is_indexable(dataset) else _MOST_OF_A_STREAM
+    with isolated("survey", split.name), state_kept(dataset):
+        for place, sample in _samples(split, most):
+            where, parts = f"{split.name}[{place}]", _parts(sample, key)
+            seen.append(_look_at(parts, place, where, is_fixed, class_kinds))
+            for oddity, size in _oddities(parts).items():
+                if size > extremes.get(oddity, 0):
+                    extremes[oddity], survey.suspects[oddity] = size, (where, sample)
+            if len(seen) <= NUM_SHOWN:
+                target = None if parts.target is None else described(parts.target)
+                survey.shown.append({"where": where, "inputs": described(parts.inputs), "target": target})
+            if len(seen) >= most or (len(seen) >= _FEWEST_SAMPLES and time.monotonic() > deadline):
+                break
+        else:
+            survey.size = survey.size or len(seen)
+    seen.sort(key=lambda one: one.place)
+    survey.items, survey.is_whole = [one.item for one in seen], len(seen) == survey.size
+    if len(set(lengths := [one.length for one in seen if one.length is not None])) > 1:
+        survey.figures["lengths"] = length_figures(lengths)
+    if gaps := [one.item.where for one in seen if one.has_gap]:
+        survey.missing["inputs"] = gaps
+    if split.name == "train":
+        _check_features(split, seen)
+        report.skip("unknown tokens, truncation and tags", "a dataset of your own does its own encoding")
+        if not survey.labels:
+            report.skip("label balance and labels that train lacks", "a sample's target is not one class number")
+    return survey
+
+
+def described(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return cut("{" + ", ".join(f"{key}: {described(item)}" for key, item in value.items()) + "}", 400)
+    if isinstance(value, tuple):
+        return cut("(" + ", ".join(map(described, value)) + ")", 400)
+    if not isinstance(value, torch.Tensor | np.ndarray) or (array := _as_array(value)) is None:
+        return cut(repr(value))
+    if not array.ndim:
+        return f"{array.item():.6g}"
+    kind = f"{str(value.dtype).removeprefix('torch.')} {tuple(array.shape)}"
+    if array.size <= 16:
+        return f"{kind} [{' '.join(format(one, '.3g' if array.dtype.kind == 'f' else 'd') for one in array.flat)}]"
+    return f"{kind} from {array.min().item():.3g} to {array.max().item():.3g}, mean {array.mean():.3g}"
+
+
+def _samples(split: Split, most: int) -> Iterator[tuple[int, Any]]:
+    """After the first few in random order, so that running out of time leaves a fair sample."""
+    dataset = split.dataset
+    if not is_indexable(dataset):
+        with split.report.stopping("bad_sample", f"reading {split.name}"):
+            yield from enumerate(dataset)
+        return
+    first, rest = range(len(dataset))[:NUM_SHOWN], range(NUM_SHOWN, len(dataset))
+    place = 0
+    try:
+        for place in [*first, *random.Random(0).sample(rest, min(len(rest), most))]:
+            yield place, dataset[place]
+    except Exception:
+        with split.report.stopping("bad_sample", f"reading {split.name}[{place}]"):
+            raise
+
+
+def _first_inputs(dataset: Any, key: TargetKey, seed: int) -> list[bytes | None]:
+    """A failure is left for the survey, which says where it is."""
+    with suppress(Exception), isolated(seed), state_kept(dataset):
+        samples = map(dataset.__getitem__, range(len(dataset))) if is_indexable(dataset) else iter(dataset)
+        return [_identity(_parts(sample, key).inputs) for sample in itertools.islice(samples, 8)]
+    return []
+
+
+def _parts(sample: Any, key: TargetKey) -> Batch:
+    try:
+        return split_target(sample, key)
+    except InputError:  # the target may come into being in `collate`
+        return Batch(sample, None, 1)
+
+
+def _look_at(sample: Batch, place: int, where: str, is_fixed: bool, class_kinds: str) -> _Seen:
+    arrays, target = list(_arrays(sample.inputs)), _as_array(sample.target)
+    number = target.item() if target is not None and target.size == 1 else None
+    is_class = number is not None and target is not None and target.dtype.kind in class_kinds and number % 1 == 0
+    labels = [str(int(number))] if number is not None and is_class and number != -100 else []
+    item = Item(where, _identity(sample.inputs) if is_fixed else None, _identity(sample.target), labels)
+    is_row = len(arrays) == 1 and arrays[0].ndim == 1 and arrays[0].size <= _MOST_FEATURES
+    features = arrays[0].copy() if is_row and arrays[0].dtype.kind == "f" else None
+    length = len(arrays[0]) if arrays and arrays[0].ndim else None
+    return _Seen(place, item, length, features, number, not all(np.isfinite(array).all() for array in arrays))
+
+
+def _oddities(sample: Batch) -> dict[str, float]:
+    """What often breaks a model late in an epoch, each with a size: the largest is tried."""
+    found: dict[str, float] = {}
+    for name, value in (("inputs", sample.inputs), ("target", sample.target)):
+        for array in (array for array in _arrays(value) if array.size):
+            if array.dtype.kind == "f":
+                sizes = {f"NaN or infinity in its {name}": float(not np.isfinite(array).all())}
+            else:
+                sizes = {f"the largest number in its {name}": array.max(), f"a negative {name}": -int(array.min())}
+            found |= {oddity: max(float(size), found.get(oddity, 0)) for oddity, size in sizes.items()}
+    return found
+
+
+def _check_features(split: Split, seen: Sequence[_Seen]) -> None:
+    rows = [one.features for one in seen if one.features is not None and one.number is not None]
+    if len(rows) < len(seen) or len({row.shape for row in rows}) != 1:
+        reason = f"that takes one target and a row of up to {_MOST_FEATURES} floats in every sample"
+        split.report.skip("a feature that gives the label away", reason)
+        return
+    has_classes = any(one.item.labels for one in seen)
+    targets = np.array([str(one.number) if has_classes else float(one.number) for one in seen])
+    if leaks := [place for place, column in enumerate(np.stack(rows).T) if gives_away(column, targets)]:
+        split.report.warn(
+            "label_leak",
+            f"feature {listed(leaks)} (from 0) gives the label away: it alone predicts nearly every sample of train",
+            "If it is an id, or is not known before the label is, take it out of the inputs.",
+        )
+
+
+def _as_array(value: Any) -> NDArray[Any] | None:
+    if isinstance(value, torch.Tensor):
+        value = value.detach().cpu().float() if value.dtype is torch.bfloat16 else value.detach().cpu()
+    elif not isinstance(value, np.ndarray | np.generic | list | int | float):
+        return None
+    with suppress(TypeError, ValueError, RuntimeError):  # ragged or sparse
+        return array if (array := np.asarray(value)).dtype.kind in "fiub" else None
+    return None
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if (array := _as_array(value)) is not None:
+        yield array
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _arrays(value: Any) -> Iterator[NDArray[Any]]:
+    return (leaf for leaf in _leaves(value) if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fiub")
+
+
+def _identity(value: Any) -> bytes | None:
+    with suppress(pickle.PicklingError, TypeError, AttributeError):
+        leaves = [(leaf.shape, leaf.tobytes()) if isinstance(leaf, np.ndarray) else leaf for leaf in _leaves(value)]
+        return digest(b"".join(map(pickle.dumps, leaves)))
+    return None

@@ -1,0 +1,25 @@
+"""The survey of labelled images."""
+
+from pathlib import Path
+
+from trainkit.data.tasks.image_classification import ImageClassification
+from trainkit.workflows.check.data.any_dataset import described
+from trainkit.workflows.check.data.survey import MOST_SAMPLES, NUM_SHOWN, Item, Split, Survey, digest, picked
+
+_MOST_DECODED_AGAIN = 2000
+
+
+def survey_images(task: ImageClassification, split: Split) -> Survey:
+    """Images are compared by their pixels, once resized and before they are shifted or mirrored."""
+    path, examples, images = task.files.path(split.name), task.files.samples(split.name), split.dataset.images
+    indices = picked(len(examples), MOST_SAMPLES if len(images.kept) == len(examples) else _MOST_DECODED_AGAIN)
+    items = []
+    for index in indices:
+        line, source, label = examples[index]
+        where = str(source) if isinstance(source, Path) else f"{path}:{line}"
+        items.append(Item(where, digest(images[index].tobytes()), label, [label]))
+    samples = [
+        {"where": item.where, "inputs": described(split.dataset[index][0]), "target": item.target}
+        for item, index in zip(items[:NUM_SHOWN], indices, strict=False)
+    ]
+    return Survey(len(examples), items, len(items) == len(examples), samples, known_labels=task.labels.names)

@@ -1,0 +1,45 @@
+"""The balance of the labels, and those that train lacks."""
+
+from trainkit.errors import listed, shown
+from trainkit.workflows.check.data.survey import Survey
+from trainkit.workflows.check.report import Report, percent
+
+_LARGEST_SHARE, _LARGEST_RATIO = 0.9, 50
+
+
+def check_balance(train: Survey, report: Report, has_sampler: bool) -> None:
+    """Not for tags: most tokens have the same one in any corpus of names."""
+    counts = train.labels.most_common()
+    if not counts or train.unit == "sentence":
+        return
+    (commonest, most), (rarest, least), total = counts[0], counts[-1], train.labels.total()
+    if len(counts) == 1:
+        message = f"{train.out_of(most)} in train have the label {shown(commonest)}, and none has another"
+        report.warn("one_label", message, "Check what the dataset gives as its target, and data.target.")
+    elif not has_sampler and (most >= _LARGEST_SHARE * total or most >= _LARGEST_RATIO * least):
+        report.warn(
+            "label_imbalance",
+            f"the labels are unbalanced: {shown(commonest)} is {percent(most / total)} of train,"
+            f" and {shown(rarest)} has {train.out_of(least)}",
+            "Judge by macro_f1 and not accuracy; data.sampler=balanced or loss.class_weight helps rare labels.",
+        )
+
+
+def check_unseen(name: str, survey: Survey, train: Survey, report: Report) -> None:
+    if not train.labels:
+        return
+    known = set(train.known_labels or train.labels)
+    if not (unseen := [label for label in survey.labels if label not in known]):
+        return
+    items = [item for item in survey.items if not known.issuperset(item.labels)]
+    is_certain = train.is_whole or train.known_labels is not None
+    is_void = name == "dev" and is_certain and known.isdisjoint(survey.labels)
+    fix = "Rename them with data.label_map" if train.known_labels else "Number the classes alike in every split"
+    report.add(
+        "error" if is_void else "warning",
+        "unseen_labels",
+        f"{survey.out_of(len(items))} in {name} have a label that {'' if is_certain else 'the part read of '}train"
+        f" lacks: {listed(map(shown, unseen))}",
+        f"{fix}, or add such samples to train. " + ("No dev score means anything." if is_void else "Each is a miss."),
+        items[0].where,
+    )

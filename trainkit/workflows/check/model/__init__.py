@@ -1,0 +1,71 @@
+"""The checks of the model. They train it a little, so its Trainer is of no use afterwards."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from trainkit.build.assemble import located
+from trainkit.config.node import Node
+from trainkit.engine.batch import Caller
+from trainkit.errors import listed
+from trainkit.trainer import Trainer
+from trainkit.workflows.check.data.survey import Survey
+from trainkit.workflows.check.model.chance import check_first_loss
+from trainkit.workflows.check.model.cost import estimate_cost
+from trainkit.workflows.check.model.neighbours import check_neighbours
+from trainkit.workflows.check.model.overfit import check_overfitting
+from trainkit.workflows.check.model.parameters import GradientWatch, list_layers
+from trainkit.workflows.check.model.round_trip import check_round_trip
+from trainkit.workflows.check.model.trial import few_samples, score_a_little, take_steps, try_suspects
+from trainkit.workflows.check.report import Report
+
+
+def check_model(trainer: Trainer, root: Node, surveys: dict[str, Survey], report: Report) -> None:
+    list_layers(trainer, report)
+    trial = None
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="trainkit-check-")))
+        with report.stopping("cannot_train"), located(root):
+            stack.enter_context(_started(trainer, folder, report))
+            watch = stack.enter_context(GradientWatch(trainer))
+            trial = take_steps(trainer)
+        if trial is None:
+            report.skip("the rest of the model", "it cannot take its first steps")
+            return
+        with located(root):
+            eval_seconds = score_a_little(trainer, report)
+            try_suspects(trainer, surveys, report)
+        estimate_cost(trainer, trial, eval_seconds, surveys, report)
+        with report.attempting("the first loss against chance"):
+            check_first_loss(trainer, trial, report)
+        check_round_trip(trainer, trial.first.parts[0], folder / "check.pt", report)
+        with report.attempting("whether samples affect each other"):
+            check_neighbours(trainer, few_samples(trainer), report)
+        with report.attempting("overfitting one batch"):
+            check_overfitting(trainer, few_samples(trainer), report)
+        watch.report(report)
+
+
+@contextmanager
+def _started(trainer: Trainer, folder: Path, report: Report) -> Iterator[None]:
+    """As a run starts, but without what could leave a trace: the log, its writers and the user's extensions."""
+    trainer.out, trainer.judge.batching = folder, replace(trainer.judge.batching, workers=0)
+    if trainer.options.compile:
+        trainer.learner.call = Caller(trainer.model)
+        report.skip("trainer.compile", "compiling takes long, so all figures are of the plain model")
+    if trainer.validation:
+        trainer.validation.rehearse(trainer)
+    roster = trainer.roster
+    own = [entry.name for entry in roster.entries if not entry.is_built_in]
+    if own := [*own, *(type(writer).__name__ for writer in trainer.options.writers)]:
+        report.skip(f"your extensions and writers ({listed(own)})", "they might write somewhere, so they are not run")
+    roster.entries = [entry for entry in roster.entries if entry.is_built_in and entry.extension is not trainer.log]
+    try:
+        roster.initialize(trainer)
+        yield
+    finally:
+        if trainer.feed:
+            trainer.feed.close()
+        roster.finalize(trainer, failing=True)

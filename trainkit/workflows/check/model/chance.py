@@ -1,0 +1,104 @@
+"""The loss of a model that knows nothing, and the lowest that any could reach, where the loss is a familiar one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from trainkit.engine.batch import Batch
+from trainkit.engine.shapes import as_tensors
+from trainkit.engine.torch_losses import is_plain_sum
+from trainkit.trainer import Trainer
+from trainkit.workflows.check.model.trial import Trial
+from trainkit.workflows.check.report import Report
+
+_HIGH_FOR_CLASSES, _HIGH_FOR_ERRORS, _LOW = 3, 10, 0.2
+_FEWEST_VALUES = 8
+_OF_ERRORS = (nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.SmoothL1Loss)
+
+
+class Scale(NamedTuple):
+    chance: float
+    floor: float
+    high: float  # a first loss above this is suspect
+
+
+def scale_of(trainer: Trainer, parts: Sequence[Batch]) -> Scale | None:
+    """Of the weighted sum of the terms, if each is known."""
+    objective, facts = trainer.learner.objective, trainer.provenance.data["facts"]
+    if objective.is_own and "num_tags" in facts and type(trainer.model).__module__.startswith("trainkit."):
+        return _over_classes(facts["num_tags"], 0)
+    terms = [(part.weight, _of_term(part.component, pairs)) for part, pairs in _selected(trainer, parts)]
+    known = [[weight * value for value in scale] for weight, scale in terms if scale and weight >= 0]
+    return Scale(*map(sum, zip(*known, strict=True))) if terms and len(known) == len(terms) else None
+
+
+def check_first_loss(trainer: Trainer, trial: Trial, report: Report) -> None:
+    loss = trial.tally.scores()["loss"]
+    report.model |= {"first_loss": loss, "chance_loss": None}
+    _check_pairing(trainer, trial.first.parts[0], report)
+    if trainer.options.updater or not (scale := scale_of(trainer, trial.first.parts)):
+        why = "your updater decides on the loss" if trainer.options.updater else "chance is unknown for this loss"
+        report.skip("the first loss against chance", why)
+        return
+    report.model["chance_loss"] = scale.chance
+    against = f"the first loss is {loss:.4g}, where chance is {scale.chance:.4g}"
+    if loss > scale.high:
+        fix = "Standardize the inputs and any numeric targets, and start the last layer with smaller weights."
+        report.warn("first_loss_high", against, fix)
+    elif loss < _LOW * scale.chance and not trainer.options.init_from:
+        fix = "Unless the model is pretrained, look for the target among its inputs, and check that the loss fits."
+        report.warn("first_loss_low", against, fix)
+
+
+def _check_pairing(trainer: Trainer, batch: Batch, report: Report) -> None:
+    """The slips that train without complaint, only badly."""
+    for part, pairs in _selected(trainer, [batch]):
+        if not isinstance(part.component, nn.CrossEntropyLoss | nn.NLLLoss):
+            continue
+        output = as_tensors(*pairs[0])[0].float()
+        if isinstance(part.component, nn.NLLLoss) and not _sums_to_one(output.exp()):
+            fix = "End the model with log_softmax, or use cross_entropy."
+            report.warn("wrong_output", f"{part.name} takes log-probabilities, and the model gives none", fix)
+        elif output.min() >= 0 and _sums_to_one(output):
+            fix = "Remove the model's last softmax: the loss applies its own."
+            report.warn("wrong_output", f"{part.name} takes logits, and the model gives probabilities", fix)
+
+
+def _sums_to_one(values: Tensor) -> bool:
+    return any(bool(((values.sum(dim) - 1).abs() < 0.02).all()) for dim in (1, -1))
+
+
+def _selected(trainer: Trainer, parts: Sequence[Batch]) -> list[tuple[Any, list[tuple[Any, Any]]]]:
+    """Each term, with its output and target in each micro-batch."""
+    with trainer.judge.evaluating():
+        pairs = [(trainer.judge.forward(part), part.to(trainer.device).target) for part in parts]
+    return [(term, [term.select(*pair)[:2] for pair in pairs]) for term in trainer.learner.objective.parts]
+
+
+def _of_term(loss: Any, pairs: list[tuple[Any, Any]]) -> Scale | None:
+    if type(loss) not in (nn.CrossEntropyLoss, nn.NLLLoss, nn.BCELoss, nn.BCEWithLogitsLoss, *_OF_ERRORS):
+        return None
+    output, target = as_tensors(*pairs[0])
+    values = torch.cat([target.flatten() for _, target in pairs]).float()
+    if is_plain_sum(loss) or not target.numel():
+        return None
+    if isinstance(loss, _OF_ERRORS):
+        chance = float(loss(values.mean().expand_as(values), values))
+        high = _HIGH_FOR_ERRORS ** (2 if isinstance(loss, nn.MSELoss) else 1) * chance
+        return Scale(chance, 0, high) if chance and len(values) >= _FEWEST_VALUES else None
+    if isinstance(loss, nn.BCELoss | nn.BCEWithLogitsLoss):
+        is_plain = getattr(loss, "pos_weight", None) is None and bool(((values == 0) | (values == 1)).all())
+        return _over_classes(2, 0) if is_plain else None
+    if target.is_floating_point():
+        return None
+    return _over_classes(output.numel() // target.numel(), getattr(loss, "label_smoothing", 0))
+
+
+def _over_classes(count: int, smoothing: float) -> Scale:
+    """The floor is the entropy of a smoothed target."""
+    shares = [1 - smoothing + smoothing / count, *[smoothing / count] * (count - 1)]
+    floor = -sum(share * math.log(share) for share in shares if share)
+    return Scale(math.log(count), floor, min(_HIGH_FOR_CLASSES * math.log(count), math.log(count) + 4))

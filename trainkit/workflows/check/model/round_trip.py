@@ -1,0 +1,58 @@
+"""Saves a checkpoint, and opens it as a resume would and as `eval` would."""
+
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from trainkit.engine.batch import Batch, Caller
+from trainkit.engine.checkpoint import read_checkpoint, write_checkpoint
+from trainkit.engine.saving import full_checkpoint, restore
+from trainkit.notes import silenced
+from trainkit.trainer import Trainer
+from trainkit.workflows.check.model.outputs import gap, named_tensors
+from trainkit.workflows.check.report import Report, explained
+from trainkit.workflows.load import load
+
+_WHAT = "the checkpoint's outputs"
+
+
+def check_round_trip(trainer: Trainer, batch: Batch, path: Path, report: Report) -> None:
+    with report.stopping("cannot_save", "saving a checkpoint and resuming from it"), silenced():
+        report.model["round_trip"] = False
+        write_checkpoint(path, full_checkpoint(trainer))
+        report.cost["checkpoint_bytes"] = path.stat().st_size
+        restore(trainer, read_checkpoint(path))
+        report.model["round_trip"] = None
+    if report.model["round_trip"] is False:
+        return
+    try:
+        with silenced():
+            rebuilt = load(path, trust_code=True).model.to(trainer.device)  # its code is the config's own
+    except Exception as error:
+        report.model["round_trip"] = False
+        fix = "Correct this, or eval and predict will not open the run's checkpoints as they are."
+        report.warn("cannot_load", f"building the model again from its checkpoint: {explained(error)}", fix)
+        return
+
+    def run(model: nn.Module) -> dict[str, Tensor]:
+        with trainer.judge.evaluating(), trainer.judge.precision.autocast():
+            return named_tensors(Caller(model)(batch.to(trainer.device)))
+
+    with report.attempting(_WHAT):
+        before = run(trainer.model)
+        if not before or _changed(before, run(trainer.model)):
+            report.skip(_WHAT, "the model does not give the same tensors twice")
+            return
+        changed = _changed(before, run(rebuilt))
+        report.model["round_trip"] = not changed
+        if changed:
+            report.add(
+                "error",
+                "checkpoint_differs",
+                f"the model gives another {changed[0]} once it is saved and loaded, so a checkpoint is not all of it",
+                "Keep each tensor or count that training changes in register_buffer() or get_extra_state().",
+            )
+
+
+def _changed(before: dict[str, Tensor], after: dict[str, Tensor]) -> list[str]:
+    return [name for name, one in before.items() if one.shape != after[name].shape or gap(one, after[name])]

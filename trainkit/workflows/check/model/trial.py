@@ -1,0 +1,109 @@
+"""The run's own first steps, a little of each split to score, and the samples that are likeliest to fail."""
+
+import itertools
+import math
+import random
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch.utils.data import Subset
+
+from trainkit.engine.datasets import is_indexable, state_kept
+from trainkit.engine.loading import Loaded, collate_parts, loading
+from trainkit.engine.tally import Tally
+from trainkit.errors import RunError
+from trainkit.trainer import Trainer
+from trainkit.workflows.check.data.survey import Survey
+from trainkit.workflows.check.report import Report
+
+_MOST_STEPS, _FEWEST_STEPS, _SECONDS = 20, 3, 2.0
+_MOST_SKIPPED = 20  # fp16 skips up to 16 steps while it looks for its scale
+_EVAL_BATCHES, _FEW = 3, 8
+
+
+@dataclass
+class Trial:
+    first: Loaded
+    tally: Tally  # of that batch, before any update
+    seconds: list[float] = field(default_factory=list)  # of each step, with its loading
+
+
+def take_steps(trainer: Trainer) -> Trial:
+    feed, trial = trainer.feed, None
+    assert feed
+    most, deadline = min(_MOST_STEPS, trainer.total_steps or _MOST_STEPS), time.thread_time() + _SECONDS
+    for number in range(1, most + _MOST_SKIPPED + 1):
+        start = time.perf_counter()
+        loaded = feed.read()
+        tally = update(trainer, loaded, number)
+        feed.advance(loaded)
+        if number < (trainer.total_steps or math.inf):  # some schedulers refuse to go past the end
+            trainer.learner.optimizers.step_schedulers()
+        if tally.num_samples:
+            trial = trial or Trial(loaded, tally)
+            trial.seconds.append(time.perf_counter() - start)
+            if len(trial.seconds) >= (min(most, _FEWEST_STEPS) if time.thread_time() > deadline else most):
+                break
+    if trial is None:
+        raise RunError(f"each of the first {number} steps was skipped, as its loss or gradient was not finite")
+    return trial
+
+
+def update(trainer: Trainer, loaded: Loaded, number: int) -> Tally:
+    tally = trainer.learner.update(loaded, number, trainer.options.train_metrics)
+    trainer.learner.is_whole = True
+    return tally
+
+
+def score_a_little(trainer: Trainer, report: Report) -> dict[str, float]:
+    """The seconds that a sample takes, by split. The short last batch is among those scored."""
+    tests = trainer.test_set if isinstance(trainer.test_set, dict) else {"test": trainer.test_set}
+    judge, seconds = trainer.judge, {}
+    for name, dataset in {"dev": trainer.dev_set if trainer.validation else None, **tests}.items():
+        if dataset is None:
+            continue
+        with report.stopping("cannot_score", f"scoring {name}"):
+            part = dataset
+            if is_indexable(dataset):
+                size = len(dataset)
+                part = Subset(dataset, range(max(size - _EVAL_BATCHES * judge.size - size % judge.size, 0), size))
+            start = time.perf_counter()
+            tally = judge.tally(part, one_batch=part is dataset)
+            seconds[name] = (time.perf_counter() - start) / tally.num_samples
+            judge.scoring.names(tally.metrics)
+    return seconds
+
+
+def try_suspects(trainer: Trainer, surveys: dict[str, Survey], report: Report) -> None:
+    judge = trainer.judge
+    for name, survey in surveys.items():
+        for where, (oddity, sample) in {at: (odd, one) for odd, (at, one) in survey.suspects.items()}.items():
+            tally = Tally()
+            with report.stopping("bad_sample", f"the {name} sample with {oddity} fails", where), judge.evaluating():
+                # Twice, since some models cannot take a batch of one.
+                judge.add(as_batch(trainer, [sample] * min(2, judge.size)).parts[0], tally)
+            if tally.terms and not math.isfinite(tally.scores()["loss"]):
+                stops = name == "train" and trainer.options.on_nonfinite == "stop"
+                report.add(
+                    "error" if stops else "warning",
+                    "not_finite",
+                    f"the loss is not finite for this {name} sample, which has {oddity}",
+                    "Fill in or leave out such samples, or make the model and the loss mask what is missing.",
+                    where,
+                )
+
+
+def few_samples(trainer: Trainer) -> list[Any]:
+    """From all over train, as it may be sorted by label. No more than a batch holds."""
+    dataset, count = trainer.train_set, min(_FEW, trainer.batching.batch_size)
+    with loading(trainer.seed, "few samples"), state_kept(dataset):
+        if not is_indexable(dataset):
+            return list(itertools.islice(dataset, count))
+        return [dataset[index] for index in random.sample(range(len(dataset)), min(count, len(dataset)))]
+
+
+def as_batch(trainer: Trainer, samples: Sequence[Any], micro_batch_size: int | None = None) -> Loaded:
+    with loading(trainer.seed, "collate"):
+        return Loaded(collate_parts(list(samples), trainer.batching, micro_batch_size), range(len(samples)))
