@@ -109,7 +109,7 @@ class LanguageModeling(FileTask[Passage]):
         """A batch has about 1,000 characters. A short text gets smaller ones, and dropout, as it is read often."""
         batch_tokens = min(self.num_tokens // 100, 1024)
         return {
-            "data": {"batch_size": max(batch_tokens // self.context_length, 2), "eval_batch_size": 16},
+            "data": {"batch_size": max(batch_tokens // self.context_length, 2)},
             "model": {"type": "gpt", "dropout": 0.1 if self.num_tokens < 300_000 else 0.0},
         }
 

@@ -117,7 +117,7 @@ class SequenceLabeling(FileTask[Tagged]):
         """A batch has at most about 800 tokens, and a small set still gets many steps an epoch."""
         batch_size = min(self.num_samples // 100, 800 * self.num_samples // self.num_tokens)
         return {
-            "data": {"batch_size": max(batch_size, 4), "eval_batch_size": 64},
+            "data": {"batch_size": max(batch_size, 4)},
             "model": {"type": "bilstm_crf", "head": "crf" if len(self.tagset.tags) <= _MOST_CRF_TAGS else "softmax"},
             "metrics": ["span_f1" if self.tagset.scheme else "accuracy"],
         }
