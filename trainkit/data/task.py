@@ -22,6 +22,9 @@ class Task(Protocol):
     - `predict(records, run_model)`: for each dict of inputs, a dict with `prediction` and maybe `probabilities`.
     - `records(path)`: streams the dicts that `predict` takes from a file, each after its line number.
     - `places(split)`: a split's file, and the line numbers of its records if it is only a part of that file.
+
+    `trainkit check` needs no more than `dataset`. What it knows about the files of a family of built-in tasks, such
+    as lines, tokens and columns, is in a module of `workflows/check/data`, and holds for their subclasses too.
     """
 
     @property
