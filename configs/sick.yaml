@@ -9,4 +9,4 @@ data:
   label: entailment_judgment
 model: esim
 trainer:
-  epochs: 10
+  epochs: 7

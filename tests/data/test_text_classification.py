@@ -57,7 +57,7 @@ def test_the_vocabulary_comes_from_train_alone(table):
     assert sorted(task.dataset("dev").targets) == [0] * 2 + [1] * 6
     assert task.facts() == {
         "vocab_size": 39,
-        "num_subwords": 132,
+        "num_subwords": 200,
         "num_classes": 2,
         "labels": ["neg", "pos"],
         "unseen_index": -100,
@@ -129,7 +129,7 @@ def test_label_pairs_name_both_sides(table):
     assert pairs == [("pos", "neg"), ("(not in train)", "pos")]
 
 
-@pytest.mark.parametrize(("copies", "batch_size"), [(1, 4), (16, 10), (100, 50)])
+@pytest.mark.parametrize(("copies", "batch_size"), [(1, 4), (12, 10), (150, 100)])
 def test_a_small_set_gets_small_batches(table, copies, batch_size):
     assert fitted(table(ROWS * copies)).fitted_defaults()["data"]["batch_size"] == batch_size
 

@@ -72,7 +72,7 @@ class TextTask(FileTask[Example]):
     fact_names = ("vocab_size", "num_subwords", "vectors", "num_classes", "labels", "unseen_index")
     defaults: ClassVar[dict[str, Any]] = {
         "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
-        "optimizer": {"type": "adamw", "lr": 3e-3, "weight_decay": 0.1, "fused": True},
+        "optimizer": {"type": "adamw", "lr": 3e-3, "fused": True},
         "scheduler": {"type": "cosine", "warmup": "5%"},
         "metrics": ["accuracy", "macro_f1"],
     }
@@ -111,11 +111,17 @@ class TextTask(FileTask[Example]):
         self.labels = Labels.fit(path, [(example.line, example.label) for example in examples])
         counts = count_tokens((text for example in examples for text in example.texts), options.lowercase)
         vocabulary = self.vectors.fit(counts, options.lowercase, options.min_count, options.max_vocab_size)
-        self.encoder, self.num_samples = TextInputs(vocabulary, min(2 * len(counts) + 64, 2**15)), len(examples)
+        self.encoder, self.num_samples = TextInputs(vocabulary, min(4 * len(counts) + 64, 2**15)), len(examples)
 
-    def fitted_defaults(self) -> dict[str, Any]:
-        """A small set gets smaller batches, or its run would end after too few steps to learn."""
-        return {"data": {"batch_size": min(max(self.num_samples // 64, 4), 50), "eval_batch_size": 100}}
+    def sized_defaults(self, most_samples: int, decay: float) -> dict[str, Any]:
+        """A small set gets small batches, or its run would end after too few steps to learn.
+
+        `decay` is the weight decay at 50 steps an epoch. With more steps, an epoch still forgets no more.
+        """
+        batch_size = min(max(self.num_samples // 48, 4), most_samples)
+        decay = min(decay, float(f"{decay * 50 * batch_size / self.num_samples:.1g}"))
+        optimizer = self.defaults["optimizer"] | {"weight_decay": min(decay, 0.1) if self.vectors.width else decay}
+        return {"data": {"batch_size": batch_size}, "optimizer": optimizer}
 
     def facts(self) -> dict[str, Any]:
         sizes = {"vocab_size": len(self.encoder.vocabulary.tokens), "num_subwords": self.encoder.num_subwords}

@@ -33,7 +33,7 @@ class TextCNN(nn.Module):
         kernel_sizes: Annotated[tuple[Count, ...], Field(min_length=1), about("in tokens")] = (2, 3, 4),
         dropout: Annotated[Rate, about("of the pooled features")] = 0.5,
         word_dropout: WordDropout = 0.1,
-        bag_share: Annotated[Rate, about("the share of texts that train the bag; 0 leaves it out")] = 0.4,
+        bag_share: Annotated[Rate, about("the share of texts that train the bag; 0 leaves it out")] = 0.45,
         vectors: Tensor | None = None,
     ) -> None:
         super().__init__()

@@ -37,7 +37,7 @@ class Spans:
         """From (places, width) to (batch, time, width)."""
         places = self.owners * self.present.shape[1] + self.positions
         padded = values.new_zeros(self.present.numel(), values.shape[1]).index_copy(0, places, values)
-        return padded.unflatten(0, self.present.shape)
+        return padded.view(*self.present.shape, -1)
 
     def sum(self, values: Tensor) -> Tensor:
         """From (places, width) to (batch, width)."""

@@ -70,8 +70,11 @@ class SentencePair(TextTask):
             TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors),
         )
 
+    def fitted_defaults(self) -> dict[str, Any]:
+        return self.sized_defaults(most_samples=50, decay=0.2)
+
     def suggested_epochs(self) -> int:
-        return min(max(round(10 * math.pow(4500 / self.num_samples, 0.3)), 2), 20)
+        return min(max(round(7 * math.pow(4500 / self.num_samples, 0.25)), 3), 15)
 
     def inputs(self, texts: Sequence[Texts]) -> dict[str, Tensor]:
         flat = [text for pair in texts for text in pair]

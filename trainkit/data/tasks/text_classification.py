@@ -67,8 +67,13 @@ class TextClassification(TextTask):
         super().fit()
         self.from_lines = has_labeled_lines(self.files.path("train"), self.wanted, self.table)
 
+    def fitted_defaults(self) -> dict[str, Any]:
+        return self.sized_defaults(most_samples=100, decay=1.0)
+
     def suggested_epochs(self) -> int:
-        return min(max(round(8 * math.pow(5000 / self.num_samples, 0.3)), 2), 16)
+        """By the samples of a class: two large classes are learnt, and then memorized, sooner than many small ones."""
+        by_class = 380 * math.sqrt(len(self.labels.names) / self.num_samples)
+        return max(round(min(by_class, 20, 3000 / math.sqrt(self.num_samples))), 3)
 
     def inputs(self, texts: Sequence[Texts]) -> dict[str, Tensor]:
         tokens, subwords = self.encoder.collate([text for (text,) in texts])
