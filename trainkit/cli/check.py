@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -79,7 +80,11 @@ def _print_model(model: dict[str, Any]) -> None:
     chance = "" if model["chance_loss"] is None else f", where chance is {model['chance_loss']:.4g}"
     fit = model.get("overfit")
     course = fit and ": the loss of {samples} samples went from {first_loss:.4g} to {lowest_loss:.4g}".format(**fit)
-    course = f"{course} in {counted(fit['steps'], 'step')}{' of Adam' * (fit['optimizer'] == 'adam')}" if fit else ""
+    course = (
+        f"{course} in {counted(fit['steps'], 'step')}{' of Adam at a usual rate' * (fit['optimizer'] == 'adam')}"
+        if fit
+        else ""
+    )
     print()
     print_table(
         [
@@ -120,9 +125,14 @@ def _print_findings(result: dict[str, Any]) -> None:
         for item in result["not_checked"]:
             _say(f"{item['what']}: {item['reason']}", 2)
         print()
+    alike = defaultdict(list)
     for finding in result["findings"]:
-        _say(f"{finding['level']} [{finding['code']}] {finding['where'] or ''}".rstrip(), 0)
-        _say(f"{finding['message']}\n{finding['fix']}\n", 2)
+        alike[finding["level"], finding["code"], finding["fix"]].append(finding)
+    for (level, code, fix), findings in alike.items():
+        print(f"{level} [{code}]")
+        for finding in findings:
+            _say(": ".join(filter(None, (finding["where"], finding["message"]))), 2)
+        _say(f"{fix}\n", 2)
     levels = [finding["level"] for finding in result["findings"]]
     print(f"{counted(levels.count('error'), 'error')}, {counted(levels.count('warning'), 'warning')}")
 

@@ -13,14 +13,15 @@ from trainkit.workflows.check.report import Report
 
 def check(config: str | os.PathLike[str], overrides: Sequence[str] = (), *, debug: bool = False) -> dict[str, Any]:
     """Returns what `check --json` prints. What would stop training is a finding, unless `debug` lets it raise."""
-    report, path = Report(debug), Path(config)
-    with copied_to(report.add_note), report.stopping("cannot_start"):
-        if path.is_dir() or path.suffix in (".pt", ".pth"):
-            raise InputError(f"{path} is no config; name a YAML file, such as a run's config.yaml")
-        root = load_config(path, [overrides] if isinstance(overrides, str) else overrides)
+    report, path, root = Report(debug), Path(config), None
+    with copied_to(report.add_note):
+        with report.stopping("cannot_start"):
+            if path.is_dir() or path.suffix in (".pt", ".pth"):
+                raise InputError(f"{path} is no config; name a YAML file, such as a run's config.yaml")
+            root = load_config(path, [overrides] if isinstance(overrides, str) else overrides)
+        if root is not None:
+            # Only now, so that a slip in the YAML is reported without waiting for torch.
+            from trainkit.workflows.check.dry_run import dry_run
 
-        # Only now, so that a slip in the YAML is reported without waiting for torch.
-        from trainkit.workflows.check.dry_run import dry_run
-
-        dry_run(root, report)
+            dry_run(root, report)
     return report.result()

@@ -1,5 +1,6 @@
 """Builds all that training would, and hands it to the checks of the data and of the model."""
 
+from contextlib import suppress
 from typing import Any
 
 from trainkit.build.assemble import build_trainer, fitted_task, located
@@ -17,19 +18,19 @@ from trainkit.workflows.check.report import Report
 
 
 def dry_run(root: Node, report: Report) -> None:
-    with isolated("check"), located(root):
-        experiment = check_config(root, trust_code=False)
-        _check_folder(experiment, report)
-        task = fitted_task(experiment)
-        trainer = None
+    """The data is looked at even where the model cannot be built."""
+    task, trainer, datasets = None, None, None
+    with isolated("check"):
         with report.stopping("cannot_start"), located(root):
+            experiment = check_config(root, trust_code=False)
+            _check_folder(experiment, report)
+            task = fitted_task(experiment)
             trainer = build_trainer(experiment, None, task)
-        try:
-            with silenced():
-                datasets = _datasets_of(trainer, task.splits) if trainer else {s: task.dataset(s) for s in task.splits}
-        except Exception:  # the same that kept the Trainer from being built
+        if task is None:
             return
-        surveys = check_data(experiment, task, datasets, report)
+        with silenced(), suppress(Exception):  # the one that kept the Trainer from being built
+            datasets = _datasets_of(trainer, task.splits) if trainer else {s: task.dataset(s) for s in task.splits}
+        surveys = check_data(experiment, task, datasets, report) if datasets else {}
         if trainer:
             check_model(trainer, root, surveys, report)
     report.data, report.model = without_nan([report.data, report.model])

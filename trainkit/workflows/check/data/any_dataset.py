@@ -1,23 +1,22 @@
 """The survey of a dataset about which nothing is known but its samples."""
 
 import itertools
-import pickle
 import random
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from trainkit.engine.batch import Batch, TargetKey, split_target
+from trainkit.engine.batch import Batch, TargetKey
 from trainkit.engine.datasets import is_indexable, length_of, set_epoch, state_kept
 from trainkit.engine.randomness import isolated
-from trainkit.errors import InputError, listed
+from trainkit.errors import listed
 from trainkit.workflows.check.data.leaks import gives_away
-from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, cut, digest, length_figures
+from trainkit.workflows.check.data.samples import arrays_in, as_array, described, identity, parts_of_sample
+from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, length_figures
 
 _MOST_SAMPLES, _MOST_OF_A_STREAM, _FEWEST_SAMPLES, _SECONDS = 20_000, 2000, 50, 2.0
 _MOST_FEATURES = 256
@@ -48,7 +47,7 @@ def survey_dataset(task: Any, split: Split, losses: Sequence[str]) -> Survey:
     deadline, most = time.monotonic() + _SECONDS, _MOST_SAMPLES if is_indexable(dataset) else _MOST_OF_A_STREAM
     with isolated("survey", split.name), state_kept(dataset):
         for place, sample in _samples(split, most):
-            where, parts = f"{split.name}[{place}]", _parts(sample, key)
+            where, parts = f"{split.name}[{place}]", parts_of_sample(sample, key)
             seen.append(_look_at(parts, place, where, is_fixed, class_kinds))
             for oddity, size in _oddities(parts).items():
                 if size > extremes.get(oddity, 0):
@@ -68,25 +67,10 @@ def survey_dataset(task: Any, split: Split, losses: Sequence[str]) -> Survey:
         survey.missing["inputs"] = gaps
     if split.name == "train":
         _check_features(split, seen)
-        report.skip("unknown tokens, truncation and tags", "a dataset of your own does its own encoding")
+        report.skip("unknown tokens, truncation and tags", "your dataset encodes its samples itself")
         if not survey.labels:
             report.skip("label balance and labels that train lacks", "a sample's target is not one class number")
     return survey
-
-
-def described(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return cut("{" + ", ".join(f"{key}: {described(item)}" for key, item in value.items()) + "}", 400)
-    if isinstance(value, tuple):
-        return cut("(" + ", ".join(map(described, value)) + ")", 400)
-    if not isinstance(value, torch.Tensor | np.ndarray) or (array := _as_array(value)) is None:
-        return cut(repr(value))
-    if not array.ndim:
-        return f"{array.item():.6g}"
-    kind = f"{str(value.dtype).removeprefix('torch.')} {tuple(array.shape)}"
-    if array.size <= 16:
-        return f"{kind} [{' '.join(format(one, '.3g' if array.dtype.kind == 'f' else 'd') for one in array.flat)}]"
-    return f"{kind} from {array.min().item():.3g} to {array.max().item():.3g}, mean {array.mean():.3g}"
 
 
 def _samples(split: Split, most: int) -> Iterator[tuple[int, Any]]:
@@ -110,23 +94,16 @@ def _first_inputs(dataset: Any, key: TargetKey, seed: int) -> list[bytes | None]
     """A failure is left for the survey, which says where it is."""
     with suppress(Exception), isolated(seed), state_kept(dataset):
         samples = map(dataset.__getitem__, range(len(dataset))) if is_indexable(dataset) else iter(dataset)
-        return [_identity(_parts(sample, key).inputs) for sample in itertools.islice(samples, 8)]
+        return [identity(parts_of_sample(sample, key).inputs) for sample in itertools.islice(samples, 8)]
     return []
 
 
-def _parts(sample: Any, key: TargetKey) -> Batch:
-    try:
-        return split_target(sample, key)
-    except InputError:  # the target may come into being in `collate`
-        return Batch(sample, None, 1)
-
-
 def _look_at(sample: Batch, place: int, where: str, is_fixed: bool, class_kinds: str) -> _Seen:
-    arrays, target = list(_arrays(sample.inputs)), _as_array(sample.target)
+    arrays, target = list(arrays_in(sample.inputs)), as_array(sample.target)
     number = target.item() if target is not None and target.size == 1 else None
     is_class = number is not None and target is not None and target.dtype.kind in class_kinds and number % 1 == 0
     labels = [str(int(number))] if number is not None and is_class and number != -100 else []
-    item = Item(where, _identity(sample.inputs) if is_fixed else None, _identity(sample.target), labels)
+    item = Item(where, identity(sample.inputs) if is_fixed else None, identity(sample.target), labels)
     is_row = len(arrays) == 1 and arrays[0].ndim == 1 and arrays[0].size <= _MOST_FEATURES
     features = arrays[0].copy() if is_row and arrays[0].dtype.kind == "f" else None
     length = len(arrays[0]) if arrays and arrays[0].ndim else None
@@ -137,11 +114,14 @@ def _oddities(sample: Batch) -> dict[str, float]:
     """What often breaks a model late in an epoch, each with a size: the largest is tried."""
     found: dict[str, float] = {}
     for name, value in (("inputs", sample.inputs), ("target", sample.target)):
-        for array in (array for array in _arrays(value) if array.size):
+        for array in (array for array in arrays_in(value) if array.size):
             if array.dtype.kind == "f":
                 sizes = {f"NaN or infinity in its {name}": float(not np.isfinite(array).all())}
             else:
-                sizes = {f"the largest number in its {name}": array.max(), f"a negative {name}": -int(array.min())}
+                sizes = {
+                    f"the largest number in its {name}": array.max(),
+                    f"a negative number in its {name}": -int(array.min()),
+                }
             found |= {oddity: max(float(size), found.get(oddity, 0)) for oddity, size in sizes.items()}
     return found
 
@@ -149,7 +129,7 @@ def _oddities(sample: Batch) -> dict[str, float]:
 def _check_features(split: Split, seen: Sequence[_Seen]) -> None:
     rows = [one.features for one in seen if one.features is not None and one.number is not None]
     if len(rows) < len(seen) or len({row.shape for row in rows}) != 1:
-        reason = f"that takes one target and a row of up to {_MOST_FEATURES} floats in every sample"
+        reason = f"samples are not a row of up to {_MOST_FEATURES} floats with one number as the target"
         split.report.skip("a feature that gives the label away", reason)
         return
     has_classes = any(one.item.labels for one in seen)
@@ -160,34 +140,3 @@ def _check_features(split: Split, seen: Sequence[_Seen]) -> None:
             f"feature {listed(leaks)} (from 0) gives the label away: it alone predicts nearly every sample of train",
             "If it is an id, or is not known before the label is, take it out of the inputs.",
         )
-
-
-def _as_array(value: Any) -> NDArray[Any] | None:
-    if isinstance(value, torch.Tensor):
-        value = value.detach().cpu().float() if value.dtype is torch.bfloat16 else value.detach().cpu()
-    elif not isinstance(value, np.ndarray | np.generic | list | int | float):
-        return None
-    with suppress(TypeError, ValueError, RuntimeError):  # ragged or sparse
-        return array if (array := np.asarray(value)).dtype.kind in "fiub" else None
-    return None
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if (array := _as_array(value)) is not None:
-        yield array
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(item)
-    else:
-        yield value
-
-
-def _arrays(value: Any) -> Iterator[NDArray[Any]]:
-    return (leaf for leaf in _leaves(value) if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fiub")
-
-
-def _identity(value: Any) -> bytes | None:
-    with suppress(pickle.PicklingError, TypeError, AttributeError):
-        leaves = [(leaf.shape, leaf.tobytes()) if isinstance(leaf, np.ndarray) else leaf for leaf in _leaves(value)]
-        return digest(b"".join(map(pickle.dumps, leaves)))
-    return None

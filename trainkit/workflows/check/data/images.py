@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from trainkit.data.tasks.image_classification import ImageClassification
-from trainkit.workflows.check.data.any_dataset import described
+from trainkit.workflows.check.data.samples import described
 from trainkit.workflows.check.data.survey import MOST_SAMPLES, NUM_SHOWN, Item, Split, Survey, digest, picked
 
 _MOST_DECODED_AGAIN = 2000

@@ -38,8 +38,8 @@ def check_unseen(name: str, survey: Survey, train: Survey, report: Report) -> No
     report.add(
         "error" if is_void else "warning",
         "unseen_labels",
-        f"{survey.out_of(len(items))} in {name} have a label that {'' if is_certain else 'the part read of '}train"
-        f" lacks: {listed(map(shown, unseen))}",
+        f"{'' if is_certain else 'the part read of '}train lacks the label of {survey.out_of(len(items))} in {name}:"
+        f" {listed(map(shown, unseen))}",
         f"{fix}, or add such samples to train. " + ("No dev score means anything." if is_void else "Each is a miss."),
         items[0].where,
     )

@@ -50,7 +50,7 @@ def check_overlap(name: str, survey: Survey, earlier: dict[str, Survey], report:
                 "overlap",
                 f"{name} overlaps with {part}: {survey.out_of(len(shared))}"
                 f" ({percent(len(shared) / len(survey.items))}); this one is also at {places[shared[0].inputs]}",
-                f"Remove them from one of the two, or the {name} scores will look better than they are.",
+                "Keep one copy of each, or the scores will look better than they are.",
                 shared[0].where,
             )
     return counts

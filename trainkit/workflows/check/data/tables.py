@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from trainkit.data.readers.records import as_text
 from trainkit.data.tasks.tabular import Tabular
 from trainkit.errors import listed, shown
 from trainkit.workflows.check.data.leaks import gives_away
@@ -41,7 +42,7 @@ def survey_table(task: Tabular, split: Split) -> Survey:
                 ),
                 400,
             ),
-            "target": str(rows[indices[place]].label),
+            "target": as_text(rows[indices[place]].label),
         }
         for place, item in enumerate(items[:NUM_SHOWN])
     ]

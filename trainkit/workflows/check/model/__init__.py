@@ -15,7 +15,8 @@ from trainkit.workflows.check.data.survey import Survey
 from trainkit.workflows.check.model.chance import check_first_loss
 from trainkit.workflows.check.model.cost import estimate_cost
 from trainkit.workflows.check.model.neighbours import check_neighbours
-from trainkit.workflows.check.model.overfit import check_overfitting
+from trainkit.workflows.check.model.overfit import WHAT as OVERFITTING
+from trainkit.workflows.check.model.overfit import Start, check_overfitting
 from trainkit.workflows.check.model.parameters import GradientWatch, list_layers
 from trainkit.workflows.check.model.round_trip import check_round_trip
 from trainkit.workflows.check.model.trial import few_samples, score_a_little, take_steps, try_suspects
@@ -24,27 +25,29 @@ from trainkit.workflows.check.report import Report
 
 def check_model(trainer: Trainer, root: Node, surveys: dict[str, Survey], report: Report) -> None:
     list_layers(trainer, report)
-    trial = None
+    trial = start = None
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="trainkit-check-")))
         with report.stopping("cannot_train"), located(root):
             stack.enter_context(_started(trainer, folder, report))
             watch = stack.enter_context(GradientWatch(trainer))
+            with report.attempting(OVERFITTING):
+                start = Start(trainer, folder / "start.pt")
             trial = take_steps(trainer)
         if trial is None:
             report.skip("the rest of the model", "it cannot take its first steps")
             return
-        with located(root):
-            eval_seconds = score_a_little(trainer, report)
-            try_suspects(trainer, surveys, report)
+        eval_seconds = score_a_little(trainer, report)
+        try_suspects(trainer, surveys, report)
         estimate_cost(trainer, trial, eval_seconds, surveys, report)
         with report.attempting("the first loss against chance"):
             check_first_loss(trainer, trial, report)
         check_round_trip(trainer, trial.first.parts[0], folder / "check.pt", report)
         with report.attempting("whether samples affect each other"):
             check_neighbours(trainer, few_samples(trainer), report)
-        with report.attempting("overfitting one batch"):
-            check_overfitting(trainer, few_samples(trainer), report)
+        with report.attempting(OVERFITTING):
+            if start:
+                check_overfitting(trainer, start, few_samples(trainer), report)
         watch.report(report)
 
 

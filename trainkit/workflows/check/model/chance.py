@@ -21,6 +21,7 @@ _OF_ERRORS = (nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.SmoothL1Loss)
 
 class Scale(NamedTuple):
     chance: float
+    blind: float  # of the best answer that is the same for all these samples
     floor: float
     high: float  # a first loss above this is suspect
 
@@ -29,7 +30,7 @@ def scale_of(trainer: Trainer, parts: Sequence[Batch]) -> Scale | None:
     """Of the weighted sum of the terms, if each is known."""
     objective, facts = trainer.learner.objective, trainer.provenance.data["facts"]
     if objective.is_own and "num_tags" in facts and type(trainer.model).__module__.startswith("trainkit."):
-        return _over_classes(facts["num_tags"], 0)
+        return _over_classes(torch.cat([part.target.flatten() for part in parts]), facts["num_tags"])
     terms = [(part.weight, _of_term(part.component, pairs)) for part, pairs in _selected(trainer, parts)]
     known = [[weight * value for value in scale] for weight, scale in terms if scale and weight >= 0]
     return Scale(*map(sum, zip(*known, strict=True))) if terms and len(known) == len(terms) else None
@@ -88,17 +89,20 @@ def _of_term(loss: Any, pairs: list[tuple[Any, Any]]) -> Scale | None:
     if isinstance(loss, _OF_ERRORS):
         chance = float(loss(values.mean().expand_as(values), values))
         high = _HIGH_FOR_ERRORS ** (2 if isinstance(loss, nn.MSELoss) else 1) * chance
-        return Scale(chance, 0, high) if chance and len(values) >= _FEWEST_VALUES else None
+        return Scale(chance, chance, 0, high) if chance and len(values) >= _FEWEST_VALUES else None
     if isinstance(loss, nn.BCELoss | nn.BCEWithLogitsLoss):
         is_plain = getattr(loss, "pos_weight", None) is None and bool(((values == 0) | (values == 1)).all())
-        return _over_classes(2, 0) if is_plain else None
+        return _over_classes(values, 2) if is_plain else None
     if target.is_floating_point():
         return None
-    return _over_classes(output.numel() // target.numel(), getattr(loss, "label_smoothing", 0))
+    used = values[values != loss.ignore_index]
+    return _over_classes(used, output.numel() // target.numel(), getattr(loss, "label_smoothing", 0))
 
 
-def _over_classes(count: int, smoothing: float) -> Scale:
-    """The floor is the entropy of a smoothed target."""
-    shares = [1 - smoothing + smoothing / count, *[smoothing / count] * (count - 1)]
-    floor = -sum(share * math.log(share) for share in shares if share)
-    return Scale(math.log(count), floor, min(_HIGH_FOR_CLASSES * math.log(count), math.log(count) + 4))
+def _over_classes(labels: Tensor, count: int, smoothing: float = 0.0) -> Scale:
+    def entropy(counts: Tensor) -> float:
+        return float(torch.special.entr((1 - smoothing) * counts / counts.sum() + smoothing / count).sum())
+
+    counts, chance = labels[labels >= 0].long().cpu().bincount(minlength=count), math.log(count)
+    blind = entropy(counts) if counts.count_nonzero() > 1 else chance
+    return Scale(chance, blind, entropy(torch.arange(count) == 0), min(_HIGH_FOR_CLASSES * chance, chance + 4))

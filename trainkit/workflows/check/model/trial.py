@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,12 +16,13 @@ from trainkit.engine.loading import Loaded, collate_parts, loading
 from trainkit.engine.tally import Tally
 from trainkit.errors import RunError
 from trainkit.trainer import Trainer
+from trainkit.workflows.check.data.samples import identity, parts_of_sample
 from trainkit.workflows.check.data.survey import Survey
 from trainkit.workflows.check.report import Report
 
 _MOST_STEPS, _FEWEST_STEPS, _SECONDS = 20, 3, 2.0
 _MOST_SKIPPED = 20  # fp16 skips up to 16 steps while it looks for its scale
-_EVAL_BATCHES, _FEW = 3, 8
+_EVAL_BATCHES, _FEW, _CANDIDATES = 3, 8, 64
 
 
 @dataclass
@@ -96,12 +98,18 @@ def try_suspects(trainer: Trainer, surveys: dict[str, Survey], report: Report) -
 
 
 def few_samples(trainer: Trainer) -> list[Any]:
-    """From all over train, as it may be sorted by label. No more than a batch holds."""
-    dataset, count = trainer.train_set, min(_FEW, trainer.batching.batch_size)
+    """No more than a batch holds, from all over train, and with as many different targets as are at hand."""
+    dataset = trainer.train_set
     with loading(trainer.seed, "few samples"), state_kept(dataset):
-        if not is_indexable(dataset):
-            return list(itertools.islice(dataset, count))
-        return [dataset[index] for index in random.sample(range(len(dataset)), min(count, len(dataset)))]
+        if is_indexable(dataset):
+            samples = [dataset[index] for index in random.sample(range(len(dataset)), min(_CANDIDATES, len(dataset)))]
+        else:
+            samples = list(itertools.islice(dataset, _CANDIDATES))
+    by_target = defaultdict(list)
+    for sample in samples:
+        by_target[identity(parts_of_sample(sample, trainer.batching.target).target)].append(sample)
+    in_turns = sorted((pair for alike in by_target.values() for pair in enumerate(alike)), key=lambda pair: pair[0])
+    return [sample for _, sample in in_turns[: min(_FEW, trainer.batching.batch_size)]]
 
 
 def as_batch(trainer: Trainer, samples: Sequence[Any], micro_batch_size: int | None = None) -> Loaded:
