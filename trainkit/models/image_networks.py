@@ -77,7 +77,7 @@ class ResNet(nn.Module):
             for _ in range(count):
                 self.blocks.append(_Block(channels, width * 2**stage))
                 channels = width * 2**stage
-        # Means over a whole image differ little at first; unless they are normalized, a small data set is not learnt.
+        # Means over a whole image differ little at first; normalizing them speeds up the first epochs.
         self.head = nn.Sequential(nn.LayerNorm(channels), nn.Linear(channels, num_classes))
 
     def forward(self, images: Tensor) -> Tensor:
