@@ -4,4 +4,4 @@ data:
   train: ${env:TRAINKIT_DATA,../data}/tinyshakespeare/input.txt
   dev: 0.1
 trainer:
-  epochs: 2
+  epochs: 1
