@@ -20,10 +20,11 @@ import trainkit
 ROOT = Path(__file__).parent.parent
 SEEDS = (1, 2, 3)
 CASES = {
-    "badly_scaled": ("benchmarks/badly_scaled.yaml", []),
+    "loud_middle": ("benchmarks/badly_scaled.yaml", ["model.gains=[0.03, 30, 1]"]),
+    "loud_head": ("benchmarks/badly_scaled.yaml", ["model.gains=[0.03, 0.03, 30]"]),
     "adult": ("configs/adult.yaml", ["trainer.epochs=6"]),
     "ud_french_sequoia": ("configs/ud_french_sequoia.yaml", ["trainer.epochs=2"]),
-    "tinyshakespeare": ("configs/tinyshakespeare.yaml", ["trainer.max_steps=200", "data.dev=0.02"]),
+    "tinyshakespeare": ("configs/tinyshakespeare.yaml", ["trainer.max_steps=150", "data.dev=0.02"]),
 }
 # Each optimizer's config, and the lowest rate of its grid, which rises by factors of the root of 10.
 OPTIMIZERS = {"sgd": ("{type: sgd, momentum: 0.9}", 10**-2.5), "adam": ("{type: adam}", 1e-4)}
@@ -79,7 +80,7 @@ def spread(losses: list[float]) -> str:
 def main(names: list[str]) -> None:
     print("| case | optimizer | best rate | grid's dev loss | advised dev loss | per layer | grid | advice | cost |")
     print("|---|---|---|---|---|---|---|---|---|")
-    dev_loss(ROOT / CASES["badly_scaled"][0], [*QUIET, "trainer.epochs=1"], [])  # pays for the imports
+    dev_loss(ROOT / CASES["loud_head"][0], [*QUIET, "trainer.epochs=1"], [])  # pays for the imports
     for name in names:
         for optimizer, (options, lowest) in OPTIMIZERS.items():
             config, overrides = ROOT / CASES[name][0], [*CASES[name][1], *QUIET, f"optimizer={options}"]

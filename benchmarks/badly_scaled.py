@@ -6,7 +6,7 @@ from torch import Tensor, nn
 class BadlyScaled(nn.Module):
     """Each layer's weights start at 1 / gain of their usual size, and its output is multiplied by the gain."""
 
-    def __init__(self, num_features: int, num_classes: int, gains: tuple[float, ...] = (0.03, 30.0, 1.0)) -> None:
+    def __init__(self, num_features: int, num_classes: int, gains: tuple[float, ...] = (0.03, 0.03, 30.0)) -> None:
         super().__init__()
         self.layers = nn.ModuleList([nn.Linear(num_features, 64), nn.Linear(64, 64), nn.Linear(64, num_classes)])
         self.gains = gains

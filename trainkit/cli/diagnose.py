@@ -30,7 +30,7 @@ def diagnose(
         str, typer.Option(help="optimizer: its step at rate 1. gradient: minus the gradient.")
     ] = "optimizer",
     strict: Annotated[bool, typer.Option("--strict", help="Measure every layer from the same point.")] = False,
-    iterations: Annotated[int, typer.Option(help="How often each layer is measured.")] = 5,
+    iterations: Annotated[int | None, typer.Option(help="Measurements of each layer: 5, or 1 with --output.")] = None,
     iterations_per_sample: Annotated[int, typer.Option(help="How many of these on one batch.")] = 1,
     timeout: Annotated[str, typer.Option(help="Seconds, or a time with its unit.")] = "5 minutes",
     target_loss: Annotated[float | None, typer.Option(help="Stop once a batch's loss is this low.")] = None,

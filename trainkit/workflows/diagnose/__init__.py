@@ -33,7 +33,7 @@ from trainkit.workflows.diagnose.line_search import LineSearch, quadratic_search
 from trainkit.workflows.diagnose.survey import Layers, Survey
 from trainkit.workflows.diagnose.trials import Trials, no_trace
 
-_ADVICE_BATCHES = 3
+_ADVICE_BATCHES = 2
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class Settings:
 def diagnose(config: str | os.PathLike[str], overrides: Sequence[str] = (), **options: Any) -> dict[str, Any]:
     """Returns what `diagnose --json` prints. `docs/diagnose.md` lists the options."""
     given = {name: value for name, value in options.items() if value is not None}
+    if "output" in given:  # the advice measures for itself, and has more use for the time
+        given.setdefault("iterations", 1)
     settings = Settings(**checked(signature_of(Settings).options, given))
     seconds = Duration.parse(settings.timeout).amount if isinstance(settings.timeout, str) else settings.timeout
     deadline, output = time.monotonic() + seconds, settings.output

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from trainkit.workflows.diagnose.trials import Trials, run_length
@@ -11,7 +12,7 @@ from trainkit.workflows.diagnose.trials import Trials, run_length
 _STEP = math.sqrt(10)
 _MOST_RATIO = 100.0  # between a layer's rate and the typical one
 _SHORT, _LONG = 0.08, 0.25  # the trials' lengths, as shares of the run
-_FEWEST_STEPS = 20
+_FEWEST_STEPS = 15
 _MOST_SHORT_TRIALS = 7
 
 
@@ -43,7 +44,7 @@ def advise(
 ) -> dict[str, Any]:
     """`measured` has each layer's Gauss-Newton rate, and `most_steps` is how many there is time for."""
     total = run_length(trials.trainer)
-    squeeze = min(1.0, most_steps / (total * (2 * _MOST_SHORT_TRIALS * _SHORT + 4 * _LONG)))
+    squeeze = min(1.0, most_steps / (total * (2 * _MOST_SHORT_TRIALS * _SHORT + 3 * _LONG)))
     short, long = (min(total, max(round(total * share * squeeze), _FEWEST_STEPS)) for share in (_SHORT, _LONG))
     log: list[dict[str, Any]] = []
 
@@ -55,11 +56,15 @@ def advise(
         log.append({"rates": family.name, "typical_rate": typical, "steps": length, "loss": loss})
         return loss
 
-    finalists = []
-    for family in _families(measured, trials):
-        _climb(family, lambda power, family=family: attempt(family, power, short))  # type: ignore[misc]
+    trials.num_judged = min(max(short * trials.trainer.batching.batch_size // 3, 100), 1000)
+    untrained, families, finalists = trials.loss_after(dict.fromkeys(measured, 0.0), 0), _families(measured, trials), []
+    for family in families:
+        _climb(family, partial(attempt, family, length=short), untrained or math.inf)
+    leader = min(families, key=lambda family: min(family.losses.values()))
+    for family in families:
         expected = family.best_power() + _correction(short, long)
-        finalists += [(attempt(family, expected + side, long), expected + side, family) for side in (-0.5, 0.5)]
+        powers = (expected - 0.4, expected + 0.4) if family is leader else (expected,)
+        finalists += [(attempt(family, power, long), power, family) for power in powers]
     loss, power, winner = min(finalists, key=lambda finalist: finalist[0])
     rates = {name: float(f"{rate:.2g}") for name, rate in winner.rates(power + _correction(long, total)).items()}
     return {
@@ -81,7 +86,7 @@ def _families(measured: Mapping[str, float | None], trials: Trials) -> list[_Fam
     if not known:
         return [_Family("single", dict.fromkeys(measured, optimizer.defaults["lr"]))]
     # A first step of Adam moves every weight by the whole rate and in concert. Later ones do far less.
-    boost = 3.0 if {"betas", "alpha"} & optimizer.defaults.keys() else 0.3
+    boost = 1.0 if {"betas", "alpha"} & optimizer.defaults.keys() else 0.1
     single = _Family("single", dict.fromkeys(measured, boost * min(known)))
     typical = statistics.geometric_mean(known)
     bounded = {
@@ -91,15 +96,15 @@ def _families(measured: Mapping[str, float | None], trials: Trials) -> list[_Fam
     return [single, per_layer] if len(known) > 1 else [single]
 
 
-def _climb(family: _Family, attempt: Callable[[int], float]) -> None:
+def _climb(family: _Family, attempt: Callable[[int], float], untrained: float) -> None:
     """Until the best trial has a worse one on either side."""
     losses, power = family.losses, 0
     while len(losses) < _MOST_SHORT_TRIALS:
         losses[power] = attempt(power)
         best = min(sorted(losses), key=losses.__getitem__)
-        open_sides = [side for side in (best + 1, best - 1) if side not in losses]
-        if losses[best] == math.inf:
-            power = best - 2
+        open_sides = [side for side in (best - 1, best + 1) if side not in losses]
+        if losses[best] >= untrained:  # every rate so far did harm
+            power = min(losses) - 2
         elif open_sides:
             power = open_sides[0]
         else:

@@ -19,8 +19,6 @@ from trainkit.notes import silenced
 from trainkit.trainer import Trainer
 from trainkit.workflows.diagnose.survey import Layers, batches
 
-_JUDGING_SAMPLES = 1000
-
 
 @contextmanager
 def no_trace(trainer: Trainer) -> Iterator[None]:
@@ -47,6 +45,7 @@ class Trials:
         self.trainer, self.should_stop = trainer, should_stop
         self.layer_of = {id(parameter): name for name, layer in layers.items() for parameter in layer.values()}
         self.num_steps = 0
+        self.num_judged = 1000  # samples
 
     def loss_after(self, rates: Mapping[str, float], length: int) -> float | None:
         """On other batches than it trained on. Infinite if it diverged, and None if it was stopped."""
@@ -74,10 +73,10 @@ class Trials:
         """On dev samples spread over the split, or else on the training batches that would come next."""
         trainer, dev, tally = self.trainer, self.trainer.dev_set, Tally()
         if dev is not None:
-            some = Subset(dev, range(0, len(dev), -(-len(dev) // _JUDGING_SAMPLES))) if is_indexable(dev) else dev
+            some = Subset(dev, range(0, len(dev), -(-len(dev) // self.num_judged))) if is_indexable(dev) else dev
             return trainer.judge.tally(some).scores()["loss"]
         with trainer.judge.evaluating():
-            while tally.num_samples < _JUDGING_SAMPLES:
+            while tally.num_samples < self.num_judged:
                 for part in next(feed).parts:
                     trainer.judge.add(part, tally)
         return tally.scores()["loss"]
