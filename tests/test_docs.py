@@ -45,7 +45,7 @@ def test_the_readmes_commands(cli):
     texts = [f"the film number {n} was really very {word}" for n in range(30) for word in ("good,5", "bad,1")]
     Path("reviews.csv").write_text("\n".join(["review,stars", *texts]))
     Path("new.csv").write_text("review\na good one")
-    assert [cli(*command).status for command in commands(blocks("README.md", "sh")[1])] == [0] * 5
+    assert [cli(*command).status for command in commands(blocks("README.md", "sh")[1])] == [0] * 7
     assert Path("scored.csv").read_text().startswith("review,prediction\na good one,")
 
 
