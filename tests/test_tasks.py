@@ -86,6 +86,11 @@ def test_micro_batches_give_the_whole_batchs_update(cli, experiment):
     assert_same_weights("run/last.pt", "split/last.pt", 1e-5)
 
 
+def test_diagnose_finds_a_rate_for_its_layers(experiment):
+    layers = trainkit.diagnose("run.yaml", iterations=1, strict=True, depth=1)["layers"]
+    assert sum(layer["rate"] is not None for layer in layers) > len(layers) / 2
+
+
 @pytest.mark.parametrize("task", SAMPLES)
 def test_init_picks_the_task_and_its_config_trains_unedited(cli, task):
     data = write_data(task)
