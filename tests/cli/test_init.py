@@ -71,6 +71,29 @@ def test_a_table_without_a_header_loses_no_row(init, label):
     assert "60 samples" in Path("made.yaml").read_text()
 
 
+def test_without_a_header_the_label_may_come_first(init):
+    data = init(table(header=False, label=lambda row: row % 2, text=lambda _: sentence()))
+    assert (data["type"], data["label"], data["text"]) == ("text_classification", "column1", "column2")
+
+
+def test_numbers_with_spaces_between_them_are_a_table(init):
+    Path("data.txt").write_text(Path(table(header=False, a=number, b=number, c=colour)).read_text().replace(",", "  "))
+    assert init("data.txt")["type"] == "tabular"
+
+
+def test_a_column_file_with_its_tags_first(init):
+    Path("data.txt").write_text("\n".join(f"B-PER name{n}\nO went{n % 9}\nO home\n" for n in range(40)))
+    data = init("data.txt")
+    assert (data["type"], data["label"], data["text"]) == ("sequence_labeling", "1", "2")
+
+
+def test_labels_that_end_in_a_full_stop_in_one_split_are_mapped(init):
+    Path("set").mkdir()
+    table("set/train.csv", x=number, label=colour)
+    table("set/test.csv", x=number, label=lambda row: f"{colour(row)}.")
+    assert init("set")["label_map"]["red."] == "red"
+
+
 def test_years_as_names_are_a_header(init):
     assert "columns" not in init(table(**{"2019": number, "2020": number}, kind=colour), "--label", "kind")
 

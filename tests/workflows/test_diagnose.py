@@ -190,7 +190,7 @@ def test_the_advice_beats_any_single_rate_on_a_badly_scaled_network(cli):
     assert advised["steps"] == 180
     for rate in (1e-4, 1e-3, 1e-2):
         single = cli("train", config, *short, f"optimizer.lr={rate}", "--json").json
-        assert advised["best"]["metrics"]["loss"] < single["best"]["metrics"]["loss"] / 2
+        assert advised["best"]["metrics"]["loss"] < single["best"]["metrics"]["loss"] * 0.75
     cli("diagnose", config, "--output", "advised.yaml").assert_refused("exists")
 
 

@@ -61,7 +61,7 @@ def apply_override(root: Node, argument: str) -> None:
 
 
 def _parse_value(text: str, origin: Origin) -> Node:
-    if text.startswith("*"):  # a glob: an override has no anchors for an alias to name
+    if text.startswith(("*", "@", "%")) or text in (" ", ",", "|"):  # a glob or a delimiter, which YAML would not take
         return Node(text, origin)
     return parse(text, lambda line: origin)
 

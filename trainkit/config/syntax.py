@@ -57,7 +57,8 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> Any:
-        return super().represent_sequence(tag, sequence, not any(isinstance(item, dict) for item in sequence))
+        is_inline = self.default_flow_style or not any(isinstance(item, dict) for item in sequence)
+        return super().represent_sequence(tag, sequence, is_inline)
 
 
 def parse(text: str, origin_at: Callable[[int], Origin]) -> Node:

@@ -127,6 +127,8 @@ class Trained:
                 raise InputError(f'a record is a dict of fields, such as {{"text": ...}}, not {shown(odd[0])}')
             with self._judge.evaluating():
                 results = task.predict(chunk, self._run_model)
+            if probabilities and "probabilities" not in results[0]:
+                raise InputError("this model predicts no single class, so there are no probabilities; leave them out")
             for record, result in zip(chunk, results, strict=True):
                 added = {key: value for key, value in result.items() if probabilities or key != "probabilities"}
                 yield {

@@ -10,7 +10,7 @@ from typing import Any
 from trainkit.workflows.diagnose.trials import Trials, run_length
 
 _STEP = math.sqrt(10)
-_MOST_RATIO = 100.0  # between a layer's rate and the typical one
+_MOST_RATIO = 300.0  # of a layer's rate to the typical one
 _SHORT, _LONG = 0.08, 0.25  # the trials' lengths, as shares of the run
 _FEWEST_STEPS = 15
 _MOST_SHORT_TRIALS = 7
@@ -89,9 +89,8 @@ def _families(measured: Mapping[str, float | None], trials: Trials) -> list[_Fam
     boost = 1.0 if {"betas", "alpha"} & optimizer.defaults.keys() else 0.1
     single = _Family("single", dict.fromkeys(measured, boost * min(known)))
     typical = statistics.geometric_mean(known)
-    bounded = {
-        name: min(max(rate or typical, typical / _MOST_RATIO), typical * _MOST_RATIO) for name, rate in measured.items()
-    }
+    # From above only: to lift a sensitive layer's rate would hold the common factor down for all the others.
+    bounded = {name: min(rate or typical, typical * _MOST_RATIO) for name, rate in measured.items()}
     per_layer = _Family("per_layer", {name: boost * rate / len(known) ** 0.5 for name, rate in bounded.items()})
     return [single, per_layer] if len(known) > 1 else [single]
 

@@ -17,7 +17,14 @@ def advised_config(
 ) -> str:
     """It names the original as its base, and repeats the sections that overrides changed."""
     saved = trainer.provenance.config
-    sections = {override.lstrip("~").replace("+=", "=").partition("=")[0].partition(".")[0] for override in overrides}
+    touched = {override.lstrip("~").replace("+=", "=").partition("=")[0] for override in overrides}
+    defaulted = trainer.provenance.defaulted - touched  # a removed key must go back to its default here too
+
+    def given(key: str, section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
+        return {name: value for name, value in section.items() if f"{key}.{name}" not in defaulted}
+
     optimizers = saved["optimizer"] if isinstance(saved["optimizer"], list) else [saved["optimizer"]]
     keys = (
         [f"optimizer.{index}" for index in range(len(optimizers))]
@@ -25,12 +32,11 @@ def advised_config(
         else ["optimizer"]
     )
     advised = [
-        {name: value for name, value in options.items() if f"{key}.{name}" not in trainer.provenance.defaulted}
-        | _with_groups(options, optimizer, layers, rates)
+        given(key, options) | _with_groups(options, optimizer, layers, rates)
         for key, options, optimizer in zip(keys, optimizers, trainer.optimizers, strict=True)
     ]
     base = os.path.relpath(config.resolve(), output.parent.resolve())
-    changed = {name: section for name, section in saved.items() if name in sections}
+    changed = {name: given(name, saved[name]) for name in saved if name in {key.partition(".")[0] for key in touched}}
     optimizer = advised if isinstance(saved["optimizer"], list) else advised[0]
     return config_text({"base": base, **changed, "optimizer": optimizer})
 

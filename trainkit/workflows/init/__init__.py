@@ -18,6 +18,8 @@ from trainkit.workflows.init.draft import Draft
 from trainkit.workflows.init.files import find_splits
 from trainkit.workflows.init.sniff import guess_task
 
+_ALIEN = "train lacks most of its labels; data.label_map can rename them"
+
 
 def init(data: Path, output: Path, label: str | None, texts: Sequence[str], overrides: Sequence[str]) -> str:
     """Writes the config, and returns its text."""
@@ -64,7 +66,12 @@ def _fit(draft: Draft) -> Any:
     num_samples = len(task.dataset("train"))
     for name, path in found.items():
         draft.guess(name, path, "found by its name")
-        if problem := _problem_with(draft, task, name):
+        if (problem := _problem_with(draft, task, name)) == _ALIEN and "label_map" not in draft.values:
+            with_stops = {f"{label}.": label for label in task.facts().get("labels", ())}
+            draft.guess("label_map", with_stops, f"the labels in {path.name} end in a full stop")
+            if problem := _problem_with(draft, task, name):
+                draft.take("label_map")
+        if problem:
             draft.take(name)
             draft.remarks.append(f"{path.name} is not used as {name}: {problem}")
     if "dev" in draft.values:
@@ -90,7 +97,7 @@ def _problem_with(draft: Draft, fitted: Any, split: str) -> str | None:
     unseen, probed = task.facts().get("unseen_index"), range(0, len(dataset), -(-len(dataset) // 100))
     targets = [dataset[index][1] for index in probed] if unseen is not None else []
     is_alien = 2 * sum(getattr(t, "ndim", 0) == 0 and bool(t == unseen) for t in targets) > len(probed)
-    return "train lacks most of its labels; data.label_map can rename them" if is_alien else None
+    return _ALIEN if is_alien else None
 
 
 def _task(draft: Draft) -> Any:

@@ -18,7 +18,7 @@ from trainkit.notes import silenced
 from trainkit.workflows.init.draft import Draft
 
 _LABEL_NAMES = ("label", "goldlabel", "target", "class", "y", "labels", "sentiment", "outcome")
-_PAIRS = (("premise", "hypothesis"), ("question", "answer"), ("question", "sentence"), ("query", "passage"))
+_PAIRS = {"premise": "hypothesis", "claim": "evidence", "question": "answer", "query": "passage"}
 
 
 def choose_columns(draft: Draft, label: str | None, texts: Sequence[str]) -> None:
@@ -35,7 +35,7 @@ def choose_columns(draft: Draft, label: str | None, texts: Sequence[str]) -> Non
     names = list(dict.fromkeys(name for record in head for name in record.fields))
     if label and "columns" in draft.guessed and not re.fullmatch(r"(column|-)?\d+", str(label)):
         raise InputError(f"{path} has no header, so give --label a column's number, from 1 to {len(names)}")
-    label = _column(str(label), names, path, "--label") if label else _guess_label(draft, names)
+    label = _column(str(label), names, path, "--label") if label else _guess_label(draft, names, head)
     draft.values["label"] = label
     with silenced():
         advice = advise(read_table(path, {"label": label}, draft.table), label)
@@ -96,13 +96,16 @@ def _column(given: str, names: list[str], path: Path, option: str) -> str:
     return names[place]
 
 
-def _guess_label(draft: Draft, names: list[str]) -> str:
-    found = [name for name in names if folded(name) in _LABEL_NAMES]
-    if len(found) != 1 and "columns" not in draft.guessed:
+def _guess_label(draft: Draft, names: list[str], head: list[Record]) -> str:
+    found, by = [name for name in names if folded(name) in _LABEL_NAMES], "name"
+    if "columns" in draft.guessed:  # at either end of a row, and classes before numbers
+        ends = {name: _cells(head, name) for name in (names[-1], names[0])}
+        found = [name for name, cells in ends.items() if len(set(cells)) <= min(len(cells) / 5, 30)][:1]
+        found, by = found or names[-1:] * all(map(is_number, ends[names[-1]])), "place"
+    if len(found) != 1:
         raise InputError(f"{draft.values['train']}: which column is to be predicted? Pass --label: {listed(names, 30)}")
-    label = found[0] if found else names[-1]
-    draft.guess("label", label, f"guessed by its {'name' if found else 'place'}; --label picks another")
-    return label
+    draft.guess("label", found[0], f"guessed by its {by}; --label picks another")
+    return found[0]
 
 
 def _guess_texts(head: list[Record], inputs: list[str], advice: Advice, task: str | None) -> list[str]:
@@ -126,7 +129,8 @@ def _guess_texts(head: list[Record], inputs: list[str], advice: Advice, task: st
 
 
 def _are_a_pair(first: str, second: str) -> bool:
-    return (first, second) in _PAIRS or (first[:-1] == second[:-1] and first[-1] + second[-1] in ("12", "ab"))
+    is_numbered = "1" in first and first.replace("1", "2") == second
+    return is_numbered or _PAIRS.get(first) == second or (first.endswith("a") and second == f"{first[:-1]}b")
 
 
 def _for_texts(draft: Draft, picked: list[str], advice: Advice, inputs: list[str]) -> None:

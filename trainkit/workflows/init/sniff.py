@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from trainkit.data.columns.cells import is_number
 from trainkit.data.readers.conll import looks_like_conllu
 from trainkit.data.readers.delimited import Line, find_layout
 from trainkit.data.readers.jsonl import read_jsonl
@@ -36,8 +37,14 @@ def guess_task(draft: Draft, label: str | None, texts: Sequence[str]) -> None:
             draft.guess("type", "sequence_labeling", "lists of tokens and of tags")
     elif kind in ("conll", "conllu") or looks_like_conllu(top) or _is_column_file(top):
         draft.guess("type", "sequence_labeling", "a token a line, with its tag")
+    elif _is_column_file(top, tag_at=0):
+        draft.guess("type", "sequence_labeling", "a token a line, after its tag")
+        draft.guess("label", "1")
+        draft.guess("text", "2")
     elif kind == "tsv" or _is_table(path, top, draft, is_asked_for=bool(label or texts)):
         return
+    elif kind is None and _is_spaced_table(top):
+        draft.guess("delimiter", "space", "columns of numbers with spaces between them")
     elif kind == "lines" or _opens_with_labels(top):
         draft.guess("type", "text_classification", "each line is a label and a text; data.type picks another")
         draft.guess("format", "lines")
@@ -53,13 +60,22 @@ def _holds_tokens(path: Path, top: list[Line], label: str | None) -> bool:
     return len(set(lengths)) < len(lengths) and (label is None or isinstance(first.get(label), list))
 
 
-def _is_column_file(top: list[Line]) -> bool:
-    """Runs of lines with one number of short fields, the last of which repeats, and blank lines between them."""
+def _is_column_file(top: list[Line], tag_at: int = -1) -> bool:
+    """Runs of lines with one number of fields, the tag among which repeats, and blank lines between them."""
     runs = [list(run) for is_text, run in itertools.groupby((line.split() for _, line in top), bool) if is_text]
     rows = [row for run in runs for row in run]
     width, count = Counter(map(len, rows)).most_common(1)[0]
     are_sentences = len(runs) > max(1, len(rows) / 200) and len(rows) >= 2 * len(runs)
-    return are_sentences and width > 1 and count > 0.85 * len(rows) and 2 * len({row[-1] for row in rows}) <= len(rows)
+    num_tags, num_others = (len({row[place] for row in rows}) for place in (tag_at, -1 - tag_at))
+    are_tags = 2 * num_tags <= len(rows) and num_tags <= 2 * num_others
+    return are_sentences and width > 1 and count > 0.85 * len(rows) and are_tags
+
+
+def _is_spaced_table(top: list[Line]) -> bool:
+    rows = [line.split() for _, line in top if line.strip()]
+    cells = [cell for row in rows for cell in row]
+    is_even = Counter(map(len, rows)).most_common(1)[0][1] > 0.9 * len(rows) and len(cells) >= 2 * len(rows)
+    return is_even and 2 * sum(map(is_number, cells)) > len(cells)
 
 
 def _is_table(path: Path, top: list[Line], draft: Draft, is_asked_for: bool) -> bool:
