@@ -77,6 +77,7 @@ def contents(cells):
         ([*range(10), *["unknown"] * 90], "numbers"),
         ([f"{n}.5 mm" for n in range(20)], "numbers"),
         (["36 months", "60 months"] * 10, "categories"),
+        ([f"SKU {n}" for n in range(20)], "categories"),
         (["a", "b", "c", 1], "categories"),
         (["2024-01-31", "2024-02-01", "soon"], "dates"),
         (["", "NA"], "empty"),
@@ -121,6 +122,12 @@ def test_advice_names_each_useless_column_and_no_other():
             "row": str(n + 1),
             "customerId": str(generator.randrange(10**6)),
             "ticket": f"T{n}",
+            "time": f"{n % 24}:{n % 60:02}:00",
+            "year": str(1900 + n),
+            "cost": f"EUR {n * 7 % 100}.45",
+            "store_id": str(n % 9),
+            "productCode": str(100 + n % 7),
+            "uv_index": str(n % 11),
             "site": "north",
             "blank": "",
             "remark": f"seen on day {n} by the gate",
@@ -137,7 +144,9 @@ def test_advice_names_each_useless_column_and_no_other():
         }
     )
     assert advice.left_out == {
-        **dict.fromkeys(["row", "customerId", "ticket"], "an id"),
+        "row": "a running number",
+        "customerId": "an id",
+        **dict.fromkeys(["ticket", "time"], "most values differ, and they are no numbers or dates that trainkit reads"),
         **dict.fromkeys(["remark", "评论"], "free text"),
         "site": "constant",
         "blank": "empty",
@@ -145,7 +154,8 @@ def test_advice_names_each_useless_column_and_no_other():
         "when": "dates that could have the day or the month first",
         "y_code": "a copy of the label",
     }
-    assert (advice.label_type, advice.categorical, advice.missing) == ("classes", ["doors", "zip"], ["unknown"])
+    assert advice.categorical == ["store_id", "productCode", "doors", "zip"]
+    assert (advice.label_type, advice.missing) == ("classes", ["unknown"])
 
 
 def test_advice_finds_a_numeric_label_in_other_units_unless_nothing_else_is_left():
@@ -156,3 +166,10 @@ def test_advice_finds_a_numeric_label_in_other_units_unless_nothing_else_is_left
 
 def test_advice_skips_a_rare_mark_among_classes():
     assert advice_for(lambda n: {"x": n % 7, "y": "ab"[n % 2] if n > 2 else "NA"}).skip_labels == ["NA"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "skipped"), [(["yes", "no", "NA", "?"], ["NA", "?"]), (["EU", "AS", "NA"], []), (["yes", "NA"], [])]
+)
+def test_advice_skips_common_marks_too_unless_they_are_classes(labels, skipped):
+    assert advice_for(lambda n: {"x": n % 7, "y": labels[n % len(labels)]}).skip_labels == skipped

@@ -207,3 +207,18 @@ def test_models_take_any_shape_and_keep_samples_apart(model, shape):
     torch.testing.assert_close(
         network(batch), torch.cat([network(batch[:2]), network(batch[1:])[1:]]), atol=1e-3, rtol=0
     )
+
+
+def test_a_folder_around_the_class_folders_is_pointed_out():
+    for name in ("cat", "dog"):
+        save(f"unpacked/pets/{name}/1.png")
+    for call in (fitted, fitted("unpacked/pets").read):
+        with pytest.raises(InputError, match=r"\(cat, dog\) are one level down; name unpacked.pets"):
+            call(Path("unpacked"))
+
+
+def test_init_overlooks_an_archivers_folder(cli):
+    for number, pixels in enumerate(NOISE):
+        save(f"pets/{'ab'[number % 2]}/{number}.png", Image.fromarray(pixels))
+    save("pets/__MACOSX/a/._1.png")
+    assert "image_classification" in cli("init", "pets").out

@@ -162,3 +162,24 @@ def test_vectors_start_the_embedding_and_are_not_needed_again(cli, tmp_path):
     Path("vectors.txt").unlink()
     vocabulary = torch.load(Path(out, "best.pt"), weights_only=True)["data"]["state"]["vocabulary"]
     assert trainkit.load(out).model.embedding.weight[vocabulary.index("oslo")].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ("John lives here\n", "no tag of train"),
+        ("id,text\n1,Paris\n2,John\n", "looks like a table"),
+        ("The cat sat on the mat .\n", "has 7 columns"),
+        ("Hi there\nHi you\nHow are you\n", "has 3 columns"),
+    ],
+)
+def test_raw_text_is_not_taken_for_a_column_file(tmp_path, content, problem):
+    Path("new.txt").write_text(content)
+    with pytest.raises(InputError, match=rf'{problem}.*\n.*JSON Lines like {{"text"'):
+        list(fitted(Path(write(tmp_path)["train"])).records(Path("new.txt")))
+
+
+def test_the_columns_assumed_in_prediction_are_noted(tmp_path, capsys):
+    Path("new.txt").write_text("Ann NNP _\n")
+    assert len(list(fitted(Path(write(tmp_path)["train"])).records(Path("new.txt")))) == 1
+    assert "with the columns tokens, column2, tags; for running text" in capsys.readouterr().err

@@ -225,3 +225,39 @@ def test_a_missing_library_names_its_extra(records, monkeypatch, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=f"`{extra}` extra"):
         records(f"a.{extra}", "")
+
+
+@pytest.mark.parametrize("quoting", [None, False])
+def test_runs_of_spaces_separate_cells(records, quoting):
+    space = signature_of(TableOptions).options["delimiter"].validate("space")
+    found = records("a.txt", " text   label\n  1.5  a \n \n12.5 b\n", delimiter=space, quoting=quoting)
+    assert pairs(found) == [("1.5", "a"), ("12.5", "b")]
+
+
+def test_a_header_of_the_given_columns_decides_their_order(records, tmp_path):
+    save_workbook(tmp_path / "a.xlsx", only=[["text", "label"], *ROWS])
+    for found in (records("a.csv", CSV, columns=["label", "text"]), records("a.xlsx", columns=["label", "text"])):
+        assert pairs(found) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts", "left_out"),
+    [
+        ("a.csv", 'text\na\n\n""\nb\n\n\n', ["a", "", "", "b"], ":6: dropped 2 rows left blank"),
+        ("a.csv", "id;text\n1;a\n;\n \n2;b\n;;;\n", ["a", "", "b", ""], ":4: dropped 1 row left blank"),
+        ("a.tsv", "id\ttext\n1\ta\n\t\n\n2\tb\n", ["a", "", "b"], ":4: dropped 1 row left blank"),
+        ("a.jsonl", '{"text": "a"}\n\n{}\n{"text": "b"}\n', ["a", "", "b"], ":2: dropped 1 row left blank"),
+        ("a.xlsx", None, ["a", "", "b"], ":6: dropped 1 row left blank"),
+    ],
+)
+def test_empty_rows_are_kept_or_counted_in_prediction_alone(records, tmp_path, capsys, name, content, texts, left_out):
+    save_workbook(tmp_path / "a.xlsx", only=[[], ["id", "text"], [1, "a"], [], [2, "b"], [" "]])
+    assert [record.text("text") for record in records(name, content, {"text": "text"}, predicted="label")] == texts
+    assert left_out in capsys.readouterr().err
+    assert len(records(name, content, {"text": "text"})) == 2 + (name == "a.jsonl")
+
+
+def test_a_filled_column_without_a_name_is_kept_in_prediction_alone(records):
+    content = ",text,label,\n0,a,b,\n"
+    assert records("a.csv", content, predicted="label")[0].fields == {"column 1": "0", "text": "a", "label": "b"}
+    assert records("a.csv", content)[0].fields == {"text": "a", "label": "b"}

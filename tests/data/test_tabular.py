@@ -184,8 +184,50 @@ def test_a_file_to_predict_needs_every_input_but_no_label_even_without_a_header(
     assert list(task.records(write(["50,Ayr,"], "new.csv", ""))) == [
         (1, {"floor area": "50", "town": "Ayr", "built": ""})
     ]
-    with pytest.raises(InputError, match="no column 'built'"):
+    with pytest.raises(InputError, match=r"^[^ ]*new.csv:1: the model needs the column 'built'; add it"):
         list(fitted(write(houses())).records(write(["50,Ayr"], "new.csv", "floor area,town")))
+
+
+@pytest.mark.parametrize(
+    ("content", "remark"),
+    [
+        ("built,town,floor area\n1900,Ayr,50", ""),
+        ("50,Ayr,1900", "without the label 'price', as the columns floor area, town, built;"),
+        ("50,Ayr,1900,7", "as the columns floor area, town, built, price;"),
+    ],
+)
+def test_columns_taken_by_place_are_noted_and_a_header_overrules_them(capfd, content, remark):
+    task = fitted(write(houses(), header=""), columns=HEADER.split(","))
+    capfd.readouterr()
+    ((_, record),) = task.records(write([content], "new.csv", ""))
+    assert (record["floor area"], record["built"]) == ("50", "1900")
+    notes = capfd.readouterr().err
+    assert remark in notes if remark else not notes
+
+
+@pytest.mark.parametrize(
+    ("middle", "end", "num_kept", "remark"),
+    [
+        ([], ["Total:", "Average"], 0, ":22: dropped 2 rows of totals"),
+        (["Subtotal"], ["Sub-total", "Grand Total"], 0, ":12: dropped 3 rows of totals"),
+        (["Total"], ["Total"], 2, ":12: kept 2 rows opening with a word like 'total'"),
+        (["North total"], ["Total"], 1, ":12: kept 1 row opening"),
+        (["Average"], ["Average"], 2, "read as categories: name"),
+    ],
+)
+def test_rows_of_totals_are_dropped_unless_they_could_be_a_category(capfd, middle, end, num_kept, remark):
+    names = [*"ab" * 5, *middle, *"ab" * 5, *end]
+    task = fitted(write([f"{name},{number}.5" for number, name in enumerate(names)], header="name,price"))
+    assert task.num_samples == 20 + num_kept
+    assert remark in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("spelling", ["EUR {}", "R$ {}", "Rs.{}", "{} kg"])
+def test_a_unit_on_either_side_leaves_inputs_and_labels_numbers(spelling):
+    rows = [f"{spelling.format(number - 3.5)},{spelling.format(number % 15)}" for number in range(60)]
+    task = fitted(write(rows, header="cost,price"))
+    assert task.facts()["target_mean"] == 7
+    assert values(task, [{"cost": spelling.format(-2.5)}, {"cost": "4"}]) == [pytest.approx([-2.5]), pytest.approx([4])]
 
 
 @pytest.mark.parametrize("shape", [(10,), (10, 3)])

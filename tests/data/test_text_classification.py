@@ -104,7 +104,7 @@ def test_a_file_without_labels_is_predicted(table):
     [
         ("new.txt", "1 good one\n0 bad, sad\n", ["good one", "bad, sad"]),
         ("new.txt", "__label__7 good one\n", ["good one"]),
-        ("new.txt", '"Good one\n\n1 bad, sad\ntext\n', ['"Good one', "1 bad, sad", "text"]),
+        ("new.txt", '"Good one\n\n1 bad, sad\ntext\n', ['"Good one', "", "1 bad, sad", "text"]),
         ("new.txt", "good, yes\nbad, no\n", ["good, yes", "bad, no"]),
         ("new.txt", "id\ttext\n7\tgood one\n", ["good one"]),
         ("new", '{"text": "good one"}\n', ["good one"]),
@@ -213,3 +213,45 @@ def test_a_missing_test_file_blames_its_name(table, tmp_path):
     for call in (task.dataset, task.fingerprint):
         with pytest.raises(InputError, match=r"^data\.test\.web: no such file: .*did you mean train\.csv"):
             call("web")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts", "remark"),
+    [
+        ("new.txt", "I loved it, truly\n", ["I loved it, truly"], "one text a line"),
+        ("new.txt", "fine\nbad, sad\ngood\n", ["fine", "bad, sad", "good"], "one text a line"),
+        ("new.txt", "pos, good\nneg, bad\n", ["good", "bad"], "as the columns label, text"),
+        ("new.txt", "?,good\n", ["good"], "as the columns label, text"),
+        ("new.csv", "fine\nbad, sad\ngood\n", ["fine", "bad, sad", "good"], "without the label 'label'"),
+        ("new.txt", "text;id\ngood;7\n", ["good"], ""),
+    ],
+)
+def test_a_model_from_a_table_without_a_header_says_how_it_reads_a_file(table, capsys, name, content, texts, remark):
+    task = fitted(table(["pos,good", "neg,bad"] * 5, header=""), columns=["label", "text"])
+    assert [record["text"] for _, record in task.records(table([], name, content))] == texts
+    notes = capsys.readouterr().err
+    assert remark in notes if remark else not notes
+
+
+def test_a_file_with_no_label_of_train_is_not_scored(table):
+    with pytest.raises(InputError, match=r"train has none of its labels \('1', '0'\), only 'neg', 'pos'"):
+        fitted(table()).read(table(["good,1,,", "bad,0,,"], "new.csv"))
+
+
+def test_labels_that_look_like_missing_values_are_noted(table, capsys):
+    assert fitted(table([*ROWS, *["a,NA,,", "b,?,,"] * 9])).facts()["num_classes"] == 4
+    assert "data.skip_labels: ['NA', '?']" in capsys.readouterr().err
+
+
+def test_an_encoding_that_another_file_inherits_is_noted(cli, table, tmp_path):
+    table(), table(name="new.csv")
+    (tmp_path / "run.yaml").write_text("data: {type: text_classification, train: train.csv, encoding: cp1252}")
+    assert cli("train", "run.yaml", "trainer.out=run", "trainer.max_steps=1").status == 0
+    for command, count in {
+        "predict run new.csv": 1,
+        "eval run --data new.csv": 1,
+        "predict run new.csv data.encoding=cp1252": 0,
+        "predict run --split train": 0,
+    }.items():
+        result = cli(*command.split())
+        assert (result.status, result.err.count("add data.encoding=utf-8")) == (0, count)

@@ -4,7 +4,7 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -89,6 +89,23 @@ class Labels:
         ]
 
 
+def require_known(path: Path, labels: Iterable[str], known: Sequence[str]) -> None:
+    """Labels that train lacks add nothing to the loss, so a file of only those would score a perfect one."""
+    found = dict.fromkeys(labels)
+    if found.keys().isdisjoint(known):
+        raise InputError(
+            f"{path}: train has none of its labels ({listed(map(shown, found))}), only {listed(map(shown, known))};"
+            " data.label_map can rename them"
+        )
+
+
+def marks_among(labels: Collection[str]) -> list[str]:
+    """Those that look like marks of a missing label. Among codes such as EU and AS, NA is a place."""
+    has_codes = sum(bool(re.fullmatch("[A-Z]{2}", label)) for label in labels) > 2
+    marks = [label for label in labels if label.lower() in ("na", "n/a", "#n/a", "nan", "null", "?")]
+    return [mark for mark in marks if not (has_codes and mark == "NA")]
+
+
 def _composed(label: str) -> str:
     return unicodedata.normalize("NFC", label)
 
@@ -104,6 +121,11 @@ def _note_slips(path: Path, counts: Counter[str], first_line: dict[str, int]) ->
         pairs = listed(f"{shown(label)}: {shown(usual)}" for label, usual in alike.items())
         line = min(first_line[label] for label in alike)
         note(f"{path}:{line}: labels that look alike are separate classes; data.label_map: {{{pairs}}} merges them")
+    if marks := marks_among(counts):
+        note(
+            f"{path}:{min(first_line[mark] for mark in marks)}: labels that look like missing values are classes;"
+            f" data.skip_labels: [{listed(map(shown, marks))}] drops their rows"
+        )
     if lone := [label for label, count in counts.items() if count == 1 and label not in alike]:
         note(
             f"{path}:{first_line[lone[0]]}: {counted(len(lone), 'label')} with only one training sample"

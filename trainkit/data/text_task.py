@@ -11,7 +11,7 @@ from torch import Tensor
 
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.file_task import FileTask
-from trainkit.data.labels import LabelMap, Labels, SkipLabels, with_labels
+from trainkit.data.labels import LabelMap, Labels, SkipLabels, require_known, with_labels
 from trainkit.data.readers.header import Wanted, column_names, folded
 from trainkit.data.readers.options import TableOptions
 from trainkit.data.readers.records import Record, as_text
@@ -131,7 +131,9 @@ class TextTask(FileTask[Example]):
         return self._dataset(self.files.path(split), self.files.samples(split))
 
     def read(self, path: Path) -> LabeledTexts:
-        return self._dataset(path, [example for _, example in self._examples(path, {})])
+        examples = [example for _, example in self._examples(path, {})]
+        require_known(path, (example.label for example in examples), self.labels.names)
+        return self._dataset(path, examples)
 
     def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
         targets = [target for _, target in samples]

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -17,6 +18,7 @@ from trainkit.build.spec import Facts
 from trainkit.build.trust import admit_code, no_larger_than
 from trainkit.config.load import stored_config
 from trainkit.config.node import Node
+from trainkit.data.readers.table import format_by_suffix
 from trainkit.engine.attributes import Attributes
 from trainkit.engine.batch import collate, split_target
 from trainkit.engine.files import without_nan
@@ -117,6 +119,7 @@ class Trained:
         task = self._predicting_task()
         with located(self._root):
             file, lines = (Path(path), None) if path else task.places(self._checked(str(split)))
+            self._note_encoding(file)
             records = (record for line, record in task.records(file) if lines is None or line in lines)
             yield from self._predictions(records, probabilities)
 
@@ -149,7 +152,18 @@ class Trained:
     def _read(self, path: Path) -> Any:
         if not hasattr(self._task, "read"):
             raise InputError("--data needs a task that reads files; override data.dev to score another dataset")
+        self._note_encoding(path)
         return self._task.read(path)
+
+    def _note_encoding(self, path: Path) -> None:
+        """Most single-byte encodings accept any bytes, so a file in another one is garbled and not refused."""
+        data = self._root.nearest("data")
+        encoding = data.children().get("encoding")
+        if not encoding or encoding.origin.trusted or re.match(r"(?i)utf[-_ ]?8", str(encoding.value)):
+            return
+        is_the_runs = any(node.value == str(path.resolve()) for _, node in data.walk())
+        if not is_the_runs and format_by_suffix(path) not in ("xlsx", "parquet"):
+            note(f"{path}: read as {encoding.value}, like the run's own files; if it is UTF-8, add data.encoding=utf-8")
 
     def _checked(self, split: str) -> str:
         """The split, if its data is still what the run had."""

@@ -4,17 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from trainkit.data.columns.cells import Cell, as_category, as_cell, as_number, is_usual_mark
 from trainkit.data.columns.kinds import Contents, LabelType
-from trainkit.data.readers.records import Record
+from trainkit.data.columns.totals import without_totals
+from trainkit.data.labels import marks_among
+from trainkit.data.readers.records import Dropped, Record
 
 FREE_TEXT = "free text"
 _SAMPLE_ROWS = 10_000
-_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uid|no|nr|num|number|index|idx|key)\.?$|^id[\W_])|[a-z]I[Dd]$")
-_CODE_NAME = re.compile(r"(?i)zip|post(?:al)?[\W_]?code")
+_KEY_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uid|key|code)$|^(?:id|code)[\W_])|[a-z](?:I[Dd]|Code)$")
+_ID_NAME = re.compile(_KEY_NAME.pattern + r"|(?i:(?:^|[\W_])(?:no|nr|num|number|index|idx)\.?$)")
+_POSTAL_NAME = re.compile(r"(?i)zip|post(?:al)?[\W_]?code")
+_YEARS = range(1500, 2201)
+_MOST_KEY_VARIETY = 0.3
 
 
 @dataclass
@@ -30,13 +36,13 @@ class Advice:
 
 def advise(records: Iterable[Record], label: str) -> Advice:
     """Judges by at most 30,000 records, spread evenly over the table."""
-    sample, num_rows = _sample(records)
+    sample, num_rows = _sample(without_totals(records, Dropped(Path())))
     labels = [record.text(label) for record in sample]
     of_label = Contents.of(Counter[Cell](labels), ())
     advice = Advice(of_label.label_type)
     if advice.label_type == "classes":
-        rare = (name for name, count in Counter(labels).items() if 10 * count < len(labels))
-        advice.skip_labels = [name for name in rare if name.lower() in ("na", "n/a", "nan", "null", "?")]
+        marks = marks_among(list(dict.fromkeys(filter(None, labels))))
+        advice.skip_labels = marks if len(set(labels) - {"", *marks}) >= 2 else []
     else:
         advice.missing += _marks(of_label)
     names, copies = [name for name in dict.fromkeys(n for record in sample for n in record.fields) if name != label], []
@@ -82,12 +88,13 @@ def _marks(contents: Contents) -> list[str]:
 
 
 def _holds_codes(name: str, contents: Contents) -> bool:
-    """Whether a column that is mostly numbers is categories all the same: 2, 4 and `more`, or postal codes."""
+    """Whether a column that is mostly numbers is categories all the same: 2, 4 and `more`, or ids and codes."""
     words, numbers = contents.words, contents.numbers
     is_scale = len(numbers) <= 20 and bool(words) and min(words.values()) > 2
     is_mixed = len(words) > 10 and 10 * words.total() > numbers.total()
     is_padded = any(re.fullmatch(r"0\d{3,}", str(cell).strip()) for cell in numbers)
-    return is_scale or is_mixed or is_padded or bool(_CODE_NAME.search(name) and contents.whole_numbers)
+    is_key = _KEY_NAME.search(name) and len(numbers) <= _MOST_KEY_VARIETY * numbers.total()
+    return is_scale or is_mixed or is_padded or bool((is_key or _POSTAL_NAME.search(name)) and contents.whole_numbers)
 
 
 def _uselessness(name: str, contents: Contents, is_coded: bool, num_rows: int) -> str | None:
@@ -98,16 +105,25 @@ def _uselessness(name: str, contents: Contents, is_coded: bool, num_rows: int) -
     if contents.kind == "dates":
         return None if contents.date_order else "dates that could have the day or the month first"
     if contents.kind == "numbers" and not is_coded:
-        whole = contents.whole_numbers
-        is_count = whole and variety == 1 and len(whole) >= 20 and whole[-1] - whole[0] < 1.1 * num_rows
-        return "an id" if is_count or (whole and variety > 0.3 and _ID_NAME.search(name)) else None
+        if not (whole := contents.whole_numbers):
+            return None
+        if variety > _MOST_KEY_VARIETY and _ID_NAME.search(name):
+            return "an id"
+        is_count = variety == 1 and len(whole) >= 20 and whole[-1] - whole[0] < 1.1 * num_rows
+        return "a running number" if is_count and not (whole[0] in _YEARS and whole[-1] in _YEARS) else None
     # Where a script has no spaces, two characters make about a word.
     lengths = [
         len(str(cell).split()) + len(re.findall("[\u0e00-\u0eff\u3040-\u9fff]", str(cell))) / 2 for cell in filled
     ]
     if np.mean(lengths) >= 4 and 2 * sum(count == 1 for count in filled.values()) >= len(filled):
         return FREE_TEXT
-    return "an id" if variety > 0.5 and len(filled) >= 20 else None
+    if variety <= 0.5 or len(filled) < 20:
+        return None
+    if _ID_NAME.search(name):
+        return "an id"
+    if is_coded and not contents.words:
+        return "codes, most of which differ"
+    return "most values differ, and they are no numbers or dates that trainkit reads"
 
 
 def _is_copy(cells: Sequence[Cell], labels: Sequence[str], label_type: LabelType) -> bool:

@@ -79,7 +79,12 @@ def _number(text: str, mark: str) -> float:
 
 
 def without_unit(cell: Cell, unit: str) -> Cell:
-    return cell.strip().removesuffix(unit).strip() if unit and isinstance(cell, str) else cell
+    """It may stand behind the number, or in front of it and after a minus."""
+    if not unit or not isinstance(cell, str):
+        return cell
+    text = cell.strip().removesuffix(unit)
+    sign, found, rest = text.partition(unit)
+    return sign + rest.strip() if found and sign in ("", "-", "−") else text.strip()
 
 
 def is_number(cell: Cell) -> bool:

@@ -16,6 +16,12 @@ LabelType = Literal["classes", "numbers"]
 MAX_CATEGORIES = 20_000
 _MAX_NUMBERED_CLASSES = 20
 _MEASURE = re.compile(r"[-+−]?[\d.,]*\d ?([^\d\s.,][^\d]{0,11}\d?)")
+# In front of a number only a currency is a unit: `Room 12` and `SKU 40` are names.
+_CURRENCIES = (
+    "AED ARS AUD BDT BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR ISK JPY KES KRW MXN MYR NGN"
+    " NOK NZD PEN PHP PKR PLN RMB RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR RM Rp Rs Fr kr zł Kč"
+)
+_PRICE = re.compile(rf"[-−]?([A-Z]{{1,3}}[$£¥]|(?:{'|'.join(_CURRENCIES.split())})\.?)\s?[-+−]?\d[\d.,'’\s]*")
 
 
 def count_cells(chunks: Iterable[Chunk]) -> dict[str, Counter[Cell]]:
@@ -37,7 +43,7 @@ class Contents:
     dates: Counter[Cell]
     words: Counter[Cell]
     categories: Counter[str]  # all its cells, in order of appearance; the missing ones as ""
-    unit: str  # what follows the numbers, as in `39.1 mm`
+    unit: str  # what the numbers come with, as in `39.1 mm` or `EUR 12`
 
     @classmethod
     def of(cls, counts: Mapping[Cell, int], missing: Collection[str]) -> "Contents":
@@ -86,7 +92,7 @@ class Contents:
         if self.kind != "numbers" or len(self.numbers) <= 2:
             return "classes"
         whole, mean = self.whole_numbers, self.numbers.total() / len(self.numbers)
-        if whole is None or mean < 3:
+        if whole is None or mean < 3 or self.unit:
             return "numbers"
         is_numbering = whole[0] in (0, 1) and whole[-1] - whole[0] < len(whole) <= 1000
         is_even = 2 * min(self.numbers.values()) >= mean
@@ -95,7 +101,8 @@ class Contents:
 
 def _unit(cells: Collection[Cell]) -> str:
     """Of a column with many values, most of which have it. A few, such as `36 months`, do well as categories."""
-    units = Counter(parts[1] for cell in cells if (parts := _MEASURE.fullmatch(str(cell).strip())))
+    texts = (str(cell).strip() for cell in cells)
+    units = Counter(parts[1] for text in texts if (parts := _MEASURE.fullmatch(text) or _PRICE.fullmatch(text)))
     unit, count = units.most_common(1)[0] if units else ("", 0)
     return unit if count > max(10, len(cells) / 2) and not is_number(f"1{unit}") else ""
 

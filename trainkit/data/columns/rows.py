@@ -1,21 +1,19 @@
 """A table's rows, small in memory, and taken out a column at a time."""
 
 import marshal
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 from trainkit.data.columns.cells import Cell, as_cell
-from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.records import Record
 from trainkit.errors import InputError
 from trainkit.notes import note
 
 _CHUNK_ROWS = 10_000
 _PROGRESS_ROWS = 250_000
-_TOTAL = re.compile(r"(grand )?tota+l[es]?|sum(me|a)?|gesamt\w*|итого|合计|合計|总计", re.IGNORECASE)
 
 Chunk = dict[str, Sequence[Cell]]
 """The cells of some rows, by column."""
@@ -26,23 +24,6 @@ class Row(NamedTuple):
     names: list[str]  # shared by a file's rows; it grows when a later line of JSON has a new key
     cells: bytes  # a list of strings takes five times the memory
     label: Cell
-
-
-def without_total(records: Iterable[Record], dropped: Dropped) -> Iterator[Record]:
-    """Without a last row that opens with a word like `Total`, if no other row does."""
-    held, num_totals = None, 0
-    for record in records:
-        if held:
-            yield held
-        opening = str(next(filter(None, record.fields.values()), ""))
-        is_total = bool(_TOTAL.fullmatch(opening.strip(" :")))
-        held, num_totals = record if is_total else None, num_totals + is_total
-        if not held:
-            yield record
-    if held and num_totals == 1:
-        dropped.add(held.line, "of totals")
-    elif held:
-        yield held
 
 
 class Packer:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from trainkit.data.columns.cells import as_cell
 from trainkit.data.columns.rows import Chunk
-from trainkit.data.readers.header import Wanted, column_names, folded
+from trainkit.data.readers.header import Wanted, column_names, folded, model_inputs
 from trainkit.data.readers.options import TableOptions
 from trainkit.data.readers.table import read_table
 from trainkit.errors import InputError
@@ -26,19 +25,8 @@ def where_is(record: Mapping[str, Any]) -> str:
 
 
 def read_unlabeled(path: Path, wanted: Wanted, options: TableOptions, label: str) -> Iterator[tuple[int, Fields]]:
-    """A table without a header may lack the label's column too."""
-    records = read_table(path, wanted, options)
-    try:
-        first = next(records)
-    except InputError as error:
-        if not options.columns:
-            raise
-        shorter = replace(options, columns=[name for name in options.columns if folded(name) != folded(label)])
-        try:
-            first = next(records := read_table(path, wanted, shorter))
-        except InputError:
-            raise error from None
-    for record in chain([first], records):
+    """Every row, empty ones too. A table without a header may lack the label's column."""
+    for record in read_table(path, wanted, replace(options, predicted=label)):
         fields = Fields(record.fields)
         fields.where = record.where
         yield record.line, fields
@@ -62,4 +50,4 @@ def columns_of(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> tu
 @lru_cache(maxsize=64)
 def _spelt_as(keys: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
     present = set(map(folded, keys))
-    return column_names(keys, {f"features.{name}": name for name in names if folded(name) in present}, "a record")
+    return column_names(keys, model_inputs(name for name in names if folded(name) in present), "a record")

@@ -9,15 +9,17 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+from trainkit.data.readers.blanks import with_blanks
 from trainkit.data.readers.header import (
     HEAD_ROWS,
     Row,
     Wanted,
-    column_names,
     find_header,
     header_names,
+    names_by_place,
     num_filled,
     num_missing,
+    placed_names,
     to_records,
 )
 from trainkit.data.readers.options import TableOptions
@@ -38,11 +40,18 @@ class Dialect:
 
     def rows(self, path: Path, lines: Iterable[Line]) -> Iterator[Row]:
         """The rows that are not empty."""
-        rows = self._quoted_rows(path, lines) if self.quoting else map(self._plain_row, lines)
-        return (row for row in rows if any(map(str.strip, row[1])))
+        return (row for row in self.all_rows(path, lines) if any(map(str.strip, row[1])))
+
+    def all_rows(self, path: Path, lines: Iterable[Line]) -> Iterator[Row]:
+        """A line with nothing but spaces has no cells."""
+        if self.delimiter == " ":
+            lines = ((number, line.strip(" ")) for number, line in lines)
+        return self._quoted_rows(path, lines) if self.quoting else map(self._plain_row, lines)
 
     def _plain_row(self, line: Line) -> Row:
-        cells = line[1].split(self.delimiter)
+        cells = line[1].split(self.delimiter) if line[1].strip(" ") else []
+        if self.delimiter == " ":
+            cells = list(filter(None, cells))
         return line[0], list(map(_unescaped, cells)) if self.quoting is None and '""' in line[1] else cells
 
     def _quoted_rows(self, path: Path, lines: Iterable[Line]) -> Iterator[Row]:
@@ -51,7 +60,8 @@ class Dialect:
         def feed() -> Iterator[str]:
             for number, line in lines:
                 numbers.append(number)
-                yield line + "\n"
+                is_blank = len(numbers) == 1 and not line.strip(" ")
+                yield "\n" if is_blank else line + "\n"
 
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
         try:
@@ -79,6 +89,7 @@ class Layout:
     start: int  # the place in `head` of the header or, without one, of the first row of data
     width: int
     num_missing: int
+    names: list[str] | None = None  # of a table without a header
 
     @property
     def agreement(self) -> float:
@@ -87,8 +98,8 @@ class Layout:
         return widths.count(self.width) / len(widths)
 
     @property
-    def fit(self) -> tuple[int, bool, float, int]:
-        return -self.num_missing, self.width > 1, self.agreement, self.width
+    def fit(self) -> tuple[int, bool, bool, float, int]:
+        return -self.num_missing, not self.names, self.width > 1, self.agreement, self.width
 
 
 def find_layout(path: Path, top: list[Line], wanted: Wanted, options: TableOptions) -> Layout | None:
@@ -115,10 +126,13 @@ def _layout(path: Path, top: list[Line], dialect: Dialect, wanted: Wanted, optio
     if not head:
         return None
     if options.columns:
-        width = len(options.columns)
-        start = next((place for place, (_, cells) in enumerate(head) if len(cells) >= min(width, 2)), 0)
-        return Layout(dialect, head, start, width, 0)
-    start = find_header(head, wanted)
+        usual = Counter(len(cells) for _, cells in head).most_common(1)[0][0]
+        fewest = min(len(options.columns), usual if options.is_for_prediction else 2, 2)
+        start = next((place for place, (_, cells) in enumerate(head) if len(cells) >= fewest), 0)
+        if names := names_by_place(head[start][1], usual, wanted, options):
+            return Layout(dialect, head, start, len(names), 0, names)
+    else:
+        start = find_header(head, wanted)
     return Layout(dialect, head, start, len(head[start][1]), num_missing(head[start][1], wanted))
 
 
@@ -130,13 +144,18 @@ def read_delimited(
         return
     for line, _ in layout.head[: layout.start]:
         dropped.add(line, "above the table")
-    first = layout.head[layout.start]
-    rows = layout.dialect.rows(path, (line for line in chain(top, rest) if line[0] >= first[0]))
-    if options.columns:
-        names = column_names(options.columns, wanted, "data.columns")
-    else:
-        names = header_names(path, next(rows), wanted)
-    yield from to_records(path, names, _of_one_width(path, rows, layout, names), dropped)
+    first_line = layout.head[layout.start][0]
+    if layout.names and not layout.start:  # without a header, the table may open with empty rows
+        first_line = 2 if _SEP_LINE.fullmatch(top[0][1]) else 1
+    lines = (line for line in chain(top, rest) if line[0] >= first_line)
+    rows = (layout.dialect.all_rows if options.is_for_prediction else layout.dialect.rows)(path, lines)
+    names = (
+        placed_names(path, layout.names, wanted, options) if layout.names else header_names(path, next(rows), wanted)
+    )
+    if options.is_for_prediction:
+        kept = with_blanks(rows, len(names) == 1, dropped)
+        rows = ((line, cells if any(map(str.strip, cells)) else [""] * len(names)) for line, cells in kept)
+    yield from to_records(path, names, _of_one_width(path, rows, layout, names), dropped, options.is_for_prediction)
 
 
 def _of_one_width(path: Path, rows: Iterator[Row], layout: Layout, names: list[str]) -> Iterator[Row]:

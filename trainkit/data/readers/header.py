@@ -4,19 +4,28 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
+from trainkit.data.readers.options import TableOptions
 from trainkit.data.readers.records import Dropped, Record, as_text
 from trainkit.errors import InputError, listed, suggest
+from trainkit.notes import note
 
 HEAD_ROWS = 100
+_MODEL_INPUT = "input "
 
 Row = tuple[int, Sequence[Any]]
 """A line number and its cells."""
 
 Wanted = Mapping[str, str]
 """The columns that must be there, by the key of `data` that names each: `{"label": "stars"}`."""
+
+
+def model_inputs(names: Iterable[str]) -> Wanted:
+    """Columns that a fitted model needs, and that no key of `data` names."""
+    return {_MODEL_INPUT + name: name for name in names}
 
 
 @lru_cache(maxsize=1024)
@@ -48,12 +57,18 @@ def column_names(header: Sequence[str], wanted: Wanted, where: str, advice: str 
     for key, name in wanted.items():
         places = [place for place, other in enumerate(names) if other == name]
         places = places or [place for place, other in enumerate(names) if folded(other) == folded(name)]
+        blamed = None if key.startswith(_MODEL_INPUT) else f"data.{key}"
         if len(places) > 1:
             problem = f"{where}: columns {listed(place + 1 for place in places)} are all named {name!r}"
-            raise InputError(f"{problem}; rename the others", f"data.{key}")
+            raise InputError(f"{problem}; rename the others", blamed)
         if not places:
-            fix = suggest(name, [other[:30] for other in names if other])
-            raise InputError(f"{where}: no column {name!r}; {fix}{advice}", f"data.{key}")
+            others = [other[:30] for other in names if other]
+            problem = (
+                f"no column {name!r}; {suggest(name, others)}"
+                if blamed
+                else f"the model needs the column {name!r}; add it (empty cells are fine) to {listed(others, 24)}"
+            )
+            raise InputError(f"{where}: {problem}{advice}", blamed)
         names[places[0]] = name
     first_place = {name: place for place, name in reversed(list(enumerate(names)))}
     return [
@@ -67,7 +82,26 @@ def header_names(path: Path, header: Row, wanted: Wanted) -> list[str]:
     return column_names(list(map(as_text, cells)), wanted, f"{path}:{line}", advice)
 
 
-def to_records(path: Path, names: list[str], rows: Iterable[Row], dropped: Dropped) -> Iterator[Record]:
+def names_by_place(first: Sequence[Any], width: int, wanted: Wanted, options: TableOptions) -> list[str] | None:
+    """`data.columns`, for a table of this width. None if its `first` row is a header after all."""
+    needed = wanted if options.is_for_prediction else {name: name for name in options.columns or ()}
+    if not options.columns or not num_missing(first, needed):
+        return None
+    shorter = [name for name in options.columns if folded(name) != folded(options.predicted or "")]
+    return shorter if width == len(shorter) else options.columns
+
+
+def placed_names(path: Path, names: list[str], wanted: Wanted, options: TableOptions) -> list[str]:
+    """Nothing in a file to predict on shows that its columns are train's, so a note says what is assumed."""
+    if options.is_for_prediction:
+        label = "" if names == options.columns else f", and without the label {options.predicted!r}"
+        note(f"{path}: read without a header{label}, as the columns {listed(names, 30)}; data.columns names others")
+    return column_names(names, wanted, "data.columns")
+
+
+def to_records(
+    path: Path, names: list[str], rows: Iterable[Row], dropped: Dropped, keeps_unnamed: bool = False
+) -> Iterator[Record]:
     """For rows that have a cell for each name."""
     keys = [folded(name) for name in names]
     longest = 4 * len(names[0]) + 40  # folding every first cell would take longer than reading the file
@@ -76,5 +110,16 @@ def to_records(path: Path, names: list[str], rows: Iterable[Row], dropped: Dropp
         may_be_header = len(keys) > 1 and len(as_text(cells[0])) <= longest
         if may_be_header and all(folded(as_text(c)) == key for c, key in zip(cells, keys, strict=False)):
             dropped.add(line, "with the column names")
+        elif keeps_unnamed and (len(cells) > len(names) or "" in names):
+            yield Record(path, line, _with_unnamed(names, cells))
         else:
             yield Record(path, line, {name: cell for name, cell in zip(names, cells, strict=False) if name})
+
+
+def _with_unnamed(names: list[str], cells: Sequence[Any]) -> dict[str, Any]:
+    fields = {}
+    for number, (name, cell) in enumerate(zip(chain(names, repeat("")), cells, strict=False), 1):
+        if name or num_filled([cell]):
+            spare = f"column {number}"
+            fields[name or (f"{spare} ({number})" if spare in names else spare)] = cell
+    return fields

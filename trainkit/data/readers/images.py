@@ -36,6 +36,11 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES
 
 
+def is_hidden(path: Path) -> bool:
+    """Also the folders that archivers and file servers add."""
+    return path.name.startswith(".") or path.name in ("__MACOSX", "@eaDir")
+
+
 def images_in(folder: Path) -> Iterator[Path]:
     """At any depth, by name, without what is hidden. Notes the other files."""
     found, num_others, first_other = False, 0, None
@@ -57,8 +62,7 @@ def _files_in(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     with reading(folder):
         names = sorted(path.name for path in folder.iterdir())
     for name in names:
-        if not name.startswith(".") and name not in ("__MACOSX", "@eaDir"):
-            path = folder / name
+        if not is_hidden(path := folder / name):
             yield from _files_in(path, (*above, real)) if path.is_dir() else [path]
 
 

@@ -19,9 +19,9 @@ def _check_encoding(name: str) -> str:
 
 
 def _check_delimiter(delimiter: str) -> str:
-    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
+    delimiter = {"tab": "\t", r"\t": "\t", "space": " "}.get(delimiter, delimiter)
     if len(delimiter) != 1 or delimiter in '"\r\n':
-        raise ValueError(f"expected one character other than a quote, or tab, got {shown(delimiter)}")
+        raise ValueError(f"expected one character other than a quote, or tab or space, got {shown(delimiter)}")
     return delimiter
 
 
@@ -31,7 +31,8 @@ Format = Annotated[
 ]
 Encoding = Annotated[str, AfterValidator(_check_encoding), about("of text files")]
 Delimiter = Annotated[
-    Annotated[str, AfterValidator(_check_delimiter)] | None, about("default: comma, tab, semicolon or |")
+    Annotated[str, AfterValidator(_check_delimiter)] | None,
+    about("a character, tab or space; default: comma, tab, semicolon or |"),
 ]
 Quoting = Annotated[bool | None, about("whether quotes enclose cells; default: not between tabs")]
 Columns = Annotated[Annotated[list[str], Field(min_length=1)] | None, about("the names, for a table without a header")]
@@ -46,5 +47,11 @@ class TableOptions:
     quoting: Quoting = None
     columns: Columns = None
     sheet: Sheet = None
-    # Set for prediction, where a file with no header has one text a line, maybe after one of these labels.
+    # Set for prediction: the label's column, which the file may lack. Empty rows and unnamed columns are then kept.
+    predicted: str | None = None
+    # Set for prediction, where a file with no header has one text a line, unless its lines hold these labels.
     line_labels: frozenset[str] | None = None
+
+    @property
+    def is_for_prediction(self) -> bool:
+        return self.predicted is not None

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -12,13 +12,14 @@ from trainkit.data.readers.jsonl import read_jsonl
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.text import read_lines
 from trainkit.engine.options import about
-from trainkit.errors import InputError, counted, listed
+from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 
 Kind = Literal["conll", "conllu", "jsonl"]
 SentenceFormat = Annotated[Kind | None, about("default: by the file's suffix and first lines; conll is any columns")]
 
 _TOP_LINES = 1000
+_FOR_RAW_TEXT = 'for running text, use JSON Lines like {"text": "Ann lives here."}'
 _PROGRESS_LINES = 250_000
 _KINDS: dict[str, Kind] = {".conllu": "conllu", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
@@ -68,6 +69,30 @@ class SentenceFile:
             names = self._fitting(layouts)
             yield from (self._sentence(rows, names) for rows in self._columns.sentences(lines, names, dropped))
         dropped.report()
+
+    def to_tag(self, layouts: Sequence[Sequence[str]], label: str, tags: Collection[str]) -> Iterator[Sentence]:
+        """The same for prediction, where running text can pass for a column file."""
+        try:
+            if self.kind == "conll" and self._columns.width:
+                names = self._fitting(layouts)
+                self._refuse_other_text(names, label, tags)
+                note(f"{self.path}: read as a token on each line, with the columns {listed(names)}; {_FOR_RAW_TEXT}")
+            yield from self.sentences(layouts)
+        except InputError as error:
+            if self.kind != "conll" or error.key:
+                raise
+            raise InputError(f"{error.message}\n{_FOR_RAW_TEXT}") from None
+
+    def _refuse_other_text(self, names: Sequence[str], label: str, tags: Collection[str]) -> None:
+        rows = [cells for rows in self._columns.sentences(self._top, names, Dropped(self.path)) for _, cells in rows]
+        if len(names) == 1 < len(rows) and all(re.search(r"\w\W?[,;|]", cells[0]) for cells in rows):
+            raise InputError(f"{self.path} looks like a table, and a tagger reads a token on each line")
+        found = dict.fromkeys(cells[names.index(label)] for cells in rows if label in names)
+        if found.keys().isdisjoint(tags) and re.search(r"[^\W_]", "".join(found)):  # `_` or `?` holds a tag's place
+            raise InputError(
+                f"{self.path}: as a token on each line with the columns {listed(names)}, it has no tag of train"
+                f" ({listed(map(shown, found), 4)}); data.columns names other columns"
+            )
 
     def _fitting(self, layouts: Sequence[Sequence[str]]) -> Sequence[str]:
         width = self._columns.width

@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from trainkit.data.readers.delimited import Line, find_layout, read_delimited
-from trainkit.data.readers.header import Wanted
+from trainkit.data.readers.blanks import lines_with_blanks
+from trainkit.data.readers.delimited import Layout, Line, find_layout, read_delimited
+from trainkit.data.readers.header import Wanted, folded
 from trainkit.data.readers.jsonl import read_jsonl
 from trainkit.data.readers.labeled_lines import looks_labeled, open_with_labels, read_labeled_lines
 from trainkit.data.readers.options import Format, TableOptions
@@ -73,20 +74,22 @@ def _records(path: Path, wanted: Wanted, options: TableOptions, dropped: Dropped
     rest = read_lines(path, options.encoding)
     top = list(islice(rest, _TOP_LINES))
     if options.line_labels is not None and kind in (None, "lines"):
-        if open_with_labels(top, options.line_labels):
+        if (kind or not options.columns) and open_with_labels(top, options.line_labels):
             note(f"{path}: read as lines of `label text`")
             kind = "lines"
         elif _is_prose(path, top, wanted, options):
             note(f"{path}: read as one text a line")
-            return (Record(path, number, {wanted["text"]: line}) for number, line in chain(top, rest) if line.strip())
+            texts = lines_with_blanks(chain(top, rest), True, dropped)
+            return (Record(path, number, {wanted["text"]: text}) for number, text in texts)
         else:
             kind = "jsonl" if _opens_an_object(top) else _FORMATS.get(suffix, "tsv")
     if not kind and (kind := _guess_format(path, top, wanted, options)) == "lines":
         note(f"{path}: read as lines of `label text`; data.format: lines says so in the config")
+    lines = lines_with_blanks(chain(top, rest), False, dropped) if options.is_for_prediction else chain(top, rest)
     if kind == "jsonl":
-        return read_jsonl(path, chain(top, rest), wanted)
+        return read_jsonl(path, lines, wanted)
     if kind == "lines":
-        return read_labeled_lines(path, chain(top, rest), wanted, dropped)
+        return read_labeled_lines(path, lines, wanted, dropped)
     return read_delimited(path, top, rest, wanted, replace(options, format=kind), dropped)
 
 
@@ -96,14 +99,23 @@ def _opens_an_object(top: list[Line]) -> bool:
 
 def _is_prose(path: Path, top: list[Line], wanted: Wanted, options: TableOptions) -> bool:
     """Whether there is no header, and no sign of a table that lacks one. In prose, a space follows a comma."""
-    if options.columns or _opens_an_object(top):
+    if _opens_an_object(top):
         return False
     layout = find_layout(path, top, wanted, options)
-    if layout is None or not layout.num_missing:
+    if layout is None or not (layout.num_missing or layout.names):
         return layout is None or (layout.width == 1 and layout.start > 0)
+    if _holds_labels(layout, options):
+        return False
     line, cells = layout.head[layout.start]
-    is_regular = len(layout.head) > 1 and layout.width > 1 and layout.agreement > 0.9
+    is_regular = (bool(layout.names) or len(layout.head) > 1) and layout.width > 1 and layout.agreement > 0.9
     return not is_regular or dict(top)[line].count(f"{layout.dialect.delimiter} ") == len(cells) - 1
+
+
+def _holds_labels(layout: Layout, options: TableOptions) -> bool:
+    """Whether most rows have one of train's labels where `data.columns` puts it."""
+    places = [place for place, name in enumerate(layout.names or ()) if folded(name) == folded(options.predicted or "")]
+    found = [cells[place].strip() for _, cells in layout.head for place in places if len(cells) == layout.width]
+    return 2 * sum(cell in (options.line_labels or ()) for cell in found) > len(layout.head)
 
 
 def _guess_format(path: Path, top: list[Line], wanted: Wanted, options: TableOptions) -> Format:

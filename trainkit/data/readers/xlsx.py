@@ -6,16 +6,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from trainkit.data.readers.blanks import with_blanks
 from trainkit.data.readers.extras import opened_with
 from trainkit.data.readers.header import (
     HEAD_ROWS,
     Row,
     Wanted,
-    column_names,
     find_header,
     header_names,
+    names_by_place,
     num_filled,
     num_missing,
+    placed_names,
     to_records,
 )
 from trainkit.data.readers.options import TableOptions
@@ -31,26 +33,31 @@ def read_xlsx(path: Path, wanted: Wanted, options: TableOptions, dropped: Droppe
         with warnings.catch_warnings(action="ignore"):  # about styles, which play no part here
             book = load_workbook(file, read_only=True, data_only=True)
         sheet = _pick_sheet(path, book.worksheets, wanted, options)
-        head, rows = _head(sheet), _rows(sheet)
-        if not head:
+        if not (head := _head(sheet)):
             return
-        if options.columns:
-            names = column_names(options.columns, wanted, "data.columns")
+        if names := names_by_place(head[0][1], max(len(cells) for _, cells in head), wanted, options):
+            names, header_line = placed_names(path, names, wanted, options), 0
         else:
-            for line, _ in islice(rows, find_header(head, wanted)):
+            start = 0 if options.columns else find_header(head, wanted)
+            for line, _ in head[:start]:
                 dropped.add(line, "above the table")
-            names = header_names(path, next(rows), wanted)
-        padded = ((line, [*cells, *[None] * (len(names) - len(cells))]) for line, cells in rows)
-        yield from to_records(path, names, padded, dropped)
+            names, header_line = header_names(path, head[start], wanted), head[start][0]
+        rows = islice(_rows(sheet), header_line, None)
+        kept = with_blanks(rows, True, dropped) if options.is_for_prediction else (row for row in rows if row[1])
+        padded = ((line, [*cells, *[None] * (len(names) - len(cells))]) for line, cells in kept)
+        yield from to_records(path, names, padded, dropped, options.is_for_prediction)
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
+    """An empty one has no cells."""
     sheet.reset_dimensions()  # some programs record too small a size, and rows would be lost
-    return (row for row in enumerate(sheet.iter_rows(values_only=True), 1) if num_filled(row[1]))
+    return (
+        (line, cells if num_filled(cells) else ()) for line, cells in enumerate(sheet.iter_rows(values_only=True), 1)
+    )
 
 
 def _head(sheet: Any) -> list[Row]:
-    return list(islice(_rows(sheet), HEAD_ROWS))
+    return list(islice((row for row in _rows(sheet) if row[1]), HEAD_ROWS))
 
 
 def _pick_sheet(path: Path, sheets: list[Any], wanted: Wanted, options: TableOptions) -> Any:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from trainkit.data.file_task import FileTask
 from trainkit.data.images import Decoded, LabeledImages, Scaling
-from trainkit.data.labels import LabelMap, Labels, SkipLabels, with_labels
+from trainkit.data.labels import LabelMap, Labels, SkipLabels, require_known, with_labels
 from trainkit.data.readers.header import Wanted
 from trainkit.data.readers.idx import IdxFile, idx_images, idx_labels
 from trainkit.data.readers.images import Pixels, Shape, Source, images_in, is_image, pixels_of, shape_of
@@ -24,7 +24,7 @@ from trainkit.data.readers.text import reading
 from trainkit.data.splits import Dev, FileSplits, SplitSeed, Test
 from trainkit.data.task import RunModel
 from trainkit.engine.options import about
-from trainkit.errors import InputError, counted, shown
+from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 from trainkit.registry import register
 
@@ -83,6 +83,7 @@ class ImageClassification(FileTask[Example]):
         path, examples = self.files.path("train"), self.files.samples("train")
         labeled = [(example.line, example.label) for example in examples]
         if len({label for _, label in labeled}) < 2:
+            _refuse_wrapper(path, examples)
             raise InputError(f"{path}: every image has the class {labeled[0][1]!r}; it takes two or more", "data.train")
         self.labels, self.num_samples = Labels.fit(path, labeled), len(examples)
         self.shape = self._shape_for(path, examples)
@@ -104,7 +105,10 @@ class ImageClassification(FileTask[Example]):
         return self._dataset(path, examples, is_train=split == "train")
 
     def read(self, path: Path) -> LabeledImages:
-        return self._dataset(path, [example for _, example in self._examples(path, {})], is_train=False)
+        examples = [example for _, example in self._examples(path, {})]
+        dataset = self._dataset(path, examples, is_train=False)
+        require_known(path, (example.label for example in examples), self.labels.names)
+        return dataset
 
     def fingerprint(self, split: str) -> str:
         digest = hashlib.sha256()
@@ -154,8 +158,10 @@ class ImageClassification(FileTask[Example]):
         return max(channels), *size
 
     def _dataset(self, path: Path, examples: list[Example], is_train: bool) -> LabeledImages:
-        images = (is_train and self._train) or Decoded(path, [example.source for example in examples], self.shape)
+        if examples[0].label not in self.labels.numbers:
+            _refuse_wrapper(path, examples)
         targets = self.labels.targets(path, [(example.line, example.label) for example in examples])
+        images = (is_train and self._train) or Decoded(path, [example.source for example in examples], self.shape)
         return LabeledImages(images, targets, self.scaling, is_train and self.flip, self.crop if is_train else 0.0)
 
     def _source_in(self, record: Mapping[str, Any]) -> Source:
@@ -194,6 +200,14 @@ def _in_class_folders(root: Path) -> Iterator[Example]:
             raise InputError(f"{root} holds splits and not classes; name one of them, such as {root / label}")
     if loose:
         note(f"{loose[0]}: left out {counted(len(loose), 'image')} outside the class folders")
+
+
+def _refuse_wrapper(root: Path, examples: list[Example]) -> None:
+    """One folder around the class folders, as unpacking an archive leaves it."""
+    folders = {source.relative_to(root).parts[:-1] for _, source, _ in examples if isinstance(source, Path)}
+    inner = sorted({parts[1] for parts in folders if len(parts) > 1})
+    if inner and len(outer := {parts[0] for parts in folders}) == 1:
+        raise InputError(f"{root}: the class folders ({listed(inner)}) are one level down; name {root / outer.pop()}")
 
 
 def _in_idx(path: Path, labels: Path | None) -> Iterator[Example]:

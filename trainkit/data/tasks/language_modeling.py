@@ -143,7 +143,7 @@ class LanguageModeling(FileTask[Passage]):
         """The rows of a table with a column `text`; of any other file, each line."""
         first_line = next((line for _, line in read_lines(path, self.encoding) if line.strip()), "")
         if _is_table(path) or re.fullmatch(r'\s*\{\s*".*\}\s*', first_line):  # standard input has no suffix
-            rows = read_table(path, {"text": "text"}, TableOptions(encoding=self.encoding))
+            rows = read_table(path, {"text": "text"}, TableOptions(encoding=self.encoding, predicted=""))
             return ((row.line, row.fields) for row in rows)
         return ((number, {"text": line}) for number, line in read_lines(path, self.encoding))
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from trainkit.data.file_task import FileTask
-from trainkit.data.labels import LabelMap
+from trainkit.data.labels import LabelMap, require_known
 from trainkit.data.readers.header import Wanted
 from trainkit.data.readers.options import Encoding
 from trainkit.data.readers.records import Dropped, Record
@@ -136,7 +136,9 @@ class SequenceLabeling(FileTask[Tagged]):
         return self._dataset(path, sentences)
 
     def read(self, path: Path) -> TaggedSentences:
-        return self._dataset(path, [sentence for _, sentence in self._tagged(path, {})])
+        sentences = [sentence for _, sentence in self._tagged(path, {})]
+        require_known(path, (tag for sentence in sentences for tag in sentence.tags), self.tagset.tags)
+        return self._dataset(path, sentences)
 
     def collate(self, samples: Sequence[Sample]) -> tuple[Mapping[str, Tensor], Tensor | None]:
         targets = [torch.tensor(target) for _, target in samples if target is not None]
@@ -151,7 +153,8 @@ class SequenceLabeling(FileTask[Tagged]):
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         layouts = self.roles.layouts(self.columns, needs_tags=False)
-        for count, (record, _) in enumerate(SentenceFile(path, self.format, self.encoding).sentences(layouts)):
+        file, tags = SentenceFile(path, self.format, self.encoding), [*self.tagset.tags, *self.label_map]
+        for count, (record, _) in enumerate(file.to_tag(layouts, self.roles.label, tags)):
             self.roles.inputs(record.fields, record.where)  # here a mistake still has its file and line
             if not count and (absent := self.roles.absent_features(record.fields)):
                 note(f"{record.where}: tagging without {listed(absent)}, which the model was trained with")

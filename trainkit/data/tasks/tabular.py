@@ -15,11 +15,12 @@ from trainkit.data.columns.dataset import Encoded, LabeledRows
 from trainkit.data.columns.encoder import Encoder
 from trainkit.data.columns.kinds import Contents, LabelType, count_cells
 from trainkit.data.columns.numbers import Decimal
-from trainkit.data.columns.rows import Packer, Row, Table, without_total
+from trainkit.data.columns.rows import Packer, Row, Table
+from trainkit.data.columns.totals import without_totals
 from trainkit.data.columns.unlabeled import columns_of, read_unlabeled, where_is
 from trainkit.data.file_task import FileTask
-from trainkit.data.labels import LabelMap, Labels, SkipLabels, with_labels
-from trainkit.data.readers.header import Wanted, folded
+from trainkit.data.labels import LabelMap, Labels, SkipLabels, require_known, with_labels
+from trainkit.data.readers.header import Wanted, folded, model_inputs
 from trainkit.data.readers.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.table import read_table
@@ -133,7 +134,10 @@ class Tabular(FileTask[Row]):
         return self._dataset(table, self._train if split == "train" else None)
 
     def read(self, path: Path) -> LabeledRows:
-        return self._dataset(Table(path, [row for _, row in self._rows(path, {})], self.label), None)
+        table = Table(path, [row for _, row in self._rows(path, {})], self.label)
+        if not self.target:
+            require_known(path, (label for _, label in table.labeled()), self.labels.names)
+        return self._dataset(table, None)
 
     def label_pairs(self, output: Tensor, target: Tensor) -> list[tuple[str, str]]:
         return [] if self.target else self.labels.pairs(output, target)
@@ -163,13 +167,13 @@ class Tabular(FileTask[Row]):
 
     def _inputs(self) -> Wanted:
         """The columns that every further file must have. Empty until they are fitted."""
-        return {f"features.{name}": name for name in self.encoder.names}
+        return model_inputs(self.encoder.names)
 
     def _rows(self, path: Path, further: Wanted) -> Iterator[tuple[Record, Row]]:
         picked = {f"{key}.{place}": name for key, names in self.picked.items() for place, name in enumerate(names)}
         records = read_table(path, {**(self._inputs() or picked), **further, "label": self.label}, self.table)
         pack, dropped, rows, keys = Packer(self._is_input), Dropped(path), [], []
-        records = without_total(records, dropped)
+        records = without_totals(records, dropped)
         for record, label in with_labels(path, records, self.label, self.skip_labels, self.label_map):
             cell = as_cell(record.fields[self.label])
             rows.append(pack(record, cell if isinstance(cell, float) and label == str(cell) else label))

@@ -80,7 +80,8 @@ class TextClassification(TextTask):
         return {"tokens": tokens, "subwords": subwords}
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-        labels = [*self.labels.names, *(self.label_map or ()), *(self.skip_labels or ())] if self.from_lines else []
+        may_have_labels = self.from_lines or self.table.columns
+        labels = [*self.labels.names, *(self.label_map or ()), *(self.skip_labels or ())] if may_have_labels else []
         return read_unlabeled(path, self.texts, replace(self.table, line_labels=frozenset(labels)), self.label)
 
     def state_dict(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from trainkit.data.readers.images import images_in, is_image
+from trainkit.data.readers.images import images_in, is_hidden, is_image
 from trainkit.errors import InputError, listed
 
 _NAMES = {
@@ -11,14 +11,15 @@ _NAMES = {
     "dev": r"(?<![a-z])(dev|devel|val|valid|validation|trial|testa)(?![a-z])",
     "test": r"(?<![a-z])(test|testing|testb|t10k)(?![a-z])",
 }
-_NOT_DATA = re.compile(r"^\.|^(readme|licen[sc]e)|labels-idx|\.(md|ya?ml|py|ipynb|pdf|names)$")
+_NOT_DATA = re.compile(r"^(readme|licen[sc]e)|labels-idx|\.(md|ya?ml|py|ipynb|pdf|names)$")
 
 
 def find_splits(data: Path) -> dict[str, Path]:
     """A file, or a folder of classes, is the training set itself."""
     if not data.is_dir():
         return {"train": data}
-    entries = sorted(path for path in data.iterdir() if not _NOT_DATA.search(path.name.lower()) and not is_image(path))
+    visible = (path for path in data.iterdir() if not is_hidden(path))
+    entries = sorted(path for path in visible if not _NOT_DATA.search(path.name.lower()) and not is_image(path))
     found = {split: [path for path in entries if re.search(name, path.name.lower())] for split, name in _NAMES.items()}
     # A folder called train that holds images, and no folders of them, is a class, such as the vehicle.
     found["train"] = [path for path in found["train"] if path.is_file() or any(map(Path.is_dir, path.iterdir()))]
