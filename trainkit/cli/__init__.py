@@ -8,10 +8,14 @@ import typer
 import trainkit
 from trainkit.cli.catalogue import list_components, schema
 from trainkit.cli.check import check
+from trainkit.cli.compare import compare
 from trainkit.cli.diagnose import diagnose
 from trainkit.cli.evaluate import evaluate
+from trainkit.cli.export import export
 from trainkit.cli.init import init
 from trainkit.cli.predict import predict
+from trainkit.cli.report import report
+from trainkit.cli.sweep import sweep
 from trainkit.cli.train import train
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -21,6 +25,10 @@ app.command("eval")(evaluate)
 app.command("predict")(predict)
 app.command("check")(check)
 app.command("diagnose")(diagnose)
+app.command("sweep")(sweep)
+app.command("compare")(compare)
+app.command("report")(report)
+app.command("export")(export)
 app.command("list")(list_components)
 app.command("schema")(schema)
 
