@@ -40,6 +40,7 @@ def _clean_slate(tmp_path, monkeypatch):
     registered = {kind: registry.components(kind) for kind in registry.KINDS}
     monkeypatch.setattr(registry, "_registered", registered)
     torch.set_num_threads(1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # for the processes that a test starts, as bits depend on the count
     before = set(sys.modules)
     yield
     for name in sys.modules.keys() - before:

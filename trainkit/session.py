@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +14,9 @@ from trainkit.engine.checkpoint import storable, write_checkpoint
 from trainkit.engine.durations import Duration
 from trainkit.engine.environment import describe_environment
 from trainkit.engine.files import to_json, without_nan, write_text
+from trainkit.engine.layout import AVERAGED, CONFIG, SUMMARY
 from trainkit.engine.roster import Placement
-from trainkit.engine.run_folder import AVERAGED, CONFIG, SUMMARY, RunFolder
+from trainkit.engine.run_folder import RunFolder
 from trainkit.engine.saving import full_checkpoint, restore, weights_checkpoint
 from trainkit.engine.signals import caught_signals
 from trainkit.errors import InputError, Interrupted, RunError, counted
@@ -215,5 +217,7 @@ class Session:
                 "elapsed": round(trainer.elapsed_time, 3),
                 "skipped_steps": trainer.learner.num_skipped,
                 "best_name": trainer.options.best_name,
+                "monitor": trainer.validation and asdict(trainer.validation.watch),
+                "fingerprints": trainer.provenance.data["fingerprints"],
             }
             write_text(self._folder.path / SUMMARY, to_json(summary | self._environment, indent=2) + "\n")

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, with_config
 
 from trainkit.engine.durations import Interval, Time
 from trainkit.engine.hardware import check_device
-from trainkit.engine.run_folder import check_best_name
+from trainkit.engine.layout import check_best_name
 from trainkit.registry import Component
 from trainkit.signature import checked, signature_of
 

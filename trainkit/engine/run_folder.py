@@ -1,8 +1,7 @@
-"""The folder that a run writes: its file names, its lock, and which checkpoint in it to use."""
+"""The folder that a run writes: its lock, and which checkpoint in it to use."""
 
 import json
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -13,22 +12,22 @@ from filelock import FileLock, Timeout
 
 from trainkit.engine.checkpoint import DamagedError, read_checkpoint
 from trainkit.engine.files import aside_of, writing
+from trainkit.engine.layout import (
+    DAMAGED,
+    FILES,
+    KEPT,
+    LAST,
+    LOCK,
+    PATTERNS,
+    PREVIOUS,
+    REPLACED,
+    SUMMARY,
+    TENSORBOARD,
+    check_best_name,
+    numbered_runs,
+)
 from trainkit.errors import InputError, RunError, listed
 from trainkit.notes import note
-
-CONFIG, METRICS, LOG, SUMMARY = "config.yaml", "metrics.jsonl", "train.log", "summary.json"
-LAST, PREVIOUS, DAMAGED, AVERAGED = "last.pt", "last.previous.pt", "last.damaged.pt", "ema.pt"
-TENSORBOARD, KEPT, LOCK, REPLACED = "tensorboard", "checkpoints", ".lock", ".replaced"
-EVENTS = f"{TENSORBOARD}/events.out.tfevents.*.trainkit"
-
-_FILES = (SUMMARY, CONFIG, METRICS, LOG, LAST, PREVIOUS, DAMAGED, AVERAGED)
-_PATTERNS = (EVENTS, f"{KEPT}/last-*.pt", f"{KEPT}/best-*.pt")
-
-
-def check_best_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.+ -]{0,100}\.pth?", name) or name.lower() in _FILES:
-        raise ValueError(f"{name!r} must be a file name such as model.pt, with no folder, and not {LAST}")
-    return name
 
 
 class RunFolder:
@@ -78,11 +77,11 @@ class RunFolder:
         return False
 
     def own_files(self) -> list[Path]:
-        named = [*(self.path / name for name in _FILES), self.best_path()]
+        named = [*(self.path / name for name in FILES), self.best_path()]
         found = [
             *named,
             *map(aside_of, named),
-            *(path for glob in _PATTERNS for path in self.path.glob(glob)),
+            *(path for glob in PATTERNS for path in self.path.glob(glob)),
         ]
         return [path for path in found if path.exists() or path.is_symlink()]
 
@@ -92,13 +91,13 @@ class RunFolder:
 
     def check_contents(self, best_name: str, may_hold_run: bool) -> None:
         """Refuse to write over a run by accident, over somebody's own files, or through a link."""
-        if links := [name for name in (*_FILES, TENSORBOARD, KEPT, REPLACED) if (self.path / name).is_symlink()]:
+        if links := [name for name in (*FILES, TENSORBOARD, KEPT, REPLACED) if (self.path / name).is_symlink()]:
             raise InputError(
                 f"{self.path / links[0]} is a link, which a run never writes through; copy it in",
                 "trainer.out",
             )
         if not self.holds_run():
-            if taken := [name for name in (*_FILES, best_name) if (self.path / name).exists()]:
+            if taken := [name for name in (*FILES, best_name) if (self.path / name).exists()]:
                 raise InputError(
                     f"{self.path} holds no run, but has {listed(taken)}; pick another folder", "trainer.out"
                 )
@@ -196,8 +195,3 @@ def read_run(path: Path) -> tuple[Path, dict[str, Any]]:
         return last
     runs = numbered_runs(path)
     raise InputError(f"{path} holds no checkpoint" + (f"; its newest run is {runs[-1]}" if runs else ""))
-
-
-def numbered_runs(parent: Path) -> list[Path]:
-    runs = [path for path in parent.glob("*") if re.fullmatch("[0-9]+", path.name)]
-    return sorted(runs, key=lambda path: int(path.name))

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from trainkit.engine.checkpoint import write_checkpoint
 from trainkit.engine.files import writing
+from trainkit.engine.layout import KEPT
 from trainkit.engine.options import about
 from trainkit.engine.roster import KEEP
-from trainkit.engine.run_folder import KEPT
 from trainkit.engine.saving import full_checkpoint
 from trainkit.engine.triggers import validated
 from trainkit.errors import InputError

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainkit.engine.files import writing
-from trainkit.engine.run_folder import LOG
+from trainkit.engine.layout import LOG
 
 if TYPE_CHECKING:
     from trainkit.trainer import Trainer

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from trainkit.engine.checkpoint import write_checkpoint
 from trainkit.engine.files import sync, writing
+from trainkit.engine.layout import LAST, METRICS, PREVIOUS
 from trainkit.engine.options import TrainerOptions
 from trainkit.engine.roster import SNAPSHOT
-from trainkit.engine.run_folder import LAST, METRICS, PREVIOUS
 from trainkit.engine.saving import full_checkpoint
 
 if TYPE_CHECKING:

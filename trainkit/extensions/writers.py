@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainkit.engine.files import to_json, write_text, writing
-from trainkit.engine.run_folder import EVENTS, METRICS, TENSORBOARD
+from trainkit.engine.layout import EVENTS, METRICS, TENSORBOARD
 
 if TYPE_CHECKING:
     from trainkit.trainer import Trainer

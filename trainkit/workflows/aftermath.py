@@ -4,7 +4,8 @@ from pathlib import Path
 
 from trainkit.build.trust import named_code
 from trainkit.config.load import read_saved_config, stored_config
-from trainkit.engine.run_folder import AVERAGED, CONFIG, LAST, RunFolder
+from trainkit.engine.layout import AVERAGED, CONFIG, LAST
+from trainkit.engine.run_folder import RunFolder
 
 
 def is_finished(out: Path) -> bool:

@@ -34,7 +34,8 @@ def train(
     from trainkit.build.assemble import build_trainer, located
     from trainkit.build.experiment import check_config
     from trainkit.build.trust import no_larger_than
-    from trainkit.engine.run_folder import RunFolder, numbered_runs
+    from trainkit.engine.layout import numbered_runs
+    from trainkit.engine.run_folder import RunFolder
 
     notes: list[str] = []
     runs = Path("runs", path.stem)
@@ -81,7 +82,7 @@ def _shortened(path: Path | None) -> Path | None:
 
 def _claim(runs: Path) -> Path:
     """The next numbered folder. Creating it is what keeps two runs that start together apart."""
-    from trainkit.engine.run_folder import numbered_runs
+    from trainkit.engine.layout import numbered_runs
 
     for number in itertools.count(max((int(run.name) for run in numbered_runs(runs)), default=0) + 1):
         try:

@@ -1,0 +1,23 @@
+"""The names of a run folder's files. No torch is imported, so that runs can be listed quickly."""
+
+import re
+from pathlib import Path
+
+CONFIG, METRICS, LOG, SUMMARY = "config.yaml", "metrics.jsonl", "train.log", "summary.json"
+LAST, PREVIOUS, DAMAGED, AVERAGED = "last.pt", "last.previous.pt", "last.damaged.pt", "ema.pt"
+TENSORBOARD, KEPT, LOCK, REPLACED = "tensorboard", "checkpoints", ".lock", ".replaced"
+EVENTS = f"{TENSORBOARD}/events.out.tfevents.*.trainkit"
+
+FILES = (SUMMARY, CONFIG, METRICS, LOG, LAST, PREVIOUS, DAMAGED, AVERAGED)
+PATTERNS = (EVENTS, f"{KEPT}/last-*.pt", f"{KEPT}/best-*.pt")
+
+
+def check_best_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.+ -]{0,100}\.pth?", name) or name.lower() in FILES:
+        raise ValueError(f"{name!r} must be a file name such as model.pt, with no folder, and not {LAST}")
+    return name
+
+
+def numbered_runs(parent: Path) -> list[Path]:
+    runs = [path for path in parent.glob("*") if re.fullmatch("[0-9]+", path.name)]
+    return sorted(runs, key=lambda path: int(path.name))
