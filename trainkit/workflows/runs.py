@@ -1,0 +1,181 @@
+"""Finds run folders and reads what they say of themselves. It imports no torch and opens no checkpoint."""
+
+import fcntl
+import json
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trainkit.config.load import read_saved_config
+from trainkit.engine.layout import CONFIG, LOCK, METRICS, SUMMARY
+from trainkit.errors import InputError
+from trainkit.notes import note
+from trainkit.workflows.sweep.record import RECORD, SweepRecord, Trial, read_record
+
+MAX_DEPTH = 3  # as in runs/<config name>/<number>, below a project's folder
+
+
+@dataclass(eq=False)
+class Run:
+    """A run folder may come from anywhere, so each property checks the type of what it reads."""
+
+    path: Path
+    status: str  # running, finished, interrupted, failed or killed; in a sweep also pruned
+    summary: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)  # empty for a Trainer that was made in Python
+    sweep: SweepRecord | None = None
+    trial: Trial | None = None
+    error: str | None = None  # why a sweep's run failed
+
+    @property
+    def seed(self) -> int | None:
+        return seed if isinstance(seed := self.config.get("seed"), int) else None
+
+    @property
+    def monitor(self) -> tuple[str, str] | None:
+        """The dev score that picked the best step, and `min` or `max`."""
+        key, mode = _at(self.summary, "monitor", "key"), _at(self.summary, "monitor", "mode")
+        return (key, mode) if isinstance(key, str) and mode in ("min", "max") else None
+
+    @property
+    def best_step(self) -> int | None:
+        return step if isinstance(step := _at(self.summary, "best", "step"), int) else None
+
+    @property
+    def dev_scores(self) -> dict[str, float | None]:
+        """At the best step. The summary has them once the run has ended."""
+        return _scores(_at(self.summary, "best", "metrics"))
+
+    @property
+    def test_scores(self) -> dict[str, dict[str, float | None]]:
+        """By split: `test`, or the names of several."""
+        test = _mapping(self.summary.get("test"))
+        splits = {"test": test} if isinstance(test.get("samples"), int) else test
+        return {name: _scores(_at(result, "metrics")) for name, result in splits.items()}
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {split: str(value) for split, value in _mapping(self.summary.get("fingerprints")).items() if value}
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """`metrics.jsonl`, a row at a time, without the half row that a kill may have left."""
+        if (self.path / METRICS).is_file():
+            with suppress(OSError), (self.path / METRICS).open("rb") as file:
+                for line in file:
+                    if isinstance((row := _json(line)).get("step"), int):
+                        yield row
+
+
+def find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[Run]:
+    """Each path is a run, a sweep, or a folder of those. A run that is named twice comes once."""
+    runs: dict[Path, Run] = {}
+    for path in map(Path, paths):
+        if not path.is_dir():
+            raise InputError(f"{path} is not a folder; name the folder of a run or a sweep, or a folder of runs")
+        found = list(_runs_in(path, MAX_DEPTH))
+        if not found:
+            raise InputError(f"{path} holds no run; a run's folder has a {SUMMARY}")
+        for run in found:
+            runs.setdefault(run.path.resolve(), run)
+    return list(runs.values())
+
+
+def read_run(path: Path) -> Run | None:
+    """None if the folder holds no run."""
+    summary = _summary(path)
+    if summary.get("status") == "running" and not is_locked(path):
+        summary = _summary(path)  # it may have ended in between
+        summary |= {"status": "killed"} if summary.get("status") == "running" else {}
+    if not summary:
+        return None
+    run = Run(path, str(summary.get("status")), summary)
+    if (path / CONFIG).is_file():
+        try:
+            run.config = read_saved_config(path / CONFIG)
+        except InputError as error:
+            note(f"{error}; its settings are left out")
+    return run
+
+
+def sweep_runs(folder: Path, record: SweepRecord) -> Iterator[Run]:
+    """Those that have begun. One that failed before its first step has no folder, and comes with its error alone."""
+    for trial in record.trials:
+        for entry in trial.runs:
+            path = folder / trial.folder(entry.seed)
+            run = read_run(path) or Run(path, entry.status, config={"seed": entry.seed})
+            if entry.status in ("failed", "pruned"):
+                run.status, run.error = entry.status, entry.error
+            if run.summary or entry.status == "failed":
+                run.sweep, run.trial = record, trial
+                yield run
+
+
+def is_locked(folder: Path) -> bool:
+    """Asks without writing, so that a folder on a read-only disk can be read."""
+    with suppress(OSError):
+        handle = os.open(folder / LOCK, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(handle)
+    return False
+
+
+def number(value: Any) -> float | None:
+    """None for anything that cannot be a score."""
+    with suppress(OverflowError):
+        if isinstance(value, int | float) and math.isfinite(value):
+            return value
+    return None
+
+
+def _runs_in(folder: Path, depth: int) -> Iterator[Run]:
+    if (folder / RECORD).is_file():
+        yield from sweep_runs(folder, read_record(folder))
+    elif run := read_run(folder):
+        is_trial = depth == MAX_DEPTH and (folder.parent / RECORD).is_file()
+        siblings = sweep_runs(folder.parent, read_record(folder.parent)) if is_trial else ()
+        yield next((sibling for sibling in siblings if sibling.path == folder), run)
+    elif depth:
+        for child in sorted(folder.glob("[!.]*/"), key=_counting_order):
+            yield from _runs_in(child, depth - 1)
+
+
+def _counting_order(path: Path) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split("([0-9]+)", path.name)]
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    with suppress(OSError):
+        summary = _json((folder / SUMMARY).read_bytes()) if (folder / SUMMARY).is_file() else {}
+        if _at(summary, "versions", "trainkit"):
+            return summary
+    return {}
+
+
+def _json(text: bytes) -> dict[str, Any]:
+    try:
+        return _mapping(json.loads(text))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = _mapping(value).get(key)
+    return value
+
+
+def _scores(metrics: Any) -> dict[str, float | None]:
+    return {name: number(score) for name, score in _mapping(metrics).items()}

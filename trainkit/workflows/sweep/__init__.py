@@ -1,0 +1,1 @@
+"""`trainkit sweep`: many runs of one config, ranked on dev."""
