@@ -1,0 +1,1 @@
+"""trainkit against hand-written loops and other trainers."""
