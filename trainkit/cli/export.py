@@ -1,8 +1,54 @@
 """`trainkit export`."""
 
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from trainkit.cli.shell import CodeDir, Debug, Overrides, TrustCode, command
+from trainkit.cli.tables import print_table
 
-def export() -> None:
-    """Not built yet."""
-    raise typer.BadParameter("trainkit export is not built yet")
+
+class Format(StrEnum):
+    SAFETENSORS = "safetensors"
+    ONNX = "onnx"
+    HF = "hf"
+
+
+def export(
+    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.", show_default=False)],
+    format: Annotated[Format, typer.Option(help="hf is a folder for transformers.", show_default=False)],
+    output: Annotated[
+        Path, typer.Option(metavar="PATH", help="A folder, or a .safetensors or .onnx file.", show_default=False)
+    ],
+    overrides: Overrides = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names.")] = False,
+    trust_code: TrustCode = False,
+    code_dir: CodeDir = None,
+    debug: Debug = False,
+) -> None:
+    """Write a checkpoint's model for use without trainkit."""
+    with command(debug), _unwinding_on_signals():
+        from trainkit.workflows.export import export as write
+
+        rows = write(
+            checkpoint, format, output, overrides or [], overwrite=overwrite, trust_code=trust_code, code_dir=code_dir
+        )
+    print_table(rows)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """So that the files written so far are removed."""
+    stops = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(stop, lambda number, _: sys.exit(128 + number)) for stop in stops]
+    try:
+        yield
+    finally:
+        for stop, handler in zip(stops, before, strict=True):
+            signal.signal(stop, handler)

@@ -1,0 +1,80 @@
+"""What another program needs to encode a task's inputs and to name its outputs. `docs/export.md` says how."""
+
+from collections.abc import Callable
+from typing import Any
+
+from trainkit.data.tasks.image_classification import ImageClassification
+from trainkit.data.tasks.language_modeling import LanguageModeling
+from trainkit.data.tasks.sentence_pair import SentencePair
+from trainkit.data.tasks.sequence_labeling import SequenceLabeling
+from trainkit.data.tasks.tabular import Tabular
+from trainkit.data.tasks.text_classification import TextClassification
+from trainkit.data.tokenizer import _TOKEN
+from trainkit.workflows.export.output import Description
+
+_DATE_PARTS = ("days", "day_of_year", "weekday", "hour")
+
+
+def encoding_of(task: Any) -> Description:
+    """Only the author of another task, or of a subclass, knows what its state means."""
+    state = task.state_dict()
+    return _ENCODINGS[type(task)](task, state) if type(task) in _ENCODINGS else {"state": state}
+
+
+def _texts(task: TextClassification | SentencePair, state: Description) -> Description:
+    return {
+        "labels": state["labels"],
+        "columns": list(task.texts.values()),
+        "token_pattern": _TOKEN.pattern,
+        "max_length": task.tokens.max_length,
+        "lowercase": task.tokens.lowercase,
+        "num_subwords": state["num_subwords"],
+        "vocabulary": state["vocabulary"],
+    }
+
+
+def _sentences(task: SequenceLabeling, state: Description) -> Description:
+    characters, shapes, *features = state["symbols"]
+    return {
+        "labels": state["tags"],
+        "columns": [task.roles.text, *task.roles.features],
+        "token_pattern": _TOKEN.pattern,
+        "lowercase": task.lowercase,
+        "characters": characters,
+        "shapes": shapes,
+        "features": dict(zip(task.roles.features, features, strict=True)),
+        "vocabulary": state["vocabulary"],
+    }
+
+
+def _characters(task: LanguageModeling, state: Description) -> Description:
+    return {"context_length": task.context_length, "characters": list(state["characters"])}
+
+
+def _images(task: ImageClassification, state: Description) -> Description:
+    return {key: state[key] for key in ("labels", "shape", "mean", "std")}
+
+
+def _rows(task: Tabular, state: Description) -> Description:
+    columns = state["columns"]
+    parts = [(name, None) for name in columns["numbers"]]
+    dates = [(name, part) for name in columns["dates"] for part in _DATE_PARTS]
+    scaling = zip([*parts, *dates], columns["center"].flatten(), columns["scale"].flatten(), strict=True)
+    return {
+        "labels": state["labels"] or None,
+        "missing": sorted(task.encoder.missing),
+        "numbers": [
+            {"column": name, "part": part, "center": center, "scale": scale} for (name, part), center, scale in scaling
+        ],
+        "categories": [{"column": name, "values": list(known)} for name, known in columns["categories"].items()],
+    }
+
+
+_ENCODINGS: dict[type, Callable[[Any, Description], Description]] = {
+    TextClassification: _texts,
+    SentencePair: _texts,
+    SequenceLabeling: _sentences,
+    LanguageModeling: _characters,
+    ImageClassification: _images,
+    Tabular: _rows,
+}

@@ -1,0 +1,87 @@
+"""Where an export goes. Its files are written aside, and move into place once all of them are whole."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from trainkit.engine.files import sync, without_nan
+from trainkit.errors import InputError, RunError
+
+Rows = list[tuple[str, str]]
+Description = dict[str, Any]
+
+FORMAT = 1
+_SUFFIXES = (".safetensors", ".onnx")
+
+
+class Output:
+    """A path with the format's suffix is the model's file. Any other is a folder, for a file called `model`."""
+
+    def __init__(self, path: Path, format: str, overwrite: bool) -> None:
+        is_file = path.suffix.lower() in _SUFFIXES
+        if is_file and path.suffix.lower() != f".{format}":
+            other = "" if format == "hf" else f", or a file that ends in .{format}"
+            raise InputError(f"{path} does not suit --format {format}; name a folder{other}")
+        self.path, self.overwrite = path, overwrite
+        self.model = path if is_file else path / ("model.onnx" if format == "onnx" else "model.safetensors")
+        self.files: list[Path] = []
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """Gives the place for the model's file. All that is written beside it goes along."""
+        folder = self.model.parent
+        try:
+            existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+            if not existing.is_dir():
+                raise InputError(f"cannot write {self.path}: {existing} is a file, not a folder")
+            if existing == self.path and any(existing.iterdir()) and not self.overwrite:
+                raise InputError(f"{self.path} is not empty; name a new folder, or pass --overwrite")
+            self._require_free(self.model)
+            aside = Path(tempfile.mkdtemp(".tmp", ".export-", existing))
+        except OSError as error:
+            raise InputError(f"cannot write {self.path}: {error.strerror}") from None
+        try:
+            yield aside / self.model.name
+            self._move(aside)
+        except OSError as error:
+            raise RunError(f"cannot write {self.path}: {error.strerror or error}") from error
+        finally:
+            shutil.rmtree(aside)
+
+    def _move(self, aside: Path) -> None:
+        """The model's file comes last, so where it is there, so is the rest."""
+        folder = self.model.parent
+        staged = sorted(aside.iterdir(), key=lambda file: (file.name == self.model.name, file.name))
+        mode = next(file.stat().st_mode for file in staged if file.suffix == ".json")
+        for file in staged:
+            self._require_free(folder / file.name)
+            file.chmod(mode)  # safetensors writes for the owner alone
+            sync(file)
+        folder.mkdir(parents=True, exist_ok=True)
+        self.files = [file.replace(folder / file.name) for file in staged][::-1]
+        sync(folder)
+
+    def _require_free(self, file: Path) -> None:
+        if file.is_dir():
+            raise InputError(f"cannot write {file}: it is a folder")
+        if os.path.lexists(file) and not self.overwrite:
+            raise InputError(f"{file} exists; name another output, or pass --overwrite")
+
+
+def write_description(model: Path, description: Description) -> None:
+    """Into the model's file name plus `.json`. Tensors become lists."""
+    text = json.dumps(without_nan({"format": FORMAT, **description}), indent=1, ensure_ascii=False, default=_plain)
+    Path(f"{model}.json").write_text(text + "\n", "utf-8", "backslashreplace")  # a lone surrogate becomes an escape
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return without_nan(value.tolist())
+    return list(value) if isinstance(value, bytes | set) else str(value)
