@@ -13,8 +13,6 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 from torchcrf import CRF
 
-from trainkit.metrics.spans import spans_of
-
 _WORD_LENGTH = 16
 
 
@@ -40,20 +38,13 @@ def pad(samples: Sequence[tuple[Any, ...]]) -> tuple[Tensor, ...]:
 class TextCnn(nn.Module):
     """Kim (2014), with random embeddings."""
 
-    def __init__(
-        self,
-        vocab_size: int,
-        num_classes: int,
-        embedding_dim: int = 64,
-        num_filters: int = 100,
-        kernel_sizes: Sequence[int] = (2, 3, 4),
-    ) -> None:
+    def __init__(self, vocab_size: int, num_classes: int) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(vocab_size, embedding_dim, padding_idx=0)
+        self.embedding = nn.Embedding(vocab_size, 64, padding_idx=0)
         nn.init.uniform_(self.embedding.weight[1:], -0.25, 0.25)
-        self.convolutions = nn.ModuleList(nn.Conv1d(embedding_dim, num_filters, size) for size in kernel_sizes)
+        self.convolutions = nn.ModuleList(nn.Conv1d(64, 100, size) for size in (2, 3, 4))
         self.dropout = nn.Dropout(0.5)
-        self.output = nn.Linear(num_filters * len(kernel_sizes), num_classes)
+        self.output = nn.Linear(3 * 100, num_classes)
 
     def forward(self, tokens: Tensor) -> Tensor:
         embedded = self.embedding(tokens).transpose(1, 2)  # (batch, width, time)
@@ -97,12 +88,23 @@ class BiLstmCrf(nn.Module):
     def tally(self, output: dict[str, Tensor], target: Tensor) -> tuple[int, int]:
         hits = count = 0
         for path, row in zip(self.crf.decode(output["emissions"], output["mask"]), target.tolist(), strict=True):
-            found, true = (set(spans_of([self.tags[tag] for tag in tags])) for tags in (path, row[: len(path)]))
+            found, true = (_spans([self.tags[tag] for tag in tags]) for tags in (path, row[: len(path)]))
             hits, count = hits + 2 * len(found & true), count + len(found) + len(true)
         return hits, count
 
 
-def classifier(task: Any, **sizes: Any) -> tuple[nn.Module, list[Any], list[Any]]:
+def _spans(tags: Sequence[str]) -> set[tuple[int, int, str]]:
+    """Of BIO tags. As in the CoNLL script, a stray I opens a span."""
+    spans, start = set(), 0
+    for end, (tag, following) in enumerate(zip(tags, [*tags[1:], "O"], strict=True), 1):
+        if tag == "O" or following != f"I{tag[1:]}":
+            if tag != "O":
+                spans.add((start, end, tag[2:]))
+            start = end
+    return spans
+
+
+def classifier(task: Any) -> tuple[nn.Module, list[Any], list[Any]]:
     """A model, and the train and dev samples of a fitted `text_classification` task."""
     train, dev = ([(one.texts[0], one.label) for one in task.files.samples(split)] for split in ("train", "dev"))
     words = Numbering(token.lower() for tokens, _ in train for token in tokens)
@@ -111,7 +113,7 @@ def classifier(task: Any, **sizes: Any) -> tuple[nn.Module, list[Any], list[Any]
     def encoded(split: list[Any]) -> list[Any]:
         return [(words(map(str.lower, tokens)), labels.index(label)) for tokens, label in split]
 
-    return TextCnn(words.size, len(labels), **sizes), encoded(train), encoded(dev)
+    return TextCnn(words.size, len(labels)), encoded(train), encoded(dev)
 
 
 def tagger(task: Any) -> tuple[nn.Module, list[Any], list[Any]]:

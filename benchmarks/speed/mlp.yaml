@@ -1,0 +1,5 @@
+data:
+  type: dataset
+  train: {type: benchmarks.speed.mlp:points}
+model: {type: benchmarks.speed.mlp:Net}
+loss: cross_entropy
