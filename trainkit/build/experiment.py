@@ -76,8 +76,9 @@ def check_config(
     """Raises one error with every problem that was found. `fitted` is what `fitted_defaults()` gave."""
     admit_code(root, trust_code, code_dir)
     checker, experiment = Checker(trust_code), Experiment(root, trust_code)
-    for name in [name for name in root.value if name not in SECTIONS]:
-        checker.complain(root.value[name], name, f"unknown key; {home_of(name) or suggest(name, ['base', *SECTIONS])}")
+    known = ["base", *SECTIONS, "sweep"]  # the first is gone by now, and only `trainkit sweep` reads the last
+    for name in [name for name in root.value if name not in known]:
+        checker.complain(root.value[name], name, f"unknown key; {home_of(name) or suggest(name, known)}")
     _check_imports(checker, experiment)
     if "seed" in root.value and (seed := checker.setting(Option("seed", Seed), root.value["seed"], "seed")):
         experiment.seed = seed.value
