@@ -69,7 +69,7 @@ def prepare(recipe: str, settings: Settings) -> tuple[Work, partial]:
     """The recipe's model and settings over tensors, and the contestant that runs the recipe itself."""
     data_of, steps = _RECIPES[recipe]
     steps, num_laps = 2 if settings.quick else steps, 2 * settings.rounds + 1
-    config, overrides = ours.CONFIGS / f"{recipe}.yaml", ["~data.test", "trainer.validate=false"]
+    config, overrides = ours.CONFIGS / f"{recipe}.yaml", ["data.test=null", "trainer.validate=false"]
     overrides += ["data.dev=0.01"] if settings.quick else []
     task, trainer = ours.built(config, overrides)
     sections = trainer.provenance.config

@@ -20,7 +20,10 @@ _LIGHTNING, _TUNED, _OURS = "Lightning, textbook model", "Lightning tuned, textb
 
 def prepare(recipe: str, settings: Settings) -> tuple[Work, partial]:
     """The textbook's work, and the contestant that runs the recipe on the same splits."""
-    config, overrides = ours.CONFIGS / f"{recipe}.yaml", ["~data.test", *(["data.dev=0.02"] if settings.quick else [])]
+    config, overrides = (
+        ours.CONFIGS / f"{recipe}.yaml",
+        ["data.test=null", *(["data.dev=0.02"] if settings.quick else [])],
+    )
     task, trainer = ours.built(config, overrides)
     torch.manual_seed(0)
     if recipe == "trec":
