@@ -115,6 +115,7 @@ class Session:
             with trainer.roster.evaluating():
                 write_checkpoint(trainer.out / AVERAGED, weights_checkpoint(trainer))
         result = self._result(score_tests(trainer) if is_finished else None)
+        trainer.log.result = result if is_finished else None
         self._leave(failing=False)
         self._write_summary("finished" if is_finished else "interrupted", result)
         return result

@@ -6,9 +6,10 @@ from pathlib import Path
 CONFIG, METRICS, LOG, SUMMARY = "config.yaml", "metrics.jsonl", "train.log", "summary.json"
 LAST, PREVIOUS, DAMAGED, AVERAGED = "last.pt", "last.previous.pt", "last.damaged.pt", "ema.pt"
 TENSORBOARD, KEPT, LOCK, REPLACED = "tensorboard", "checkpoints", ".lock", ".replaced"
+TRACKED = "trackers.json"
 EVENTS = f"{TENSORBOARD}/events.out.tfevents.*.trainkit"
 
-FILES = (SUMMARY, CONFIG, METRICS, LOG, LAST, PREVIOUS, DAMAGED, AVERAGED)
+FILES = (SUMMARY, CONFIG, METRICS, LOG, TRACKED, LAST, PREVIOUS, DAMAGED, AVERAGED)
 PATTERNS = (EVENTS, f"{KEPT}/last-*.pt", f"{KEPT}/best-*.pt")
 
 

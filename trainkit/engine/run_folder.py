@@ -23,6 +23,7 @@ from trainkit.engine.layout import (
     REPLACED,
     SUMMARY,
     TENSORBOARD,
+    TRACKED,
     check_best_name,
     numbered_runs,
 )
@@ -153,7 +154,7 @@ class RunFolder:
         """Checkpoints go last, so that a copy which was cut short has nothing to resume from."""
         for path in sorted(source.own_files(), key=lambda path: path.name in (LAST, PREVIOUS)):
             target = self.path / path.relative_to(source.path)
-            if path.is_file() and not path.is_symlink():
+            if path.is_file() and not path.is_symlink() and path.name != TRACKED:  # a copy is tracked on its own
                 with writing(target):
                     target.parent.mkdir(exist_ok=True)
                     shutil.copyfile(path, target)

@@ -1,3 +1,3 @@
-"""What runs between steps. Importing this package registers the extensions that a config can name."""
+"""What runs between steps. Importing this package registers the extensions and writers that a config can name."""
 
-from trainkit.extensions import early_stopping, ema, keep, layer_stats, schedule  # noqa: F401
+from trainkit.extensions import early_stopping, ema, keep, layer_stats, schedule, trackers  # noqa: F401

@@ -27,6 +27,7 @@ class Log:
         if any(not hasattr(writer, "write") for writer in options.writers):
             raise InputError("a writer needs the method write(record)", "trainer.writers")
         self.options, self.window = options, Tally()
+        self.result: dict[str, Any] | None = None  # of a run that has finished, for the writers' finalizers
         self._writers: list[Any] = []
         self._notes: list[str] = []
         self._file: LogFile | None = None
