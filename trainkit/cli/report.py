@@ -1,8 +1,33 @@
 """`trainkit report`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from trainkit.cli.shell import CodeDir, Debug, TrustCode, command
+from trainkit.errors import counted
 
-def report() -> None:
-    """Not built yet."""
-    raise typer.BadParameter("trainkit report is not built yet")
+
+def report(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN...", help="A run's folder, a sweep's, or a folder of those.", show_default=False),
+    ],
+    output: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
+    trust_code: TrustCode = False,
+    code_dir: CodeDir = None,
+    debug: Debug = False,
+) -> None:
+    """Write a page with the curves, scores and mistakes of runs.
+
+    It is one HTML file, and works offline.
+
+    \b
+    Example:
+      trainkit report runs/reviews --output reviews.html
+    """
+    with command(debug):
+        from trainkit.workflows.report import write_report
+
+        print(f"Wrote {output}, with {counted(write_report(runs, output, trust_code, code_dir), 'run')}.")

@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from trainkit.data.readers.table import format_by_suffix
 from trainkit.engine.attributes import Attributes
 from trainkit.engine.batch import collate, split_target
 from trainkit.engine.files import without_nan
+from trainkit.engine.judge import Observer
 from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.randomness import isolated
 from trainkit.engine.run_folder import read_run
@@ -185,6 +186,13 @@ class Trained:
         if fingerprint != self._fingerprints.get(split) and isinstance(self.config["data"].get(split), float):
             note(f"with these overrides {split} is not the share that was held out, so it may hold training samples")
         return split
+
+
+def observe_split(trained: Trained, split: str, observer_for: Callable[[Any], Observer]) -> None:
+    """Show each batch of one of the run's splits to the observer that is made for the task."""
+    observe = observer_for(trained._task)
+    with located(trained._root):
+        trained._judge.score(trained._task.dataset(trained._checked(split)), observe)
 
 
 def _drop_training(root: Node) -> None:

@@ -1,0 +1,45 @@
+"""The runs as the page shows them: each with a short name, a colour and its curves."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainkit.workflows.compare import group_seeds
+from trainkit.workflows.report.charts import COLOURS
+from trainkit.workflows.report.curves import History, read_history
+from trainkit.workflows.runs import Run
+
+_MOST_POINTS, _FEWEST_POINTS, _POINTS_OF_ALL_RUNS = 500, 100, 5000  # in one chart
+
+
+@dataclass
+class Entry:
+    number: int  # a trace has it as `meta`, by which the page hides the run
+    group: int  # the seeds of one experiment share it, and so a colour
+    run: Run
+    name: str
+    history: History
+
+    @property
+    def colour(self) -> str:
+        return COLOURS[self.group % len(COLOURS)]
+
+    @property
+    def score(self) -> float | None:
+        return self.history.best_scores.get(self.run.monitor[0]) if self.run.monitor else None
+
+
+def entries_of(runs: Sequence[Run]) -> list[Entry]:
+    """Seeds stand together."""
+    most_points = max(_FEWEST_POINTS, min(_MOST_POINTS, _POINTS_OF_ALL_RUNS // len(runs)))
+    grouped = [(group, run) for group, seeds in enumerate(group_seeds(runs)) for run in seeds]
+    root = common_folder(runs)
+    return [
+        Entry(number, group, run, str(run.path.resolve().relative_to(root)), read_history(run, most_points))
+        for number, (group, run) in enumerate(grouped)
+    ]
+
+
+def common_folder(runs: Sequence[Run]) -> Path:
+    return Path(os.path.commonpath([run.path.resolve().parent for run in runs]))
