@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import trainkit
+from tests.pretrained import tiny
 from tests.support import ROOT, TOY, assert_same_run, assert_same_weights, rows
 from trainkit.registry import components
 from trainkit.signature import signature_of
@@ -17,7 +18,7 @@ SAMPLES = {name: importlib.import_module(f"tests.samples.{name}") for name in co
 CASES = [
     pytest.param((task, model), id=f"{task}-{model['type']}-{index}")
     for task, module in SAMPLES.items()
-    for index, model in enumerate(module.MODELS)
+    for index, model in enumerate([*module.MODELS, *[{"type": "pretrained"}] * (task in tiny.FOR_TASK)])
 ]
 RECIPES = [path for path in sorted(ROOT.glob("configs/*.yaml")) if "TRAINKIT_DATA" in path.read_text()]
 
@@ -31,14 +32,14 @@ def write_data(task):
 def experiment(request):
     task, model = request.param
     config = {"data": write_data(task) | {"batch_size": 8}, "model": model, "trainer": {"epochs": 2, "out": "run"}}
+    if model["type"] == "pretrained":  # beside the data, so that it goes when that does
+        config |= {"model": tiny.write(tiny.FOR_TASK[task], "data/model"), "optimizer": {"lr": 5e-3}}
     Path("run.yaml").write_text(yaml.safe_dump(config))
     return config
 
 
 def test_every_model_is_covered():
-    assert {model["type"] for module in SAMPLES.values() for model in module.MODELS} | {"mlp"} == set(
-        components("model")
-    )
+    assert {case.values[0][1]["type"] for case in CASES} | {"mlp"} == set(components("model"))
 
 
 def test_it_learns_scores_and_predicts_with_the_training_data_gone(cli, experiment):

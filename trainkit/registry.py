@@ -43,6 +43,10 @@ class Component:
     lazy: bool = False
 
 
+class NameOrFolder:
+    """Marks, inside `Annotated`, a text that is a path if it looks like one or if such a folder is there."""
+
+
 def register(kind: str, name: str) -> Callable[[F], F]:
     """Give a class or function a name that configs can use as its `type`."""
     _check_kind(kind)

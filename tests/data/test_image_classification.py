@@ -88,7 +88,7 @@ def test_exif_rotation_is_applied(name):
 def test_the_shape_follows_train_unless_it_is_given():
     for name, mode, size in [("a/1.png", "L", (256, 64)), ("a/2.png", "L", (10, 10)), ("b/1.png", "RGB", (300, 90))]:
         save(f"train/{name}", Image.new(mode, size))
-    assert fitted("train").shape == (3, 32, 128)
+    assert fitted("train").encoder.shape == (3, 32, 128)
     assert fitted("train", image_size=20).dataset("train")[0][0].shape == (3, 20, 20)
 
 

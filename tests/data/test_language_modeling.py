@@ -23,7 +23,7 @@ def fitted(content=TEXT, name="train.txt", **options):
 
 
 def targets(task, dataset):
-    return "".join(("?" + task.alphabet.characters)[number] for _, target in dataset for number in target)
+    return "".join(("?" + task.encoder.characters)[number] for _, target in dataset for number in target)
 
 
 def runner(task):
@@ -48,7 +48,7 @@ def test_every_character_is_a_target_once(content, name, encoding):
 
 def test_shares_are_the_tail_and_teach_no_character(capsys):
     task = fitted("ab\nab\nab\nab\nab\nb\nxab", dev=0.2, test=0.1)
-    assert task.alphabet.characters == "\nab"
+    assert task.encoder.characters == "\nab"
     assert [targets(task, task.dataset(split)) for split in ("dev", "test")] == ["\nb\n?", "ab"]
     assert "train.txt:7: train lacks 1 character ('x')" in capsys.readouterr().err
     assert [task.places(split)[1] for split in task.splits] == [{1, 2, 3, 4, 5}, {5, 6, 7}, {7}]

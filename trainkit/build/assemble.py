@@ -20,7 +20,8 @@ from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.randomness import seed_all
 from trainkit.engine.routing import Route, Routed, default_name
 from trainkit.engine.saving import Provenance
-from trainkit.errors import InputError
+from trainkit.errors import InputError, listed
+from trainkit.notes import note
 from trainkit.registry import NAME
 from trainkit.trainer import Trainer
 
@@ -41,6 +42,12 @@ def build_task(experiment: Experiment) -> Task:
     if not hasattr(task, "splits"):
         name = experiment["data"].type
         raise InputError(f"{name} is no task; for a dataset write {{type: dataset, train: {{type: ...}}}}", "data.type")
+    if model := _model_with_encoder(experiment):
+        if not hasattr(task, "needs"):
+            problem = f"{model.type} is for the tasks that read texts or images, and not for {experiment['data'].type}"
+            raise InputError(problem, "model")
+        options = {name: setting.value for name, setting in model.settings.items()}
+        task.encoder = model.factory.encoder_for(options, **task.needs)  # type: ignore[attr-defined]
     return task
 
 
@@ -67,6 +74,10 @@ def fitted_task(experiment: Experiment, resumed_data: dict[str, Any] | None = No
     if threads := experiment.option("threads"):
         torch.set_num_threads(threads)
     task = build_task(experiment)
+    if model := _model_with_encoder(experiment):
+        given = [experiment["data"].settings[name] for name in getattr(task, "encoder_options", ())]
+        if idle := [f"data.{one.option.name}" for one in given if one.value != one.option.default]:
+            note(f"{model.type} brings its own preprocessing, which has no use for {listed(idle)}")
     if resumed_data and "state" in resumed_data:
         task.load_state_dict(resumed_data["state"])
     else:
@@ -78,7 +89,8 @@ def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None, t
     """A caller that needs the task too passes the one from `fitted_task`."""
     task = fitted_task(experiment, resumed_data) if task is None else task
     if hasattr(task, "fitted_defaults"):
-        experiment = check_config(experiment.root, experiment.trust_code, fitted=task.fitted_defaults())
+        adapted = getattr(getattr(task, "encoder", None), "adapt_defaults", dict)
+        experiment = check_config(experiment.root, experiment.trust_code, fitted=adapted(task.fitted_defaults()))
     datasets = {split: task.dataset(split) for split in task.splits}
     train, dev = datasets.pop("train"), datasets.pop("dev", None)
 
@@ -120,6 +132,11 @@ def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None, t
     defaulted = {key for section in experiment.specs for spec in experiment.all(section) for key in spec.defaulted()}
     trainer.provenance = Provenance(experiment.saved(facts.offered), data, defaulted)
     return trainer
+
+
+def _model_with_encoder(experiment: Experiment) -> Spec | None:
+    """See `data/encoder.py`."""
+    return next((spec for spec in experiment.all("model") if hasattr(spec.factory, "encoder_for")), None)
 
 
 def _routed(kind: str, spec: Spec, facts: Facts) -> Routed:

@@ -12,7 +12,10 @@ from trainkit.signature import REQUIRED, Option
 
 
 class Facts:
-    """What the data says, for any constructor with a parameter of that name. `used` goes into checkpoints."""
+    """What the data says, for any constructor with a parameter of that name.
+
+    `used` goes into checkpoints. A fact that turns out to be a function is for this process alone.
+    """
 
     def __init__(self, offered: Mapping[str, Any]) -> None:
         self.offered: dict[str, Any] = {}
@@ -25,7 +28,9 @@ class Facts:
 
     def get(self, name: str) -> Any:
         if name in self.offered and name not in self.used:
-            self.used[name] = self.offered[name]()
+            if callable(fact := self.offered[name]()):
+                return fact
+            self.used[name] = fact
         return self.used.get(name)
 
 

@@ -11,6 +11,7 @@ import torch
 
 from trainkit.config.load import absolute
 from trainkit.config.node import Node
+from trainkit.registry import NameOrFolder
 from trainkit.signature import Option
 
 
@@ -38,6 +39,8 @@ def _is_path(text: str, folder: Path, option: Option, guess: bool) -> bool:
         return False
     if option.mentions(PurePath, os.PathLike):
         return True
+    if option.mentions(NameOrFolder):
+        return text.startswith(("./", "../", "~")) or os.path.isdir(folder / text)  # noqa: PTH112
     could_be = bool(text.strip("./")) and ("/" in text or "." in text)  # a bare word, such as train, never is
     return guess and (text.startswith(("./", "../")) or (could_be and os.path.lexists(folder / text)))
 

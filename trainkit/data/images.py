@@ -1,18 +1,22 @@
 """A dataset of labelled images, and the changes that training makes to them."""
 
+import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from trainkit.data.readers.images import Pixels, Shape, Source, pixels_of
+from trainkit.data.readers.images import Pixels, Resize, Shape, Source, pixels_of, shape_of
 from trainkit.notes import note
 
 MAX_KEPT_BYTES = 2**29
 _PROGRESS_FILES = 5000
+_DEFAULT_AREA = 64 * 64
 
 
 class Decoded:
@@ -21,16 +25,18 @@ class Decoded:
     Those that fit into `MAX_KEPT_BYTES` are kept, and the others are decoded again at each use.
     """
 
-    def __init__(self, path: Path, sources: Sequence[Source], shape: Shape) -> None:
-        self.sources, self.shape = sources, shape
+    def __init__(self, path: Path, sources: Sequence[Source], shape: Shape, resize: Resize = None) -> None:
+        self.sources, self.shape, self.resize = sources, shape, resize
         self.kept = np.empty((min(len(sources), MAX_KEPT_BYTES // int(np.prod(shape))), *shape), np.uint8)
         for index, source in enumerate(sources):
-            self.kept[index : index + 1] = pixels_of(source, shape)
+            self.kept[index : index + 1] = pixels_of(source, shape, resize)
             if isinstance(source, Path) and (index + 1) % _PROGRESS_FILES == 0:
                 note(f"{path}: read {index + 1:,} of {len(sources):,} images")
 
     def __getitem__(self, index: int) -> Pixels:
-        return self.kept[index] if index < len(self.kept) else pixels_of(self.sources[index], self.shape)
+        if index < len(self.kept):
+            return self.kept[index]
+        return pixels_of(self.sources[index], self.shape, self.resize)
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,40 @@ class Scaling:
     def __call__(self, images: Sequence[Pixels]) -> Tensor:
         mean, std = torch.tensor([self.mean, self.std])[:, :, None, None]
         return torch.from_numpy(np.stack(images)).sub(mean).div_(std)
+
+
+class ImageEncoder:
+    """The built-in one: images are stretched to one size, and standardized as train's are."""
+
+    resize: Resize = None
+
+    def __init__(self, size: tuple[int, int] | None) -> None:
+        self.size = size
+
+    def fit(self, path: Path, sources: Sequence[Source]) -> Decoded:
+        self.shape = self._shape_for(path, sources)
+        scaling = Scaling.fit(images := Decoded(path, sources, self.shape))
+        self.mean, self.std = scaling.mean, scaling.std
+        return images
+
+    def facts(self) -> dict[str, Any]:
+        return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"shape": list(self.shape), "mean": self.mean, "std": self.std}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.shape, self.mean, self.std = tuple(state["shape"]), state["mean"], state["std"]
+
+    def _shape_for(self, path: Path, sources: Sequence[Source]) -> Shape:
+        shapes = [shape_of(source) for source in (sources if path.is_dir() else sources[:1])]
+        channels, heights, widths = zip(*shapes, strict=True)
+        height, width = statistics.median_low(heights), statistics.median_low(widths)
+        scale = min(1, math.sqrt(_DEFAULT_AREA / (height * width)))
+        size = self.size or (max(1, round(height * scale)), max(1, round(width * scale)))
+        if not self.size and (scale < 1 or len({shape[1:] for shape in shapes}) > 1):
+            note(f"{path}: images are resized to {size[0]} high and {size[1]} wide; data.image_size sets another size")
+        return max(channels), *size
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ class Task(Protocol):
     - `defaults`, a class attribute: config sections to use where the user's config has none.
     - `fitted_defaults()`: sections that replace those, for what only the fitted data can tell.
     - `fact_names`, a class attribute: the keys of `facts()`, so that a missing option shows before data is read.
+    - `encoder` and `needs`, so that a model may bring its own preprocessing, as `encoder.py` describes; and
+      `encoder_options`, a class attribute: the options that only the task's own encoder reads.
     - `collate(samples)`, which joins samples into a batch.
     - `read(path)`, which gives the dataset in another file, for `eval --data`.
     - `label_pairs(output, target)`: a batch's (true, predicted) names, for the scores per class in `eval`.

@@ -1,17 +1,89 @@
 """What a classifier sees of a token: its number in the vocabulary, and the pieces of its spelling."""
 
+import sys
 import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from trainkit.data.vocabulary import Vocabulary, shape_of
+from trainkit.data.encoder import KnownTokens, Texts
+from trainkit.data.sequences import padded
+from trainkit.data.tokenizer import tokenize
+from trainkit.data.vectors import WordVectors
+from trainkit.data.vocabulary import Vocabulary, count_tokens, shape_of
 
 _SIZES = (3, 4, 5)
 _MOST_SUBWORDS = 24
 _CACHED_TOKENS = 300_000
+
+
+@dataclass(frozen=True)
+class TokenOptions:
+    max_length: int
+    lowercase: bool
+    min_count: int
+    max_vocab_size: int
+    vectors: Path | None
+
+
+class TextEncoder:
+    """The built-in encoder of one text, with a vocabulary of train's words."""
+
+    vocabulary: KnownTokens
+    is_at_model_limit = False
+
+    def __init__(self, options: TokenOptions) -> None:
+        self.options, self.max_length, self.vectors = options, options.max_length, WordVectors(options.vectors)
+        self._use(Vocabulary((), options.lowercase), 0)
+
+    def split(self, texts: Sequence[str]) -> tuple[Texts, int]:
+        whole, most = list(map(tokenize, texts)), self.max_length
+        kept = tuple(tuple(map(sys.intern, tokens[:most])) for tokens in whole)  # interned, a token takes eight bytes
+        return kept, sum(len(tokens) > most for tokens in whole)
+
+    def fit(self, samples: Sequence[Texts]) -> None:
+        options = self.options
+        counts = count_tokens((text for texts in samples for text in texts), options.lowercase)
+        vocabulary = self.vectors.fit(counts, options.lowercase, options.min_count, options.max_vocab_size)
+        self._use(vocabulary, min(4 * len(counts) + 64, 2**15))
+
+    def facts(self) -> dict[str, Any]:
+        sizes = {"vocab_size": len(self.inputs.vocabulary.tokens), "num_subwords": self.inputs.num_subwords}
+        return sizes | self.vectors.facts()
+
+    def collate(self, samples: Sequence[Texts]) -> dict[str, Tensor]:
+        tokens, subwords = self.inputs.collate([text for (text,) in samples])
+        return {"tokens": tokens, "subwords": subwords}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "vocabulary": list(self.inputs.vocabulary.tokens),
+            "num_subwords": self.inputs.num_subwords,
+            "vector_width": self.vectors.width,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._use(Vocabulary(state["vocabulary"], self.options.lowercase), state["num_subwords"])
+        self.vectors.width = state["vector_width"]
+
+    def _use(self, vocabulary: Vocabulary, num_subwords: int) -> None:
+        self.vocabulary, self.inputs = vocabulary, TextInputs(vocabulary, num_subwords)
+
+
+class PairEncoder(TextEncoder):
+    def collate(self, samples: Sequence[Texts]) -> dict[str, Tensor]:
+        flat = [text for pair in samples for text in pair]
+        tokens, subwords = (part.unflatten(0, (-1, 2)) for part in self.inputs.collate(flat))
+        # By spelling, since two unknown names have the same number in the vocabulary.
+        numbers: dict[str, int] = {}
+        words = padded([[numbers.setdefault(token.casefold(), len(numbers) + 1) for token in text] for text in flat])
+        first, second = words[::2, :, None], words[1::2, None, :]
+        return {"tokens": tokens, "subwords": subwords, "matches": torch.eq(first, second) & (first != 0)}
 
 
 class TextInputs:

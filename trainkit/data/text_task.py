@@ -1,6 +1,5 @@
 """What the tasks that give a class to one text or to several have in common."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 
 from trainkit.data.columns.unlabeled import read_unlabeled
+from trainkit.data.encoder import EncodesTexts, Texts, limit_of
 from trainkit.data.file_task import FileTask
 from trainkit.data.labels import LabelMap, Labels, SkipLabels, require_known, with_labels
 from trainkit.data.readers.header import Wanted, column_names, folded
@@ -18,10 +18,7 @@ from trainkit.data.readers.records import Record, as_text
 from trainkit.data.readers.table import read_table
 from trainkit.data.splits import Dev, FileSplits, Split, Test
 from trainkit.data.task import RunModel
-from trainkit.data.text_inputs import TextInputs
-from trainkit.data.tokenizer import tokenize
-from trainkit.data.vectors import WordVectors
-from trainkit.data.vocabulary import Vocabulary, count_tokens
+from trainkit.data.text_inputs import TextEncoder
 from trainkit.engine.options import Count, about
 from trainkit.errors import InputError, counted
 from trainkit.notes import note
@@ -31,9 +28,6 @@ MaxLength = Annotated[Count, about("the tokens that are kept of a text")]
 Lowercase = Annotated[bool, about("ignore letter case")]
 MinCount = Annotated[Count, about("a token that is rarer in train is unknown")]
 MaxVocabSize = Annotated[Count, about("only the commonest tokens are known")]
-
-Texts = tuple[tuple[str, ...], ...]
-"""The tokens of each column of texts."""
 
 Sample = tuple[Texts, int | None]
 
@@ -57,19 +51,11 @@ class LabeledTexts:
         return self.examples[index].texts, self.targets[index]
 
 
-@dataclass(frozen=True)
-class TokenOptions:
-    max_length: int
-    lowercase: bool
-    min_count: int
-    max_vocab_size: int
-    vectors: Path | None
-
-
 class TextTask(FileTask[Example]):
-    """`texts` has the columns of texts by the option that names each. A subclass gives the model's `inputs`."""
+    """`texts` has the columns of texts by the option that names each."""
 
     fact_names = ("vocab_size", "num_subwords", "vectors", "num_classes", "labels", "unseen_index")
+    encoder_options = ("lowercase", "min_count", "max_vocab_size", "vectors")
     defaults: ClassVar[dict[str, Any]] = {
         "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
         "optimizer": {"type": "adamw", "lr": 3e-3, "fused": True},
@@ -85,7 +71,7 @@ class TextTask(FileTask[Example]):
         skip_labels: SkipLabels,
         label_map: LabelMap,
         table: TableOptions,
-        tokens: TokenOptions,
+        encoder: TextEncoder,
     ) -> None:
         self.wanted = {**texts, "label": label}
         keys: dict[str, str] = {}
@@ -95,23 +81,20 @@ class TextTask(FileTask[Example]):
                     f"{name!r} is the column of data.{keys[folded(name)]} too; name another", f"data.{key}"
                 )
         self.texts, self.label, self.skip_labels, self.label_map = texts, label, skip_labels, label_map
-        self.table, self.tokens, self.vectors = table, tokens, WordVectors(tokens.vectors)
+        self.encoder: EncodesTexts = encoder
+        self.needs = {"kind": "texts", "max_length": encoder.max_length}
         settings = {**self.wanted, **asdict(table), "skip": skip_labels, "map": label_map}
         self.files = FileSplits(*splits, read=self._examples, settings=settings, class_of=lambda one: one.label)
-        self.encoder, self.labels, self.num_samples = TextInputs(Vocabulary((), tokens.lowercase), 0), Labels(), 0
-
-    def inputs(self, texts: Sequence[Texts]) -> dict[str, Tensor]:
-        raise NotImplementedError
+        self.table, self.labels, self.num_samples = table, Labels(), 0
 
     def fit(self) -> None:
-        path, examples, options = self.files.path("train"), self.files.samples("train"), self.tokens
+        path, examples = self.files.path("train"), self.files.samples("train")
         for place, (key, name) in enumerate(self.texts.items()):
             if not any(example.texts[place] for example in examples):
                 raise InputError(f"{path}: {name!r} is empty in every row", f"data.{key}")
         self.labels = Labels.fit(path, [(example.line, example.label) for example in examples])
-        counts = count_tokens((text for example in examples for text in example.texts), options.lowercase)
-        vocabulary = self.vectors.fit(counts, options.lowercase, options.min_count, options.max_vocab_size)
-        self.encoder, self.num_samples = TextInputs(vocabulary, min(4 * len(counts) + 64, 2**15)), len(examples)
+        self.encoder.fit([example.texts for example in examples])
+        self.num_samples = len(examples)
 
     def sized_defaults(self, most_samples: int, decay: float) -> dict[str, Any]:
         """A small set gets small batches, or its run would end after too few steps to learn.
@@ -120,12 +103,12 @@ class TextTask(FileTask[Example]):
         """
         batch_size = min(max(self.num_samples // 48, 4), most_samples)
         decay = min(decay, float(f"{decay * 50 * batch_size / self.num_samples:.1g}"))
-        optimizer = self.defaults["optimizer"] | {"weight_decay": min(decay, 0.1) if self.vectors.width else decay}
+        has_vectors = "vectors" in self.encoder.facts()
+        optimizer = self.defaults["optimizer"] | {"weight_decay": min(decay, 0.1) if has_vectors else decay}
         return {"data": {"batch_size": batch_size}, "optimizer": optimizer}
 
     def facts(self) -> dict[str, Any]:
-        sizes = {"vocab_size": len(self.encoder.vocabulary.tokens), "num_subwords": self.encoder.num_subwords}
-        return sizes | self.vectors.facts() | self.labels.facts()
+        return self.encoder.facts() | self.labels.facts()
 
     def dataset(self, split: str) -> LabeledTexts:
         return self._dataset(self.files.path(split), self.files.samples(split))
@@ -137,7 +120,8 @@ class TextTask(FileTask[Example]):
 
     def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
         targets = [target for _, target in samples]
-        return self.inputs([texts for texts, _ in samples]), None if None in targets else torch.tensor(targets)
+        inputs = self.encoder.collate([texts for texts, _ in samples])
+        return inputs, None if None in targets else torch.tensor(targets)
 
     def label_pairs(self, output: Tensor, target: Tensor) -> list[tuple[str, str]]:
         return self.labels.pairs(output, target)
@@ -150,31 +134,20 @@ class TextTask(FileTask[Example]):
         return self.labels.decode(run_model(samples))
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "vocabulary": list(self.encoder.vocabulary.tokens),
-            "num_subwords": self.encoder.num_subwords,
-            "vector_width": self.vectors.width,
-            "labels": list(self.labels.names),
-            "num_samples": self.num_samples,
-        }
+        return self.encoder.state_dict() | {"labels": list(self.labels.names), "num_samples": self.num_samples}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.encoder = TextInputs(Vocabulary(state["vocabulary"], self.tokens.lowercase), state["num_subwords"])
+        self.encoder.load_state_dict(state)
         self.labels, self.num_samples = Labels(state["labels"]), state["num_samples"]
-        self.vectors.width = state["vector_width"]
 
     def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
-        records, most = read_table(path, {**self.wanted, **columns}, self.table), self.tokens.max_length
+        records = read_table(path, {**self.wanted, **columns}, self.table)
         for record, label in with_labels(path, records, self.label, self.skip_labels, self.label_map):
-            texts, num_cut = [], 0
-            for name in self.texts.values():
-                tokens = tokenize(record.text(name))
-                texts.append(tuple(map(sys.intern, tokens[:most])))  # interned, a token takes eight bytes
-                num_cut += len(tokens) > most
-            yield record, Example(record.line, tuple(texts), label, num_cut)
+            texts, num_cut = self.encoder.split([record.text(name) for name in self.texts.values()])
+            yield record, Example(record.line, texts, label, num_cut)
 
     def _dataset(self, path: Path, examples: list[Example]) -> LabeledTexts:
-        cut = f"cut to data.max_length, {self.tokens.max_length} tokens"
+        cut = f"cut to {limit_of(self.encoder, 'data.max_length')} tokens"
         for remark, lines in {
             cut: [example.line for example in examples for _ in range(example.num_cut)],
             "empty, and kept": [example.line for example in examples for text in example.texts if not text],
@@ -188,7 +161,7 @@ class TextTask(FileTask[Example]):
         texts = []
         for name in self.texts.values():
             try:
-                texts.append(tuple(tokenize(as_text(fields[name]))[: self.tokens.max_length]))
+                texts.append(as_text(fields[name]))
             except ValueError as error:
                 raise InputError(f"{where}: {name!r} {error}") from None
-        return tuple(texts)
+        return self.encoder.split(texts)[0]

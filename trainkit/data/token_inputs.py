@@ -11,7 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from trainkit.data.vocabulary import Vocabulary
+from trainkit.data.encoder import KnownTokens
+from trainkit.data.text_inputs import TokenOptions
+from trainkit.data.vectors import WordVectors
+from trainkit.data.vocabulary import Vocabulary, count_tokens
 
 Rows = NDArray[np.int32]
 """A row for each token: its word, its characters, its shape, and a number for each feature."""
@@ -38,14 +41,19 @@ class Symbols:
         return [self.numbers.get(value, _UNKNOWN) for value in values]
 
 
-class TokenInputs:
-    def __init__(self, vocabulary: Vocabulary, symbols: Sequence[Symbols]) -> None:
-        self.vocabulary, self.symbols = vocabulary, symbols
-        self.characters, self.shapes, *self.features = symbols
-        self._rows: dict[str, bytes] = {}
+class WordEncoder:
+    """The built-in encoder of a sentence, with a vocabulary of train's words."""
 
-    @classmethod
-    def fit(cls, vocabulary: Vocabulary, sentences: Sequence[Sequence[list[str]]], max_size: int) -> "TokenInputs":
+    vocabulary: KnownTokens
+    takes_features = True
+
+    def __init__(self, options: TokenOptions) -> None:
+        self.options, self.vectors = options, WordVectors(options.vectors)
+
+    def fit(self, sentences: Sequence[Sequence[list[str]]]) -> None:
+        options = self.options
+        words = count_tokens((map(composed, columns[0]) for columns in sentences), options.lowercase)
+        vocabulary = self.vectors.fit(words, options.lowercase, options.min_count, options.max_vocab_size)
         tokens, *features = (
             Counter(value for sentence in column for value in sentence) for column in zip(*sentences, strict=True)
         )
@@ -55,14 +63,29 @@ class TokenInputs:
             shapes[_shape(token)] += count
             for character in _spelling(token):
                 characters[character] += count
-        return cls(vocabulary, [Symbols.fit(counts, max_size) for counts in (characters, shapes, *features)])
+        self._use(vocabulary, [Symbols.fit(one, options.max_vocab_size) for one in (characters, shapes, *features)])
 
     def facts(self) -> dict[str, Any]:
         return {
-            "vocab_size": len(self.vocabulary.tokens),
+            "vocab_size": len(self.words.tokens),
             "num_characters": self.characters.size,
             "feature_sizes": [symbols.size for symbols in (self.shapes, *self.features)],
+            **self.vectors.facts(),
         }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "vocabulary": list(self.words.tokens),
+            "symbols": [list(symbols.numbers) for symbols in (self.characters, self.shapes, *self.features)],
+            "vector_width": self.vectors.width,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._use(Vocabulary(state["vocabulary"], self.options.lowercase), list(map(Symbols, state["symbols"])))
+        self.vectors.width = state["vector_width"]
+
+    def tokens_of(self, words: Sequence[str]) -> list[str]:
+        return list(map(composed, words))
 
     def encode(self, columns: Sequence[Sequence[str]]) -> Rows:
         tokens, *features = columns
@@ -70,22 +93,26 @@ class TokenInputs:
         numbers = [symbols.encode(values) for symbols, values in zip(self.features, features, strict=True)]
         return np.column_stack([np.frombuffer(own, np.int32).reshape(-1, _WIDTH + 2), *np.array(numbers, np.int32)])
 
+    def collate(self, sentences: Sequence[Rows]) -> Mapping[str, Tensor]:
+        batch = np.zeros((len(sentences), max(1, *map(len, sentences)), sentences[0].shape[1]), np.int64)
+        for padded, rows in zip(batch, sentences, strict=True):
+            padded[: len(rows)] = rows
+        whole = torch.from_numpy(batch)
+        return {"tokens": whole[..., 0], "characters": whole[..., 1 : _WIDTH + 1], "features": whole[..., _WIDTH + 1 :]}
+
+    def _use(self, vocabulary: Vocabulary, symbols: Sequence[Symbols]) -> None:
+        self.vocabulary = self.words = vocabulary
+        self.characters, self.shapes, *self.features = symbols
+        self._rows: dict[str, bytes] = {}
+
     def _row(self, token: str) -> bytes:
         characters = [_EDGE, *self.characters.encode(_spelling(token)), _EDGE]
         characters += [_PADDING] * (_WIDTH - len(characters))
-        word = self.vocabulary.encode([composed(token)])
+        word = self.words.encode([composed(token)])
         row = np.array([*word, *characters, *self.shapes.encode([_shape(token)])], np.int32).tobytes()
         if len(self._rows) < _CACHED_TOKENS:
             self._rows[token] = row
         return row
-
-
-def collate_rows(sentences: Sequence[Rows]) -> Mapping[str, Tensor]:
-    batch = np.zeros((len(sentences), max(1, *map(len, sentences)), sentences[0].shape[1]), np.int64)
-    for padded, rows in zip(batch, sentences, strict=True):
-        padded[: len(rows)] = rows
-    whole = torch.from_numpy(batch)
-    return {"tokens": whole[..., 0], "characters": whole[..., 1 : _WIDTH + 1], "features": whole[..., _WIDTH + 1 :]}
 
 
 def composed(token: str) -> str:

@@ -28,6 +28,12 @@ class Vocabulary:
         numbers, lowercase = self.numbers, self.lowercase
         return [numbers.get(token.casefold() if lowercase else token) or numbers[shape_of(token)] for token in tokens]
 
+    def as_seen(self, tokens: Iterable[str]) -> list[str]:
+        return [self.tokens[number] for number in self.encode(tokens)]
+
+    def is_unknown(self, token: str) -> bool:
+        return self.encode([token])[0] < len(RESERVED)
+
 
 def count_tokens(texts: Iterable[Iterable[str]], lowercase: bool) -> Counter[str]:
     tokens = chain.from_iterable(texts)

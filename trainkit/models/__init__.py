@@ -7,6 +7,7 @@ from trainkit.models import (  # noqa: F401
     image_networks,
     mlp,
     ngram_bag,
+    pretrained,
     tabular_mlp,
     text_bilstm,
     text_cnn,

@@ -1,7 +1,7 @@
 """Image files, and folders of them."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +17,8 @@ Pixels = NDArray[np.uint8]
 Source = Path | Pixels | Image.Image
 Shape = tuple[int, int, int]
 """Channels, height and width."""
+
+Resize = Callable[[Image.Image], Pixels] | None
 
 _FORMATS = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
@@ -74,17 +76,19 @@ def shape_of(source: Source) -> Shape:
         return 1 if Image.getmodebase(image.mode) == "L" else 3, height, width
 
 
-def pixels_of(source: Source, shape: Shape) -> Pixels:
-    """Upright, on white where it is transparent, and stretched to the shape."""
+def pixels_of(source: Source, shape: Shape, resize: Resize = None) -> Pixels:
+    """Upright, on white where it is transparent, and brought to the shape: by `resize`, or else by stretching."""
     channels, height, width = shape
-    if isinstance(source, np.ndarray) and channels == 1 and source.shape == (height, width):
+    if isinstance(source, np.ndarray) and channels == 1 and source.shape == (height, width) and not resize:
         return source[None]
     with _opened(source) as opened:
-        if isinstance(source, Path):
+        if isinstance(source, Path) and not resize:
             opened.draft(None, (2 * max(height, width),) * 2)  # a large JPEG decodes much faster at a part of its size
         image = _with_8_bits(ImageOps.exif_transpose(opened))
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        if resize:
+            return resize(image)
         image = image.convert("L" if channels == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
         return np.asarray(image, np.uint8).reshape(height, width, channels).transpose(2, 0, 1)
 

@@ -3,7 +3,6 @@
 import hashlib
 import math
 import os
-import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -13,12 +12,13 @@ from PIL import Image
 from pydantic import Field
 from torch import Tensor
 
+from trainkit.data.encoder import EncodesImages
 from trainkit.data.file_task import FileTask
-from trainkit.data.images import Decoded, LabeledImages, Scaling
+from trainkit.data.images import Decoded, ImageEncoder, LabeledImages, Scaling
 from trainkit.data.labels import LabelMap, Labels, SkipLabels, require_known, with_labels
 from trainkit.data.readers.header import Wanted
 from trainkit.data.readers.idx import IdxFile, idx_images, idx_labels
-from trainkit.data.readers.images import Pixels, Shape, Source, images_in, is_image, pixels_of, shape_of
+from trainkit.data.readers.images import Pixels, Source, images_in, is_image, pixels_of
 from trainkit.data.readers.records import Record
 from trainkit.data.readers.text import reading
 from trainkit.data.splits import Dev, FileSplits, SplitSeed, Test
@@ -29,7 +29,6 @@ from trainkit.notes import note
 from trainkit.registry import register
 
 Side = Annotated[int, Field(gt=0, le=4096)]
-_DEFAULT_AREA = 64 * 64
 
 
 class Example(NamedTuple):
@@ -48,7 +47,7 @@ class ImageClassification(FileTask[Example]):
     defaults: ClassVar[dict[str, Any]] = {
         "model": "image_cnn",
         "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
-        "optimizer": {"type": "adamw", "lr": 2e-3, "weight_decay": 0.05},
+        "optimizer": {"type": "adamw", "lr": 2e-3, "weight_decay": 0.05, "fused": True},
         "scheduler": {"type": "linear", "warmup": "10%"},
         "metrics": ["accuracy", "macro_f1"],
     }
@@ -71,7 +70,9 @@ class ImageClassification(FileTask[Example]):
         crop: Annotated[float, Field(ge=0, le=0.5), about("shift training images by up to this share")] = 0.05,
     ) -> None:
         self.skip_labels, self.label_map, self.label_files = skip_labels, label_map, label_files or {}
-        self.size = (image_size, image_size) if isinstance(image_size, int) else image_size
+        size = (image_size, image_size) if isinstance(image_size, int) else image_size
+        self.encoder: EncodesImages = ImageEncoder(size)
+        self.needs = {"kind": "images", "size": size}
         self.flip, self.crop = flip, crop
         self.files = FileSplits(
             train, dev, test, split_seed, None, read=self._examples, settings={}, class_of=lambda e: e.label
@@ -86,13 +87,12 @@ class ImageClassification(FileTask[Example]):
             _refuse_wrapper(path, examples)
             raise InputError(f"{path}: every image has the class {labeled[0][1]!r}; it takes two or more", "data.train")
         self.labels, self.num_samples = Labels.fit(path, labeled), len(examples)
-        self.shape = self._shape_for(path, examples)
-        self._train = Decoded(path, [example.source for example in examples], self.shape)
-        self.scaling = Scaling.fit(self._train)
+        self._train = self.encoder.fit(path, [example.source for example in examples])
 
     def facts(self) -> dict[str, Any]:
-        sizes = {"num_channels": self.shape[0], "num_features": math.prod(self.shape), "num_samples": self.num_samples}
-        return {"image_shape": list(self.shape), **sizes, **self.labels.facts()}
+        shape = self.encoder.shape
+        sizes = {"num_channels": shape[0], "num_features": math.prod(shape), "num_samples": self.num_samples}
+        return {"image_shape": list(shape), **sizes, **self.encoder.facts(), **self.labels.facts()}
 
     def fitted_defaults(self) -> dict[str, Any]:
         return {"data": {"batch_size": 64 if self.num_samples >= 10_000 else 32}}
@@ -130,16 +130,16 @@ class ImageClassification(FileTask[Example]):
         return enumerate(({"image": str(path), "index": index} for index in range(idx_images(path).count)), 1)
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
-        images = self.scaling([pixels_of(self._source_in(record), self.shape) for record in records])
+        pixels = [pixels_of(self._source_in(record), self.encoder.shape, self.encoder.resize) for record in records]
+        images = Scaling(self.encoder.mean, self.encoder.std)(pixels)
         return self.labels.decode(run_model([(image, None) for image in images]))
 
     def state_dict(self) -> dict[str, Any]:
-        fitted = {"labels": list(self.labels.names), "shape": list(self.shape), "num_samples": self.num_samples}
-        return fitted | {"mean": self.scaling.mean, "std": self.scaling.std}
+        return self.encoder.state_dict() | {"labels": list(self.labels.names), "num_samples": self.num_samples}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.labels, self.num_samples = Labels(state["labels"]), state["num_samples"]
-        self.shape, self.scaling, self._train = tuple(state["shape"]), Scaling(state["mean"], state["std"]), None
+        self.labels, self.num_samples, self._train = Labels(state["labels"]), state["num_samples"], None
+        self.encoder.load_state_dict(state)
 
     def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
         found = _in_class_folders(path) if path.is_dir() else _in_idx(path, self.label_files.get(path.name))
@@ -147,22 +147,14 @@ class ImageClassification(FileTask[Example]):
         for record, label in with_labels(path, records, "label", self.skip_labels, self.label_map):
             yield record, Example(record.line, record.fields["image"], label)
 
-    def _shape_for(self, path: Path, examples: list[Example]) -> Shape:
-        shapes = [shape_of(example.source) for example in (examples if path.is_dir() else examples[:1])]
-        channels, heights, widths = zip(*shapes, strict=True)
-        height, width = statistics.median_low(heights), statistics.median_low(widths)
-        scale = min(1, math.sqrt(_DEFAULT_AREA / (height * width)))
-        size = self.size or (max(1, round(height * scale)), max(1, round(width * scale)))
-        if not self.size and (scale < 1 or len({shape[1:] for shape in shapes}) > 1):
-            note(f"{path}: images are resized to {size[0]} high and {size[1]} wide; data.image_size sets another size")
-        return max(channels), *size
-
     def _dataset(self, path: Path, examples: list[Example], is_train: bool) -> LabeledImages:
         if examples[0].label not in self.labels.numbers:
             _refuse_wrapper(path, examples)
         targets = self.labels.targets(path, [(example.line, example.label) for example in examples])
-        images = (is_train and self._train) or Decoded(path, [example.source for example in examples], self.shape)
-        return LabeledImages(images, targets, self.scaling, is_train and self.flip, self.crop if is_train else 0.0)
+        encoder, sources = self.encoder, [example.source for example in examples]
+        images = (is_train and self._train) or Decoded(path, sources, encoder.shape, encoder.resize)
+        scaling = Scaling(encoder.mean, encoder.std)
+        return LabeledImages(images, targets, scaling, is_train and self.flip, self.crop if is_train else 0.0)
 
     def _source_in(self, record: Mapping[str, Any]) -> Source:
         image = record.get("image")

@@ -1,9 +1,7 @@
-"""A stream of text, in which each character is predicted from those before it."""
+"""A stream of text, or responses to prompts, in which each token is predicted from those before it."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -12,14 +10,16 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from trainkit.data.alphabet import Alphabet
+from trainkit.data.encoder import EncodesLanguage, limit_of
 from trainkit.data.file_task import FileTask
-from trainkit.data.readers.header import Wanted, column_names
+from trainkit.data.next_tokens import IGNORED, Exchange, Exchanges, Sample, Windows
+from trainkit.data.readers.header import Wanted, column_names, folded
 from trainkit.data.readers.options import Encoding, TableOptions
-from trainkit.data.readers.records import Record, as_text
+from trainkit.data.readers.records import Dropped, Record, as_text
 from trainkit.data.readers.table import read_table
 from trainkit.data.readers.text import read_blocks, read_lines
-from trainkit.data.sequences import padded
-from trainkit.data.splits import Dev, Test, Train
+from trainkit.data.splits import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.tails import Passage, TailSplits
 from trainkit.data.task import RunModel
 from trainkit.engine.options import Count, about
@@ -28,48 +28,12 @@ from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 from trainkit.registry import register
 
-Sample = tuple[list[int], list[int] | None]
-
-_UNKNOWN = 0
-_START = "\n"  # what a text follows, so that its first character is predicted too
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 
 
-class Alphabet:
-    def __init__(self, characters: str = _START) -> None:
-        self.characters = characters
-        self.numbers = {character: number for number, character in enumerate(characters, _UNKNOWN + 1)}
-
-    def encode(self, text: str) -> list[int]:
-        return [self.numbers.get(character, _UNKNOWN) for character in text]
-
-
-@dataclass(frozen=True)
-class Windows:
-    """Each character is the target of one window, unless windows are `shifted` at random for training."""
-
-    text: str
-    alphabet: Alphabet
-    size: int
-    shifted: bool
-
-    def __len__(self) -> int:
-        return -(-len(self.text) // self.size)
-
-    def __getitem__(self, index: int) -> Sample:
-        start = range(0, len(self.text), self.size)[index]
-        if self.shifted:
-            start += int(torch.randint(self.size, ())) - self.size // 2
-            start = max(min(start, len(self.text) - self.size), 0)
-        numbers = self.alphabet.encode(
-            (self.text[start - 1] if start else _START) + self.text[start : start + self.size]
-        )
-        return numbers[:-1], numbers[1:]
-
-
 @register("data", "language_modeling")
-class LanguageModeling(FileTask[Passage]):
-    """Plain text, by character.
+class LanguageModeling(FileTask[Any]):
+    """Plain text, or prompts and responses from JSON Lines or a table.
 
     The model is called with `tokens`, of shape (batch, time), and gives the logits of each next one.
     """
@@ -90,76 +54,95 @@ class LanguageModeling(FileTask[Passage]):
         dev: Dev = None,
         test: Test = None,
         *,
+        prompt: Annotated[str, about("in a table, the column of prompts")] = "prompt",
+        response: Annotated[str, about("in a table, the column of responses")] = "response",
+        split_seed: SplitSeed = 0,
         encoding: Encoding = "utf-8",
-        context_length: Annotated[Count, about("the most characters that the model sees at once")] = 128,
-        continuation_length: Annotated[Count, about("the characters that predict adds")] = 200,
-        temperature: Annotated[float, Field(ge=0, le=100), about("in predict; 0 takes the likeliest character")] = 0.8,
+        context_length: Annotated[Count | None, about("the most tokens at once; default: 128, for pairs 1024")] = None,
+        continuation_length: Annotated[Count, about("the most tokens that predict adds")] = 200,
+        temperature: Annotated[
+            Annotated[float, Field(ge=0, le=100)] | None,
+            about("in predict; 0 takes the likeliest token; default: 0.8, for pairs 0"),
+        ] = None,
     ) -> None:
-        self.encoding, self.context_length = encoding, context_length
-        self.continuation_length, self.temperature = continuation_length, temperature
-        settings = {"encoding": encoding, "context_length": context_length}
-        self.files = TailSplits(train, dev, test, 0, None, read=self._passages, settings=settings)
-        self.alphabet, self.num_tokens = Alphabet(), 0
+        if folded(prompt) == folded(response):
+            raise InputError(f"{response!r} is the column of data.prompt too; name another", "data.response")
+        self.has_pairs, self.encoding, self.continuation_length = _is_table(train), encoding, continuation_length
+        self.columns = {"prompt": prompt, "response": response}
+        self.asked = {"prompt": prompt} if self.has_pairs else {"text": "text"}
+        self.temperature = (0.0 if self.has_pairs else 0.8) if temperature is None else temperature
+        length = context_length or (1024 if self.has_pairs else 128)
+        settings = {"encoding": encoding, "context_length": length}
+        if self.has_pairs:
+            settings |= self.columns
+            self.files = FileSplits(train, dev, test, split_seed, None, read=self._exchanges, settings=settings)
+        else:
+            self.files = TailSplits(train, dev, test, 0, None, read=self._passages, settings=settings)
+        self.encoder: EncodesLanguage = Alphabet(length, self.has_pairs)
+        self.needs = {"kind": "language", "max_length": length, "pairs": self.has_pairs}
+        self.needs |= {"temperature": self.temperature, "most_new": continuation_length}
+        self.num_characters = 0
 
     def fit(self) -> None:
-        (passage,) = self.files.samples("train")
-        self.alphabet, self.num_tokens = Alphabet("".join(sorted({_START, *passage.text}))), len(passage.text)
+        texts = [text for _, *texts in self.files.samples("train") for text in texts]
+        self.encoder.fit(texts)
+        self.num_characters = sum(map(len, texts))
 
     def fitted_defaults(self) -> dict[str, Any]:
-        """A batch has about 1,000 characters. A short text gets smaller ones, and dropout, as it is read often."""
-        batch_tokens = min(self.num_tokens // 100, 1024)
+        """A batch has about 1,000 tokens. A short text gets smaller ones, and dropout, as it is read often."""
+        batch_tokens = min(self.num_characters // 100, 1024)
         return {
-            "data": {"batch_size": max(batch_tokens // self.context_length, 2)},
-            "model": {"type": "gpt", "dropout": 0.1 if self.num_tokens < 300_000 else 0.0},
+            "data": {"batch_size": 8 if self.has_pairs else max(batch_tokens // self.encoder.max_length, 2)},
+            "model": {"type": "gpt", "dropout": 0.1 if self.num_characters < 300_000 else 0.0},
         }
 
     def suggested_epochs(self) -> int:
-        return min(max(round(2 * (1e6 / self.num_tokens) ** 0.5), 1), 20)
+        return min(max(round(2 * (1e6 / self.num_characters) ** 0.5), 1), 20)
 
     def facts(self) -> dict[str, Any]:
-        return {"vocab_size": len(self.alphabet.numbers) + 1, "context_length": self.context_length, "class_dim": -1}
+        return self.encoder.facts() | {"context_length": self.encoder.max_length, "class_dim": -1}
 
-    def dataset(self, split: str) -> Windows:
-        (passage,) = self.files.samples(split)
-        return self._windows(self.files.path(split), passage, shifted=split == "train")
+    def dataset(self, split: str) -> Windows | Exchanges:
+        return self._dataset(self.files.path(split), self.files.samples(split), is_train=split == "train")
 
-    def read(self, path: Path) -> Windows:
-        ((_, passage),) = self._passages(path, {})
-        return self._windows(path, passage, shifted=False)
+    def read(self, path: Path) -> Windows | Exchanges:
+        return self._dataset(path, [sample for _, sample in self.files.read(path, {})], is_train=False)
 
     def places(self, split: str) -> tuple[Path, set[int] | None]:
         path, lines = super().places(split)
-        if lines is not None:
+        if lines is not None and not self.has_pairs:
             (passage,) = self.files.samples(split)
             lines = set(range(passage.line, passage.line_of(len(passage.text) - 1) + 1))
         return path, lines
 
     def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
         targets = [torch.tensor(target) for _, target in samples if target is not None]
-        target = pad_sequence(targets, batch_first=True, padding_value=-100) if targets else None
-        return {"tokens": padded([tokens for tokens, _ in samples])}, target
+        target = pad_sequence(targets, batch_first=True, padding_value=IGNORED) if targets else None
+        return self.encoder.collate([tokens for tokens, _ in samples]), target
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-        """The rows of a table with a column `text`; of any other file, each line."""
-        first_line = next((line for _, line in read_lines(path, self.encoding) if line.strip()), "")
+        """The rows of a table; of any other file, each line."""
+        first_line = "" if _is_table(path) else next((x for _, x in read_lines(path, self.encoding) if x.strip()), "")
         if _is_table(path) or re.fullmatch(r'\s*\{\s*".*\}\s*', first_line):  # standard input has no suffix
-            rows = read_table(path, {"text": "text"}, TableOptions(encoding=self.encoding, predicted=""))
+            rows = read_table(path, self.asked, TableOptions(encoding=self.encoding, predicted=""))
             return ((row.line, row.fields) for row in rows)
-        return ((number, {"text": line}) for number, line in read_lines(path, self.encoding))
+        (column,) = self.asked.values()
+        return ((number, {column: line}) for number, line in read_lines(path, self.encoding))
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
-        prompts = [_prompt(record, f"record {number}") for number, record in enumerate(records, 1)]
+        prompts = [self._prompt_in(record, f"record {number}") for number, record in enumerate(records, 1)]
         return [{"prediction": self._continuation(prompt, run_model)} for prompt in prompts]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"characters": self.alphabet.characters, "num_tokens": self.num_tokens}
+        return self.encoder.state_dict() | {"num_tokens": self.num_characters}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.alphabet, self.num_tokens = Alphabet(state["characters"]), state["num_tokens"]
+        self.encoder.load_state_dict(state)
+        self.num_characters = state["num_tokens"]
 
     def _passages(self, path: Path, _: Wanted) -> Iterator[tuple[Record, Passage]]:
         if _is_table(path):
-            raise InputError(f"{path} is a table; save its texts as plain text, in a .txt file")
+            raise InputError(f"{path} is a table, and train is not; save its texts as plain text, in a .txt file")
         blocks, size = [], 0
         for block in read_blocks(path, self.encoding):
             if size:
@@ -170,35 +153,73 @@ class LanguageModeling(FileTask[Passage]):
             raise InputError(f"{path} is empty")
         yield Record(path, 1, {}), Passage(1, "".join(blocks))
 
-    def _windows(self, path: Path, passage: Passage, shifted: bool) -> Windows:
-        if unseen := set(passage.text).difference(self.alphabet.characters):
-            counts = Counter(character for character in passage.text if character in unseen)
-            note(
-                f"{path}:{passage.line_of(passage.text.index(next(iter(counts))))}: train lacks"
-                f" {counted(counts.total(), 'character')} ({listed(map(shown, counts))}); each is scored as unknown"
-            )
-        return Windows(passage.text, self.alphabet, self.context_length, shifted)
+    def _exchanges(self, path: Path, _: Wanted) -> Iterator[tuple[Record, Exchange]]:
+        dropped, is_empty = Dropped(path), True
+        try:
+            for record in read_table(path, self.columns, TableOptions(encoding=self.encoding)):
+                texts = [_as_written(record.fields, name, record.where) for name in self.columns.values()]
+                if texts[1].strip():
+                    is_empty = False
+                    yield record, Exchange(record.line, *texts)
+                else:
+                    dropped.add(record.line, f"with nothing in {self.columns['response']!r}")
+        except InputError as error:
+            hint = "\ntrain is a table, so it is read as prompts and responses; plain text goes in a .txt file"
+            raise InputError(error.message + hint * (error.key == "data.prompt"), error.key) from None
+        dropped.report()
+        if is_empty:
+            raise InputError(f"{path}: no row has a response in {self.columns['response']!r}")
 
-    def _continuation(self, prompt: str, run_model: RunModel) -> str:
+    def _dataset(self, path: Path, samples: Sequence[Any], is_train: bool) -> Windows | Exchanges:
+        encoder = self.encoder
+        if unknown := encoder.unknown("".join(text for _, *texts in samples for text in texts)):
+            first = next(iter(unknown))
+            one = next(one for one in samples if any(first in text for text in one[1:]))
+            note(
+                f"{path}:{one.line if self.has_pairs else one.line_of(one.text.index(first))}: train lacks"
+                f" {counted(unknown.total(), 'character')} ({listed(map(shown, unknown))}); each is scored as unknown"
+            )
+        if not self.has_pairs:
+            return Windows(encoder.stream(samples[0].text), encoder.start, encoder.max_length, is_train)
+        exchanges = Exchanges(samples, encoder)
+        if lines := exchanges.cut_lines:
+            limit = limit_of(encoder, "data.context_length")
+            note(f"{path}:{lines[0]}: {counted(len(lines), 'pair')} cut to {limit} {encoder.unit}s")
+        return exchanges
+
+    def _prompt_in(self, record: Mapping[str, Any], where: str) -> str:
+        (column,) = self.asked.values()
+        names = column_names(list(map(str, record)) or [column], self.asked, where)
+        return _as_written(dict(zip(names, record.values(), strict=False)), column, where)
+
+    def _continuation(self, text: str, run_model: RunModel) -> str:
         """Alone in its batch and seeded by its prompt: not even rounding depends on the other records."""
-        text, generator = _START + prompt, generator_for("continuation", prompt)
-        for _ in range(self.continuation_length):
-            output = run_model([(self.alphabet.encode(text[-self.context_length :]), None)])
-            logits = (output["logits"] if isinstance(output, Mapping) else output)[0, -1, _UNKNOWN + 1 :].float().cpu()
-            noise = -torch.empty_like(logits).exponential_(generator=generator).log()  # Gumbel: the maximum is a draw
-            text += self.alphabet.characters[int((logits + self.temperature * noise).argmax())]
-        return text[-self.continuation_length :]
+
+        def last_logits(inputs: Any) -> Tensor:
+            output = run_model([(inputs, None)])
+            logits: Tensor = output["logits"] if isinstance(output, Mapping) else output
+            return logits[0, -1].float().cpu()
+
+        encoder, generator = self.encoder, generator_for("continuation", text)
+        prompt, added, score = encoder.prompt(text), list[int](), encoder.scorer(last_logits)
+        while len(added) < self.continuation_length:
+            logits = score(prompt + added)
+            if self.temperature:  # with Gumbel noise, the maximum is a draw
+                logits = logits - self.temperature * torch.empty_like(logits).exponential_(generator=generator).log()
+            if (token := int(logits.argmax())) in encoder.stops:
+                break
+            added.append(token)
+        return encoder.decode(prompt, added)
 
 
 def _is_table(path: Path) -> bool:
     return path.name.lower().removesuffix(".gz").endswith(_TABLES)
 
 
-def _prompt(record: Mapping[str, Any], where: str) -> str:
+def _as_written(fields: Mapping[str, Any], column: str, where: str) -> str:
     """A text keeps its spaces and line ends, which say how it goes on."""
-    names = column_names(list(map(str, record)) or ["text"], {"text": "text"}, where)
-    value = dict(zip(names, record.values(), strict=False)).get("text")
+    value = fields.get(column)
     try:
         return value if isinstance(value, str) else as_text(value)
     except ValueError as error:
-        raise InputError(f"{where}: 'text' {error}") from None
+        raise InputError(f"{where}: {column!r} {error}") from None

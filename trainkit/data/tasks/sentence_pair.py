@@ -1,18 +1,14 @@
 """Two texts in, one class out."""
 
 import math
-from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
-
-import torch
-from torch import Tensor
 
 from trainkit.data.labels import LabelMap, SkipLabels
 from trainkit.data.readers.header import folded
 from trainkit.data.readers.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
-from trainkit.data.sequences import padded
 from trainkit.data.splits import Dev, Split, SplitSeed, Test, Train
-from trainkit.data.text_task import Label, Lowercase, MaxLength, MaxVocabSize, MinCount, Texts, TextTask, TokenOptions
+from trainkit.data.text_inputs import PairEncoder, TokenOptions
+from trainkit.data.text_task import Label, Lowercase, MaxLength, MaxVocabSize, MinCount, TextTask
 from trainkit.data.vectors import Vectors
 from trainkit.engine.options import about
 from trainkit.errors import InputError
@@ -67,7 +63,7 @@ class SentencePair(TextTask):
             skip_labels,
             label_map,
             TableOptions(format, encoding, delimiter, quoting, columns, sheet),
-            TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors),
+            PairEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors)),
         )
 
     def fitted_defaults(self) -> dict[str, Any]:
@@ -75,12 +71,3 @@ class SentencePair(TextTask):
 
     def suggested_epochs(self) -> int:
         return min(max(round(7 * math.pow(4500 / self.num_samples, 0.25)), 3), 15)
-
-    def inputs(self, texts: Sequence[Texts]) -> dict[str, Tensor]:
-        flat = [text for pair in texts for text in pair]
-        tokens, subwords = (part.unflatten(0, (-1, 2)) for part in self.encoder.collate(flat))
-        # By spelling, since two unknown names have the same number in the vocabulary.
-        numbers: dict[str, int] = {}
-        words = padded([[numbers.setdefault(token.casefold(), len(numbers) + 1) for token in text] for text in flat])
-        first, second = words[::2, :, None], words[1::2, None, :]
-        return {"tokens": tokens, "subwords": subwords, "matches": torch.eq(first, second) & (first != 0)}

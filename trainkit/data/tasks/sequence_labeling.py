@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from trainkit.data.encoder import EncodesWords
 from trainkit.data.file_task import FileTask
 from trainkit.data.labels import LabelMap, require_known
 from trainkit.data.readers.header import Wanted
@@ -19,16 +20,16 @@ from trainkit.data.readers.sentences import SentenceFile, SentenceFormat
 from trainkit.data.splits import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.tags import Tagged, Tagset
 from trainkit.data.task import RunModel
-from trainkit.data.token_inputs import Rows, Symbols, TokenInputs, collate_rows, composed
-from trainkit.data.vectors import Vectors, WordVectors
-from trainkit.data.vocabulary import Vocabulary, count_tokens
+from trainkit.data.text_inputs import TokenOptions
+from trainkit.data.token_inputs import WordEncoder
+from trainkit.data.vectors import Vectors
 from trainkit.engine.options import Count, about
 from trainkit.errors import InputError, counted, listed
 from trainkit.metrics.spans import PADDING_INDEX, span_pairs, tag_sequences
 from trainkit.notes import note
 from trainkit.registry import register
 
-Sample = tuple[Rows, list[int] | None]
+Sample = tuple[Any, list[int] | None]
 
 _MOST_CRF_TAGS = 200  # decoding takes time in the square of their number
 
@@ -36,7 +37,7 @@ _MOST_CRF_TAGS = 200  # decoding takes time in the square of their number
 @dataclass(frozen=True)
 class TaggedSentences:
     sentences: Sequence[Tagged]
-    inputs: TokenInputs
+    encoder: EncodesWords
     tagset: Tagset
 
     def __len__(self) -> int:
@@ -44,7 +45,7 @@ class TaggedSentences:
 
     def __getitem__(self, index: int) -> Sample:
         sentence = self.sentences[index]
-        return self.inputs.encode(sentence.columns), self.tagset.encode(sentence.tags)
+        return self.encoder.encode(sentence.columns), self.tagset.encode(sentence.tags)
 
 
 @register("data", "sequence_labeling")
@@ -58,6 +59,7 @@ class SequenceLabeling(FileTask[Tagged]):
         *("vocab_size", "num_characters", "feature_sizes", "vectors"),
         *("num_classes", "num_tags", "labels", "allowed_transitions", "class_dim"),
     )
+    encoder_options = ("features", "lowercase", "min_count", "max_vocab_size", "vectors")
     defaults: ClassVar[dict[str, Any]] = {
         "model": "bilstm_crf",
         "loss": "cross_entropy",
@@ -90,8 +92,10 @@ class SequenceLabeling(FileTask[Tagged]):
             raise InputError("each column needs a name of its own", "data.columns")
         self.wanted = (text, label, features)
         self.label_map, self.format, self.encoding, self.columns = label_map or {}, format, encoding, columns
-        self.max_length, self.lowercase = max_length, lowercase
-        self.min_count, self.max_vocab_size, self.vectors = min_count, max_vocab_size, WordVectors(vectors)
+        self.encoder: EncodesWords = WordEncoder(
+            TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors)
+        )
+        self.max_length, self.needs = max_length, {"kind": "words", "max_length": max_length}
         settings = {"wanted": self.wanted, "map": label_map, "format": format, "encoding": encoding, "columns": columns}
         self.files = FileSplits(train, dev, test, split_seed, None, read=self._tagged, settings=settings)
 
@@ -99,7 +103,7 @@ class SequenceLabeling(FileTask[Tagged]):
         path = self.files.path("train")
         try:
             file = SentenceFile(path, self.format, self.encoding)
-            self.roles = Roles.choose(file.kind, file.column_names(self.columns), *self.wanted)
+            self.roles = self._roles(file.kind, file.column_names(self.columns))
         except InputError as error:
             raise InputError(error.message, error.key or "data.train") from None
         if len(self.roles.columns) > 2:
@@ -107,9 +111,7 @@ class SequenceLabeling(FileTask[Tagged]):
             note(f"{path}: data.text is {self.roles.text}, data.label {self.roles.label}, data.features {features}")
         sentences = self.files.samples("train")
         self.tagset = Tagset.fit(path, sentences)
-        counts = count_tokens((map(composed, sentence.columns[0]) for sentence in sentences), self.lowercase)
-        vocabulary = self.vectors.fit(counts, self.lowercase, self.min_count, self.max_vocab_size)
-        self.inputs = TokenInputs.fit(vocabulary, [sentence.columns for sentence in sentences], self.max_vocab_size)
+        self.encoder.fit([sentence.columns for sentence in sentences])
         self.num_tokens = sum(len(sentence.tags) for sentence in sentences)
         self.num_samples = sum(-(-len(sentence.tags) // self.max_length) for sentence in sentences)
 
@@ -126,7 +128,7 @@ class SequenceLabeling(FileTask[Tagged]):
         return min(max(round(14 * (200_000 / self.num_tokens) ** 0.2), 5), 40)
 
     def facts(self) -> dict[str, Any]:
-        return {**self.inputs.facts(), **self.vectors.facts(), **self.tagset.facts(), "class_dim": -1}
+        return {**self.encoder.facts(), **self.tagset.facts(), "class_dim": -1}
 
     def dataset(self, split: str) -> TaggedSentences:
         path, sentences = self.files.path(split), self.files.samples(split)
@@ -143,7 +145,7 @@ class SequenceLabeling(FileTask[Tagged]):
     def collate(self, samples: Sequence[Sample]) -> tuple[Mapping[str, Tensor], Tensor | None]:
         targets = [torch.tensor(target) for _, target in samples if target is not None]
         target = pad_sequence(targets, batch_first=True, padding_value=PADDING_INDEX) if targets else None
-        return collate_rows([rows for rows, _ in samples]), target
+        return self.encoder.collate([rows for rows, _ in samples]), target
 
     def label_pairs(self, output: Any, target: Tensor) -> list[tuple[str | None, str | None]]:
         sentences = tag_sequences(output, target, self.tagset.labels)
@@ -162,7 +164,7 @@ class SequenceLabeling(FileTask[Tagged]):
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         sentences = [self.roles.inputs(record, f"record {number}") for number, record in enumerate(records, 1)]
-        output = run_model([(self.inputs.encode(columns), None) for columns in sentences])
+        output = run_model([(self.encoder.encode(columns), None) for columns in sentences])
         logits = output["logits"] if isinstance(output, Mapping) else output
         paths = logits[..., : len(self.tagset.tags)].argmax(-1).tolist()
         return [
@@ -174,9 +176,7 @@ class SequenceLabeling(FileTask[Tagged]):
         return {
             "format": self.roles.kind,
             "columns": list(self.roles.columns),
-            "vocabulary": list(self.inputs.vocabulary.tokens),
-            "symbols": [list(symbols.numbers) for symbols in self.inputs.symbols],
-            "vector_width": self.vectors.width,
+            **self.encoder.state_dict(),
             "tags": list(self.tagset.tags),
             "scheme": list(self.tagset.scheme or ()),
             "num_samples": self.num_samples,
@@ -184,12 +184,16 @@ class SequenceLabeling(FileTask[Tagged]):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.roles = Roles.choose(state["format"], state["columns"], *self.wanted)
-        self.inputs = TokenInputs(Vocabulary(state["vocabulary"], self.lowercase), list(map(Symbols, state["symbols"])))
-        if len(self.inputs.features) != len(self.roles.features):
-            raise InputError(f"the model was trained with {len(self.inputs.features)} of them", "data.features")
-        self.tagset, self.vectors.width = Tagset(state["tags"], state["scheme"]), state["vector_width"]
+        self.roles = self._roles(state["format"], state["columns"])
+        self.encoder.load_state_dict(state)
+        if (count := len(self.encoder.facts().get("feature_sizes", ())[1:])) != len(self.roles.features):
+            raise InputError(f"the model was trained with {count} of them", "data.features")
+        self.tagset = Tagset(state["tags"], state["scheme"])
         self.num_samples, self.num_tokens = state["num_samples"], state["num_tokens"]
+
+    def _roles(self, kind: Any, columns: list[str]) -> Roles:
+        text, label, features = self.wanted
+        return Roles.choose(kind, columns, text, label, features if self.encoder.takes_features else [])
 
     def _tagged(self, path: Path, _: Wanted) -> Iterator[tuple[Record, Tagged]]:
         file, dropped, is_empty = SentenceFile(path, self.format, self.encoding), Dropped(path), True
@@ -206,4 +210,4 @@ class SequenceLabeling(FileTask[Tagged]):
 
     def _dataset(self, path: Path, sentences: Sequence[Tagged]) -> TaggedSentences:
         self.tagset.report_unseen(path, sentences)
-        return TaggedSentences(sentences, self.inputs, self.tagset)
+        return TaggedSentences(sentences, self.encoder, self.tagset)

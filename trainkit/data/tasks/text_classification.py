@@ -1,19 +1,18 @@
 """One text in, one class out."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
-
-from torch import Tensor
 
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.labels import LabelMap, SkipLabels
 from trainkit.data.readers.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.table import has_labeled_lines
 from trainkit.data.splits import Dev, Split, SplitSeed, Test, Train
-from trainkit.data.text_task import Label, Lowercase, MaxLength, MaxVocabSize, MinCount, Texts, TextTask, TokenOptions
+from trainkit.data.text_inputs import TextEncoder, TokenOptions
+from trainkit.data.text_task import Label, Lowercase, MaxLength, MaxVocabSize, MinCount, TextTask
 from trainkit.data.vectors import Vectors
 from trainkit.engine.options import about
 from trainkit.registry import register
@@ -59,7 +58,7 @@ class TextClassification(TextTask):
             skip_labels,
             label_map,
             TableOptions(format, encoding, delimiter, quoting, columns, sheet),
-            TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors),
+            TextEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors)),
         )
         self.from_lines = False
 
@@ -74,10 +73,6 @@ class TextClassification(TextTask):
         """By the samples of a class: two large classes are learnt, and then memorized, sooner than many small ones."""
         by_class = 380 * math.sqrt(len(self.labels.names) / self.num_samples)
         return max(round(min(by_class, 20, 3000 / math.sqrt(self.num_samples))), 3)
-
-    def inputs(self, texts: Sequence[Texts]) -> dict[str, Tensor]:
-        tokens, subwords = self.encoder.collate([text for (text,) in texts])
-        return {"tokens": tokens, "subwords": subwords}
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         may_have_labels = self.from_lines or self.table.columns

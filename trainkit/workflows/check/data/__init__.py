@@ -16,14 +16,14 @@ from trainkit.workflows.check.data.labels import check_balance, check_unseen
 from trainkit.workflows.check.data.repeats import check_duplicates, check_overlap
 from trainkit.workflows.check.data.survey import Split, Survey
 from trainkit.workflows.check.data.tables import check_columns, survey_table
-from trainkit.workflows.check.data.texts import survey_characters, survey_sentences, survey_texts
+from trainkit.workflows.check.data.texts import survey_language, survey_sentences, survey_texts
 from trainkit.workflows.check.report import Report
 
 _FEWEST_SAMPLES = 20
 _FAMILIES: dict[type, Callable[[Any, Split], Survey]] = {
     TextTask: survey_texts,
     SequenceLabeling: survey_sentences,
-    LanguageModeling: survey_characters,
+    LanguageModeling: survey_language,
     Tabular: survey_table,
     ImageClassification: survey_images,
 }

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from trainkit.data.encoder import EncodesLanguage, EncodesTexts, KnownTokens
 from trainkit.data.tasks.language_modeling import LanguageModeling
 from trainkit.data.tasks.sequence_labeling import SequenceLabeling
 from trainkit.data.text_task import TextTask
-from trainkit.data.token_inputs import composed
-from trainkit.data.vocabulary import RESERVED, Vocabulary
+from trainkit.data.vocabulary import Vocabulary
 from trainkit.errors import counted, listed, shown
 from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, cut, length_figures, picked
 from trainkit.workflows.check.report import percent
@@ -29,7 +29,7 @@ def survey_texts(task: TextTask, split: Split) -> Survey:
     samples = [
         {
             "where": item.where,
-            "inputs": " | ".join(cut(" ".join(_as_seen(text, vocabulary))) for text in one.texts),
+            "inputs": " | ".join(cut(" ".join(vocabulary.as_seen(text))) for text in one.texts),
             "target": one.label,
         }
         for item, one in zip(items[:NUM_SHOWN], examples, strict=False)
@@ -38,7 +38,7 @@ def survey_texts(task: TextTask, split: Split) -> Survey:
     texts = [(item.where, text) for item, one in zip(items, examples, strict=True) for text in one.texts]
     survey.figures = _token_figures(split, texts, vocabulary)
     too_long = [item.where for item, one in zip(items, examples, strict=True) if one.num_cut]
-    _check_cut(split, survey, too_long, f"lose all after {task.tokens.max_length} tokens")
+    _check_cut(split, survey, too_long, f"lose all after {task.encoder.max_length} tokens", _raising(task.encoder))
     for place, name in enumerate(task.texts.values()):
         if empty := [item.where for item, one in zip(items, examples, strict=True) if not one.texts[place]]:
             survey.missing[name] = empty
@@ -46,27 +46,25 @@ def survey_texts(task: TextTask, split: Split) -> Survey:
 
 
 def survey_sentences(task: SequenceLabeling, split: Split) -> Survey:
-    path, every, vocabulary = task.files.path(split.name), task.files.samples(split.name), task.inputs.vocabulary
+    path, every, vocabulary = task.files.path(split.name), task.files.samples(split.name), task.encoder.vocabulary
     sentences = [every[index] for index in picked(len(every))]
     items = [
         Item(f"{path}:{one.line}", hash(tuple(map(tuple, one.columns))), hash(tuple(one.tags)), one.tags)
         for one in sentences
     ]
+    texts = [(item.where, task.encoder.tokens_of(one.columns[0])) for item, one in zip(items, sentences, strict=True)]
     samples = [
-        {
-            "where": item.where,
-            "inputs": cut(" ".join(_as_seen(list(map(composed, one.columns[0])), vocabulary))),
-            "target": cut(" ".join(one.tags)),
-        }
-        for item, one in zip(items[:NUM_SHOWN], sentences, strict=False)
+        {"where": where, "inputs": cut(" ".join(vocabulary.as_seen(tokens))), "target": cut(" ".join(one.tags))}
+        for (where, tokens), one in zip(texts[:NUM_SHOWN], sentences, strict=False)
     ]
     survey = Survey(len(every), items, len(items) == len(every), samples, known_labels=task.tagset.tags)
     survey.unit = "sentence"
-    texts = [(item.where, list(map(composed, one.columns[0]))) for item, one in zip(items, sentences, strict=True)]
     survey.figures = _token_figures(split, texts, vocabulary)
     if split.name == "train":
         too_long = [item.where for item in items if len(item.labels) > task.max_length]
-        _check_cut(split, survey, too_long, f"go into pieces of at most {task.max_length} tokens")
+        _check_cut(
+            split, survey, too_long, f"go into pieces of at most {task.max_length} tokens", "Raise data.max_length"
+        )
     if scheme := task.tagset.scheme:
         pairs = {pair for one in sentences for pair in pairwise(["O", *one.tags, "O"])}
         forbidden = {pair for pair in pairs if not scheme.allows(*pair)}
@@ -89,23 +87,43 @@ def survey_sentences(task: SequenceLabeling, split: Split) -> Survey:
     return survey
 
 
-def survey_characters(task: LanguageModeling, split: Split) -> Survey:
+def survey_language(task: LanguageModeling, split: Split) -> Survey:
+    return (_survey_exchanges if task.has_pairs else _survey_stream)(task, split)
+
+
+def _survey_exchanges(task: LanguageModeling, split: Split) -> Survey:
+    """A prompt may well have several good responses, so only whole pairs are compared."""
+    path, every, encoded = task.files.path(split.name), task.files.samples(split.name), split.dataset.encoded
+    items = [Item(f"{path}:{every[index].line}", hash(every[index][1:]), None) for index in picked(len(every))]
+    samples = [
+        {"where": f"{path}:{one.line}", "inputs": cut(repr(one.prompt)), "target": cut(repr(one.response))}
+        for one in every[:NUM_SHOWN]
+    ]
+    figures = {"lengths": length_figures([len(prompt) + len(response) for prompt, response in encoded])}
+    survey = Survey(len(every), items, len(items) == len(every), samples, figures)
+    too_long = [f"{path}:{line}" for line in split.dataset.cut_lines]
+    effect = f"keep {task.encoder.max_length} {task.encoder.unit}s"
+    _check_cut(split, survey, too_long, effect, _raising(task.encoder, "data.context_length"))
+    return survey
+
+
+def _survey_stream(task: LanguageModeling, split: Split) -> Survey:
     """Windows start anywhere, so it is lines that are compared."""
     path, (passage,) = task.files.path(split.name), task.files.samples(split.name)
     lines = [pair for pair in enumerate(passage.text.split("\n"), passage.line) if len(pair[1]) >= _SHORTEST_LINE]
     items = [Item(f"{path}:{lines[index][0]}", hash(lines[index][1]), None) for index in picked(len(lines))]
     if not items:
         split.report.skip(f"repeats in {split.name}", f"it has no line of {_SHORTEST_LINE} characters or more")
-    size = task.context_length
+    size = task.encoder.max_length
     samples = [
         {
             "where": f"{path}:{passage.line_of(start)}",
             "inputs": cut(repr(passage.text[start : start + size])),
-            "target": "each next character",
+            "target": f"each next {task.encoder.unit}",
         }
         for start in range(0, len(passage.text), size)[:NUM_SHOWN]
     ]
-    unknown = Counter({one: passage.text.count(one) for one in set(passage.text).difference(task.alphabet.characters)})
+    unknown = task.encoder.unknown(passage.text)
     share = unknown.total() / len(passage.text)
     if share > _MOST_UNKNOWN_CHARACTERS:
         split.report.warn(
@@ -119,29 +137,29 @@ def survey_characters(task: LanguageModeling, split: Split) -> Survey:
     return Survey(len(split.dataset), items, is_whole, samples, figures, unit="long line", natural_repeats=0.05)
 
 
-def _as_seen(tokens: Sequence[str], vocabulary: Vocabulary) -> list[str]:
-    return [vocabulary.tokens[number] for number in vocabulary.encode(tokens)]
-
-
-def _token_figures(split: Split, texts: Sequence[tuple[str, Sequence[str]]], vocabulary: Vocabulary) -> dict[str, Any]:
+def _token_figures(split: Split, texts: Sequence[tuple[str, Sequence[str]]], vocabulary: KnownTokens) -> dict[str, Any]:
     counts = Counter(token for _, text in texts for token in text)
-    numbers = vocabulary.encode(counts)
-    unknown = Counter({token: counts[token] for token, at in zip(counts, numbers, strict=True) if at < len(RESERVED)})
+    unknown = Counter({token: count for token, count in counts.items() if vocabulary.is_unknown(token)})
     share = unknown.total() / max(counts.total(), 1)
     if share > _MOST_UNKNOWN_TOKENS:
         commonest = listed(shown(token) for token, _ in unknown.most_common(4))
+        fix = "Lower data.min_count, raise data.max_vocab_size or add data.vectors"
+        fix = fix if isinstance(vocabulary, Vocabulary) else "Name a model that knows this language"
         split.report.warn(
             "unknown_tokens",
             f"{percent(share)} of the tokens in {split.name} are unknown, such as {commonest}",
-            "Lower data.min_count, raise data.max_vocab_size or add data.vectors;"
-            " and check that the splits have the same language and encoding.",
+            f"{fix}; and check that the splits have the same language and encoding.",
             next(where for where, text in texts if not unknown.keys().isdisjoint(text)),
         )
     return {"lengths": length_figures([len(text) for _, text in texts]), "unknown_tokens": share}
 
 
-def _check_cut(split: Split, survey: Survey, places: list[str], effect: str) -> None:
+def _raising(encoder: EncodesTexts | EncodesLanguage, key: str = "data.max_length") -> str:
+    return "Name a model that takes longer texts" if encoder.is_at_model_limit else f"Raise {key}"
+
+
+def _check_cut(split: Split, survey: Survey, places: list[str], effect: str, fix: str) -> None:
     survey.figures["truncated"] = len(places)
     if places:
         message = f"{survey.out_of(len(places))} in {split.name} are truncated: they {effect}"
-        split.report.warn("truncated", message, "Raise data.max_length if the rest matters.", places[0])
+        split.report.warn("truncated", message, f"{fix} if the rest matters.", places[0])

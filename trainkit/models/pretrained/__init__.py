@@ -1,0 +1,58 @@
+"""Models from the Hugging Face hub or from a folder. transformers is imported only once one is built."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+from torch import nn
+
+from trainkit.engine.options import about
+from trainkit.errors import InputError
+from trainkit.models.pretrained.architecture import network_of
+from trainkit.models.pretrained.hub import Repository, require_extra
+from trainkit.models.pretrained.images import ImageEncoder
+from trainkit.models.pretrained.language import LanguageEncoder
+from trainkit.models.pretrained.lora import Lora, add_lora
+from trainkit.models.pretrained.networks import ImageClassifier, LanguageModel, Tagger, TextClassifier
+from trainkit.models.pretrained.texts import TextEncoder, WordEncoder
+from trainkit.registry import NameOrFolder, register
+
+_BY_KIND: dict[str, tuple[Callable[..., Any], Callable[..., nn.Module]]] = {
+    "texts": (TextEncoder, TextClassifier),
+    "words": (WordEncoder, Tagger),
+    "language": (LanguageEncoder, LanguageModel),
+    "images": (ImageEncoder, ImageClassifier),
+}
+
+
+@register("model", "pretrained")
+def pretrained(
+    name: Annotated[str, NameOrFolder, about("a model on the Hugging Face hub, or a folder")],
+    revision: Annotated[str | None, about("a branch, tag or commit on the hub; default: main")] = None,
+    lora: Annotated[bool | Lora, about("train low-rank adapters and the head, and nothing else")] = False,
+    *,
+    pretrained_config: Annotated[dict[str, Any] | None, about("comes from the task")] = None,
+    pretrained_weights: Annotated[Callable[..., Any] | None, about("comes from the task")] = None,
+    labels: Annotated[list[str] | None, about("comes from the task")] = None,
+    num_tags: Annotated[int | None, about("comes from the task")] = None,
+) -> nn.Module:
+    """A model of transformers, with its own tokenizer or image processor and a new head for the task.
+
+    `pretrained_weights` is a function, which no checkpoint can hold, so none can ask for a download.
+    """
+    if not pretrained_config:
+        raise InputError("pretrained must be the config's whole model, for a task that reads texts or images")
+    kind = pretrained_config["kind"]
+    network = network_of(kind, pretrained_config["config"], labels and labels[:num_tags])
+    if pretrained_weights:
+        network.load_state_dict(pretrained_weights(network), strict=False)
+    if lora:
+        add_lora(network, Lora() if lora is True else lora, with_head=bool(labels))
+    return _BY_KIND[kind][1](network, len(labels or ()))
+
+
+def _encoder(options: Mapping[str, Any], kind: str, **needs: Any) -> Any:
+    require_extra(with_lora=bool(options["lora"]))
+    return _BY_KIND[kind][0](Repository(options["name"], options["revision"]), bool(options["lora"]), **needs)
+
+
+pretrained.encoder_for = _encoder  # type: ignore[attr-defined]

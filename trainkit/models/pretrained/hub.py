@@ -1,0 +1,118 @@
+"""Reads a model's repository, on the hub or in a folder, and never runs its code."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from trainkit.errors import InputError, counted, listed
+from trainkit.notes import note
+
+KEY = "model.name"
+
+
+def require_extra(with_lora: bool) -> None:
+    if not all(map(find_spec, ["transformers", *["peft"] * with_lora])):
+        raise InputError("pretrained needs trainkit's `hf` extra; add it with: pip install transformers peft", "model")
+
+
+@contextmanager
+def quietly(problem: str, key: str = KEY) -> Iterator[None]:
+    """Inside, the libraries print nothing but the bar of a download, and whatever they raise becomes one line."""
+    from transformers.utils.logging import set_tqdm_hook
+
+    loggers = {logger: logger.level for logger in map(logging.getLogger, ("transformers", "huggingface_hub"))}
+    hook = set_tqdm_hook(lambda make, args, options: make(*args, **options | {"disable": True}))
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # for a damaged or unusual file, they let any parser's error through
+        reason = " ".join(str(error).split()).partition(". ")[0][:300]
+        raise InputError(f"{problem}: {reason or type(error).__name__}", key) from error
+    finally:
+        set_tqdm_hook(hook)
+        for logger, level in loggers.items():
+            logger.setLevel(level)
+
+
+class Repository:
+    """Nothing is read until it is asked for, so a run that starts from a checkpoint never gets here."""
+
+    def __init__(self, name: str, revision: str | None) -> None:
+        self.name, self.revision = name, revision
+        self.is_local = Path(name).is_absolute()
+
+    @property
+    def commit(self) -> str | None:
+        """Every file comes from this one, even if the branch moves meanwhile."""
+        return None if self.is_local else self._config_file.parent.name
+
+    def config(self) -> dict[str, Any]:
+        with quietly(f"cannot read the config.json of {self.name}"):
+            return dict(json.loads(self._config_file.read_bytes()))
+
+    def load(self, what: str, loader: Any, **options: Any) -> Any:
+        with quietly(f"cannot load the {what} of {self.name}"):
+            return loader.from_pretrained(self.name, revision=self.commit, trust_remote_code=False, **options)
+
+    def weights(self, network: Any) -> dict[str, Tensor]:
+        """The tensors for this network. A head that classifies is left out, as its classes are other ones."""
+        options = {"config": network.config, "dtype": network.dtype, "ignore_mismatched_sizes": True}
+        loaded, report = self.load("weights", type(network), output_loading_info=True, **options)
+        has_new_head = type(network).__name__.endswith("Classification")
+        prefix = next(name for name, part in loaded.named_modules() if part is loaded.base_model) * has_new_head
+        wanted = {name: tensor for name, tensor in loaded.state_dict().items() if name.startswith(prefix)}
+        absent = sorted(wanted.keys() & {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])})
+        lacks = (
+            f"{self.name} lacks {counted(len(absent), 'tensor')} of a {type(network).__name__} ({listed(absent, 3)})"
+        )
+        if 2 * len(absent) > len(wanted):
+            raise InputError(f"{lacks}; its weights do not belong to its config.json", KEY)
+        if absent:
+            note(f"{lacks}, which start at random")
+        return {name: tensor for name, tensor in wanted.items() if name not in absent}
+
+    @cached_property
+    def _config_file(self) -> Path:
+        if not self.is_local:
+            return self._download("config.json")
+        if self.revision:
+            raise InputError(f"{self.name} is a folder, which has no revisions; remove this", "model.revision")
+        if not (file := Path(self.name, "config.json")).is_file():
+            raise InputError(f"there is no file {file}; name a folder that save_pretrained wrote", KEY)
+        return file
+
+    def _download(self, file: str) -> Path:
+        from huggingface_hub import errors, hf_hub_download
+
+        name = self.name
+        unknown = f"the hub has no model {name!r} that you may read; check the name, or for a private one set HF_TOKEN"
+        with quietly(f"cannot download {name}"):
+            try:
+                return Path(hf_hub_download(name, file, revision=self.revision))
+            except errors.HFValidationError:
+                raise InputError(f"{name!r} is neither a folder nor a name like owner/model", KEY) from None
+            except errors.GatedRepoError:
+                raise InputError(f"{name} is gated; accept its terms on the hub, and set HF_TOKEN", KEY) from None
+            except errors.RevisionNotFoundError:
+                raise InputError(f"{name} has no branch, tag or commit {self.revision!r}", "model.revision") from None
+            except errors.RemoteEntryNotFoundError:
+                raise InputError(f"{name} has no {file}, so it is no model of transformers", KEY) from None
+            except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+                cause = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__
+                if isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code in (401, 403, 404):
+                    raise InputError(unknown, KEY) from None
+                fix = "unset HF_HUB_OFFLINE" if isinstance(cause, errors.OfflineModeIsEnabled) else "check the network"
+                problem = f"cannot reach the Hugging Face hub, and {name} is not in its cache"
+                raise InputError(f"{problem}; {fix}, or name a folder", KEY) from None

@@ -1,0 +1,50 @@
+"""Low-rank adapters (Hu et al. 2021), which peft puts in the place of a network's linear layers."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+from torch import nn
+
+from trainkit.engine.optimizers import matching
+from trainkit.engine.options import Count, Globs
+from trainkit.errors import InputError
+from trainkit.models.pretrained.hub import quietly
+
+
+@dataclass(frozen=True)
+class Lora:
+    rank: Count = 8
+    alpha: Annotated[float, Field(gt=0)] | None = None  # default: twice the rank
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    targets: Globs | None = None  # default: every linear layer below the head
+
+
+def add_lora(network: Any, lora: Lora, with_head: bool) -> None:
+    from peft import LoraConfig, inject_adapter_in_model
+    from transformers.pytorch_utils import Conv1D
+
+    body = set(network.base_model.modules())
+    head = [p for module in network.modules() if module not in body for p in module.parameters(recurse=False)]
+    kinds = (nn.Linear, Conv1D, *[nn.Conv2d] * bool(lora.targets))
+    layers = [name for name, module in network.named_modules() if module in body and isinstance(module, kinds)]
+    if not (targets := matching(lora.targets, layers, "model.lora.targets") if lora.targets else layers):
+        raise InputError(
+            'this model has no linear layer to adapt; name convolutions, as in {targets: "*"}', "model.lora"
+        )
+    config = LoraConfig(
+        r=lora.rank, lora_alpha=lora.alpha or 2 * lora.rank, lora_dropout=lora.dropout, target_modules=targets
+    )
+    with quietly("cannot adapt this model", "model.lora"):
+        inject_adapter_in_model(config, network)
+    for parameter in head if with_head else ():
+        parameter.requires_grad_()
+
+
+def merge_lora(network: Any) -> None:
+    """Afterwards it is the plain network again."""
+    if vars(network).pop("peft_config", None):
+        for name, module in list(network.named_modules()):
+            if hasattr(module, "lora_A"):
+                module.merge()
+                network.set_submodule(name, module.get_base_layer())

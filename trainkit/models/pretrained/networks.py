@@ -1,0 +1,109 @@
+"""A network of transformers, as a model for one kind of task. Each gives a plain tensor of logits."""
+
+import copy
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from trainkit.models.pretrained.lora import merge_lora
+
+_NEVER = -30.0  # the logit of a tag that train lacks: never the highest, and yet its loss is finite
+_CALL_COST = {True: 100, False: 25}  # of one more pass through a network, in tokens, with gradients and without
+
+
+class Memory:
+    """What a language model keeps of the tokens that it has read."""
+
+    cache: Any = None
+
+
+class Pretrained(nn.Module):
+    """It shares the network's parts and is no part of it, so that parameters keep the names of transformers."""
+
+    pipeline: ClassVar[str]
+    network: Any
+
+    def __init__(self, network: nn.Module, num_classes: int) -> None:
+        super().__init__()
+        shared = ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set")
+        vars(self).update({name: vars(network)[name] for name in shared}, network=network)
+        self.num_classes = num_classes
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        self.training = self.network.train(mode).training
+        return self
+
+    def merged(self) -> Any:
+        """A copy of the network, with any adapters added into its weights."""
+        network = copy.deepcopy(self.network)
+        merge_lora(network)
+        return network.eval()
+
+    def _logits(self, inputs: dict[str, Tensor], **options: Any) -> Tensor:
+        """On a CPU, padding costs as much as tokens do, so rows of like length go through the network together."""
+        mask = inputs["attention_mask"]
+        if not mask.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing():
+            return self.network(**inputs, **options).logits  # type: ignore[no-any-return]
+        lengths, order = mask.sum(1).sort(stable=True)
+        if len(ends := group_ends(lengths.tolist(), _CALL_COST[torch.is_grad_enabled()])) == 1:
+            return self.network(**inputs, **options).logits  # type: ignore[no-any-return]
+        parts = []
+        for start, end in pairwise([0, *ends]):
+            rows, length = order[start:end], int(lengths[end - 1])
+            logits = self.network(**{name: value[rows, :length] for name, value in inputs.items()}, **options).logits
+            parts.append(functional.pad(logits, (0, 0, 0, mask.shape[1] - length)) if logits.dim() > 2 else logits)
+        return torch.cat(parts).index_select(0, order.argsort())
+
+
+def group_ends(lengths: Sequence[int], call_cost: int) -> list[int]:
+    """Where to cut sorted lengths, so that the padded tokens and the cost of each group add up to the least."""
+    best: dict[int, tuple[int, list[int]]] = {0: (0, [])}
+    for end, length in enumerate(lengths, 1):
+        if end == len(lengths) or lengths[end] > length:
+            cost, start = min((cost + (end - start) * length, start) for start, (cost, _) in best.items())
+            best[end] = cost + call_cost, [*best[start][1], end]
+    return best[len(lengths)][1]
+
+
+class TextClassifier(Pretrained):
+    pipeline = "text-classification"
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
+        segments = {} if token_type_ids is None else {"token_type_ids": token_type_ids}
+        return self._logits({"input_ids": input_ids, "attention_mask": attention_mask, **segments})
+
+
+class Tagger(Pretrained):
+    pipeline = "token-classification"
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, word_places: Tensor) -> Tensor:
+        """From (batch, windows, time) and each word's window and place, (batch, words, 2), to (batch, words, tags)."""
+        logits = self._logits({"input_ids": input_ids.flatten(0, 1), "attention_mask": attention_mask.flatten(0, 1)})
+        size, num_windows, time = input_ids.shape
+        windows = torch.arange(size, device=input_ids.device)[:, None] * num_windows + word_places[..., 0]
+        words = functional.embedding(windows * time + word_places[..., 1], logits.flatten(0, 1))
+        return functional.pad(words, (0, self.num_classes - words.shape[2]), value=_NEVER)
+
+
+class LanguageModel(Pretrained):
+    pipeline = "text-generation"
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, memory: Memory | None = None) -> Tensor:
+        """With a memory, the tokens follow those that were read before, and only the last one gets logits."""
+        if memory is None:
+            return self._logits({"input_ids": input_ids, "attention_mask": attention_mask}, use_cache=False)
+        output = self.network(input_ids, cache=memory.cache, use_cache=True, logits_to_keep=1)
+        memory.cache = output.cache
+        return output.logits  # type: ignore[no-any-return]
+
+
+class ImageClassifier(Pretrained):
+    pipeline = "image-classification"
+
+    def forward(self, pixel_values: Tensor) -> Tensor:
+        return self.network(pixel_values=pixel_values).logits  # type: ignore[no-any-return]
