@@ -1,8 +1,103 @@
 """`trainkit compare`."""
 
+import json
+import os
+import statistics
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from trainkit.cli.shell import Debug, Json, command
+from trainkit.cli.tables import print_table
+from trainkit.engine.figures import clock_text
+from trainkit.errors import counted, listed
+from trainkit.notes import note
 
-def compare() -> None:
-    """Not built yet."""
-    raise typer.BadParameter("trainkit compare is not built yet")
+_MOST_COLUMNS = 5  # of settings; more than these go below the table
+
+Row = dict[str, Any]
+
+
+def compare(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders of them.", show_default=False)
+    ],
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Print a table of runs: what differs, and how they scored.
+
+    \b
+    Example:
+      trainkit compare runs/reviews sweeps/lr
+    """
+    with command(debug, keep_stdout_clean=as_json):
+        from trainkit.workflows.compare import compare as run
+
+        result = run(runs)
+        if not as_json:
+            _render(result)
+        for warning in result["warnings"]:
+            note(warning)
+    if as_json:
+        print(json.dumps(result))
+
+
+def _render(result: dict[str, Any]) -> None:
+    from trainkit.cli.scores import setting_cells, status_cell
+
+    groups, by_path = result["groups"], {run["out"]: run for run in result["runs"]}
+    members = [[by_path[path] for path in group["runs"]] for group in groups]
+    names = [_name(group["runs"]) for group in groups]
+    settings = {key: setting_cells([it["settings"][key] for it in groups], "-") for key in groups[0]["settings"]}
+    are_few = len(settings) <= _MOST_COLUMNS
+    columns = [
+        ["RUN", *names],
+        *([key, *cells] for key, cells in settings.items() if are_few),
+        ["SEEDS", *(listed(("-" if run["seed"] is None else run["seed"] for run in runs), 5) for runs in members)],
+        *_score_columns(groups, members),
+        ["STEPS", *(_mean(runs, "steps", lambda steps: str(round(steps))) for runs in members)],
+        ["TIME", *(_mean(runs, "elapsed", clock_text) for runs in members)],
+        ["STATUS", *(status_cell(run["status"] for run in runs) for runs in members)],
+    ]
+    print_table(list(zip(*columns, strict=True)))
+    if not are_few:
+        print(f"\n{counted(len(settings), 'setting')} differ:")
+        print_table([("", *names), *((key, *cells) for key, cells in settings.items())])
+    if errors := [(run["out"], run["error"]) for run in result["runs"] if run["error"]]:
+        print()
+        print_table(errors)
+
+
+def _score_columns(groups: list[Row], members: list[list[Row]]) -> list[list[str]]:
+    """Each group's monitored score. Without a monitor, its first metric, else its loss."""
+    from trainkit.cli.scores import score_cell
+
+    keys: dict[str, None] = {}
+    for group, runs in zip(groups, members, strict=True):
+        scored = [name for scores in (group["dev"], *group["test"].values()) for name in scores]
+        monitored = [run["monitor"]["key"] for run in runs if run["monitor"]]
+        keys |= dict.fromkeys([*monitored, *sorted(scored, key=lambda name: name == "loss")][:1])
+    columns = [[f"DEV {key}", *(score_cell(group["dev"].get(key)) for group in groups)] for key in keys]
+    for split in {split: None for group in groups for split in group["test"]}:
+        title = "TEST" if split == "test" else f"TEST {split}"
+        columns += [
+            [f"{title} {key}", *(score_cell(it["test"].get(split, {}).get(key)) for it in groups)] for key in keys
+        ]
+    return columns
+
+
+def _name(paths: list[str]) -> str:
+    """As a shell would expand it: runs/trec/{1,2,3}."""
+    if len(paths) == 1:
+        return paths[0]
+    shared = os.path.commonprefix(paths).rstrip("0123456789")  # noqa: RUF071 (part of a name is meant)
+    tails = [path.removeprefix(shared) for path in paths]
+    return f"{shared}{{{','.join(tails if len(tails) <= 5 else [*tails[:3], '...', tails[-1]])}}}"
+
+
+def _mean(runs: list[Row], key: str, text: Any) -> str:
+    """Over the runs that the scores are over."""
+    values = [run[key] for run in [run for run in runs if run["status"] == "finished"] or runs if run[key] is not None]
+    return text(statistics.mean(values)) if values else "-"

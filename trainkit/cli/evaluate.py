@@ -9,6 +9,7 @@ import typer
 
 from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command
 from trainkit.cli.tables import print_table
+from trainkit.engine.figures import number_text
 
 _MOST_CLASSES = 50
 
@@ -29,7 +30,6 @@ def evaluate(
     """Score a checkpoint."""
     by_class = by_class or (sys.stdout.isatty() and not as_json)
     with command(debug, keep_stdout_clean=as_json):
-        from trainkit.extensions.lines import number_text
         from trainkit.workflows.load import load
 
         result = load(checkpoint, overrides or [], trust_code=trust_code, code_dir=code_dir).evaluate(

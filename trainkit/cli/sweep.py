@@ -1,8 +1,111 @@
 """`trainkit sweep`."""
 
+import json
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from trainkit.cli.shell import Debug, Json, Overrides, command
+from trainkit.cli.tables import print_table
+from trainkit.errors import Interrupted, RunError
+from trainkit.notes import note
 
-def sweep() -> None:
-    """Not built yet."""
-    raise typer.BadParameter("trainkit sweep is not built yet")
+
+def sweep(
+    config: Annotated[Path, typer.Argument(help="A YAML file.", show_default=False)],
+    overrides: Overrides = None,
+    grid: Annotated[list[str] | None, typer.Option(metavar="KEY=A,B", help="Try each of these values.")] = None,
+    ranges: Annotated[
+        list[str] | None,
+        typer.Option("--range", metavar="KEY=LOW,HIGH[,log]", help="Search between two numbers, with Optuna."),
+    ] = None,
+    trials: Annotated[int | None, typer.Option(metavar="N", help="A search's budget: 20 unless given.")] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="Run each trial with this many seeds.")] = None,
+    prune: Annotated[
+        bool | None,
+        typer.Option(help="Let a search stop weak trials early, as it does by default.", show_default=False),
+    ] = None,
+    jobs: Annotated[int, typer.Option(metavar="N", min=1, help="Runs at a time, which share the cores or GPUs.")] = 1,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the sweep in trainer.out.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="With --resume, also run those that failed again.")] = False,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Train many variants of a config, and rank them on dev.
+
+    \b
+    Examples:
+      trainkit sweep run.yaml --grid optimizer.lr=1e-3,1e-2 --seeds 3
+      trainkit sweep run.yaml --range optimizer.lr=1e-4,1e-1,log --trials 8
+    """
+
+    def resuming(out: Path) -> str:
+        from trainkit.config.interpolate import escaped
+        from trainkit.config.syntax import dump_inline
+
+        words = [override for override in overrides or [] if not override.startswith("trainer.out=")]
+        words += [f"trainer.out={dump_inline(escaped(str(out)))}"]
+        repeated = [*(("--grid", text) for text in grid or []), *(("--range", text) for text in ranges or [])]
+        for flag, value in [*repeated, ("--trials", trials), ("--seeds", seeds), ("--jobs", jobs > 1 and jobs)]:
+            words += [flag, str(value)] if value else []
+        words += [] if prune is None else ["--prune" if prune else "--no-prune"]
+        return f"To go on:\n  {shlex.join(['trainkit', 'sweep', str(config), *words, '--resume'])}"
+
+    with command(debug, keep_stdout_clean=as_json):
+        from trainkit.workflows.sweep.conduct import sweep as run
+
+        try:
+            result = run(
+                config,
+                overrides or [],
+                grid=grid or [],
+                ranges=ranges or [],
+                flags={"trials": trials, "seeds": seeds, "prune": prune},
+                jobs=jobs,
+                resume=resume,
+                retry=retry,
+                say=lambda line: print(line if line.isprintable() else repr(line), flush=True),
+            )
+        except Interrupted as stop:
+            print(f"Saved after {signal.Signals(stop.signal).name}. {resuming(stop.out)}", file=sys.stderr)
+            raise
+        _render(result)
+        if any(run["status"] in ("interrupted", "killed") for trial in result["trials"] for run in trial["runs"]):
+            print(f"Some runs did not reach their end. {resuming(Path(result['out']))}")
+    if as_json:
+        print(json.dumps(result))
+    if not result["best"]:
+        with command():
+            raise RunError(f"no trial has a dev score for each of its seeds; see the .log files in {result['out']}")
+
+
+def _render(result: dict[str, Any]) -> None:
+    from trainkit.cli.scores import score_cell, setting_cells, status_cell
+
+    trials, best = result["trials"], result["best"]
+    columns = [
+        ["RANK", *(str(trial["rank"] or "-") for trial in trials)],
+        ["TRIAL", *(str(trial["number"]) for trial in trials)],
+        *([key, *setting_cells([trial["settings"][key] for trial in trials], "null")] for key in trials[0]["settings"]),
+        [f"DEV {(result['monitor'] or {}).get('key', '')}", *(score_cell(trial["dev"]) for trial in trials)],
+        ["STATUS", *(status_cell(run["status"] for run in trial["runs"]) for trial in trials)],
+    ]
+    print()
+    print_table(list(zip(*columns, strict=True)))
+    print(flush=True)
+    for warning in result["warnings"]:
+        note(warning)
+    if not best:
+        return
+    second = trials[1]["dev"] if len(trials) > 1 else None
+    if second and second["std"] is not None:
+        lead, spread = abs(best["dev"]["mean"] - second["mean"]), max(best["dev"]["std"], second["std"])
+        if lead <= spread:
+            print(f"Trial {best['number']} leads trial {trials[1]['number']} by no more than the spread over seeds.")
+    if best["config"]:
+        print(f"Trial {best['number']} is the best. To train it again:")
+        print(f"  {shlex.join(['trainkit', 'train', best['config']])}")

@@ -16,6 +16,18 @@ _COMPONENT_SECTIONS = ("data", "model", "loss", "optimizer", "scheduler")
 _OVERRIDE = re.compile(r"~(?P<removed>[^=\s]+)|(?P<key>[^=~\s][^=\s]*?)(?P<sign>\+?=)(?P<value>.*)", re.DOTALL)
 
 
+class Placed(str):
+    """An override that was written elsewhere. Errors name that place, and paths are relative to it."""
+
+    origin: Origin
+
+
+def placed(argument: str, origin: Origin) -> Placed:
+    override = Placed(argument)
+    override.origin = replace(origin, layer=COMMAND_LINE)
+    return override
+
+
 def merge(old: Node | None, new: Node, key: str = "") -> Node:
     """Mappings merge key by key. Anything else, lists included, is replaced."""
     if old is None:
@@ -37,6 +49,7 @@ def apply_override(root: Node, argument: str) -> None:
     """Apply `a.b=1`, `a.0.b=1`, `a+=1` or `~a`."""
     match = _OVERRIDE.fullmatch(argument)
     origin = Origin(f"argument {argument if len(argument) < 60 else argument[:57] + '...'}", Path.cwd(), COMMAND_LINE)
+    origin = argument.origin if isinstance(argument, Placed) else origin
     if not match:
         raise InputError(f"{origin.where}: an override is KEY=VALUE, KEY+=VALUE or ~KEY, with no space around =")
     key = match["removed"] or match["key"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from trainkit.engine.figures import clock_text, number_text
 from trainkit.engine.files import writing
 from trainkit.engine.layout import LOG
 
@@ -13,21 +14,8 @@ if TYPE_CHECKING:
 Record = Mapping[str, Any]
 
 
-def number_text(value: float | None) -> str:
-    if value is None or value != value:
-        return "n/a"
-    if abs(value) >= 1e4:
-        return f"{value:.0f}" if abs(value) < 1e9 else f"{value:.3e}"
-    return f"{value:.4f}" if abs(value) >= 1e-3 or not value else f"{value:.2e}"
-
-
 def scores_text(scores: Mapping[str, float | None]) -> str:
     return "  ".join(f"{name} {number_text(value)}" for name, value in scores.items())
-
-
-def clock_text(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
 
 
 def under(prefix: str, record: Record) -> dict[str, Any]:

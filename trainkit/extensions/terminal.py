@@ -10,7 +10,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from trainkit.extensions.lines import Console, Record, clock_text, number_text, under
+from trainkit.engine.figures import clock_text, number_text
+from trainkit.extensions.lines import Console, Record, under
 from trainkit.extensions.writers import read_rows
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from trainkit.config.syntax import dump_inline
 from trainkit.engine.options import TrainerOptions
 from trainkit.registry import KINDS, components, lookup
 from trainkit.signature import REQUIRED, Option, signature_of, summary_of
+from trainkit.workflows.sweep.space import SweepOptions
 
 _REFERENCE = {"type": "string", "pattern": r"\$\{"}
 _CODE = {"type": "string", "pattern": ":"}
@@ -43,6 +44,7 @@ def config_schema() -> dict[str, Any]:
         **{kind: _use(kind, several=True) for kind in ("loss", "optimizer")},
         **{f"{kind}s": _use(kind, several=True) for kind in ("metric", "extension")},
         "trainer": {"type": ["object", "null"], **_closed(signature_of(TrainerOptions).options)},
+        "sweep": {"type": ["object", "null"], **_closed(signature_of(SweepOptions).options)},
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",

@@ -1,10 +1,37 @@
 """What sets runs apart, and which of them are seeds of one experiment. It imports no torch."""
 
-import json
-from collections.abc import Iterator, Sequence
+import os
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from trainkit.workflows.runs import Run
+from trainkit.engine.files import without_nan
+from trainkit.workflows.runs import Run, find_runs
+
+
+def compare(paths: Sequence[str | os.PathLike[str]]) -> dict[str, Any]:
+    """What `trainkit compare --json` prints. Groups that share a monitor come best first."""
+    runs = find_runs(paths)
+    settings = dict(zip(runs, differing_settings(runs), strict=True))
+    groups = [_group(group, settings) for group in group_seeds(runs)]
+    if len(monitors := {run.monitor for run in runs if run.monitor}) == 1:
+        key, mode = monitors.pop()
+        groups.sort(key=lambda group: standing(group["dev"].get(key), mode))
+    described = [_described(run) | {"settings": settings[run]} for run in runs]
+    return dict(without_nan({"runs": described, "groups": groups, "warnings": data_warnings(runs)}))
+
+
+def over_seeds(scores: Sequence[float]) -> dict[str, Any]:
+    """The spread is the sample standard deviation, which one seed does not have."""
+    std = statistics.stdev(scores) if len(scores) > 1 else None
+    return {"mean": statistics.mean(scores), "std": std, "count": len(scores)}
+
+
+def standing(score: Mapping[str, Any] | None, mode: str) -> tuple[bool, float, float]:
+    """Sorts by mean, then by the smaller spread. Means that differ by rounding alone are a tie."""
+    if not score:
+        return True, 0.0, 0.0
+    return False, float(f"{score['mean']:.12g}") * (-1 if mode == "max" else 1), score["std"] or 0.0
 
 
 def settings_of(run: Run) -> dict[str, Any]:
@@ -29,7 +56,7 @@ def group_seeds(runs: Sequence[Run]) -> list[list[Run]]:
     groups: dict[tuple[object, int], list[Run]] = {}
     repeats: dict[tuple[object, int | None], int] = {}
     for run in runs:
-        same = json.dumps([settings_of(run), run.fingerprints], sort_keys=True) if run.config else run
+        same = repr([sorted(part.items()) for part in (settings_of(run), run.fingerprints)]) if run.config else run
         kind = (run.path.parent, run.trial.number) if run.trial else same
         repeats[kind, run.seed] = repeats.get((kind, run.seed), 0) + 1  # the same seed again is no second sample
         groups.setdefault((kind, repeats[kind, run.seed]), []).append(run)
@@ -48,6 +75,41 @@ def data_warnings(runs: Sequence[Run]) -> list[str]:
         for split, pair in pairs.items()
         if len(pair) > 1
     ]
+
+
+def _described(run: Run) -> dict[str, Any]:
+    return {
+        "out": str(run.path),
+        "seed": run.seed,
+        "status": run.status,
+        "error": run.error,
+        "steps": run.steps,
+        "elapsed": run.elapsed,
+        "monitor": run.monitor and {"key": run.monitor[0], "mode": run.monitor[1]},
+        "best": None if run.best_step is None else {"step": run.best_step, "metrics": run.dev_scores},
+        "test": run.test_scores,
+    }
+
+
+def _group(runs: list[Run], settings: Mapping[Run, dict[str, Any]]) -> dict[str, Any]:
+    """A run that is halfway would drag down the mean of those that finished."""
+    counted = [run for run in runs if run.status == "finished"] or runs
+    splits = {split: None for run in counted for split in run.test_scores}
+    return {
+        "runs": [str(run.path) for run in runs],
+        "settings": settings[next((run for run in runs if run.summary), runs[0])],
+        "dev": _by_metric([run.dev_scores for run in counted]),
+        "test": {split: _by_metric([run.test_scores.get(split, {}) for run in counted]) for split in splits},
+    }
+
+
+def _by_metric(results: list[dict[str, float | None]]) -> dict[str, Any]:
+    scores: dict[str, list[float]] = {}
+    for result in results:
+        for name, score in result.items():
+            if score is not None:
+                scores.setdefault(name, []).append(score)
+    return {name: over_seeds(values) for name, values in scores.items()}
 
 
 def _flat(value: Any, key: str) -> Iterator[tuple[str, Any]]:

@@ -5,9 +5,11 @@ import json
 import math
 import os
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +46,25 @@ class Run:
 
     @property
     def best_step(self) -> int | None:
-        return step if isinstance(step := _at(self.summary, "best", "step"), int) else None
+        return step if isinstance(step := self._best.get("step"), int) else None
 
     @property
     def dev_scores(self) -> dict[str, float | None]:
-        """At the best step. The summary has them once the run has ended."""
-        return _scores(_at(self.summary, "best", "metrics"))
+        """At the best step so far."""
+        return _scores(self._best.get("metrics"))
+
+    @property
+    def score(self) -> float | None:
+        """The monitored one of them."""
+        return self.dev_scores.get(self.monitor[0]) if self.monitor else None
+
+    @property
+    def steps(self) -> int | None:
+        return steps if isinstance(steps := self._latest.get("step", self.summary.get("steps")), int) else None
+
+    @property
+    def elapsed(self) -> float | None:
+        return number(self._latest.get("elapsed", self.summary.get("elapsed")))
 
     @property
     def test_scores(self) -> dict[str, dict[str, float | None]]:
@@ -70,6 +85,34 @@ class Run:
                     if isinstance((row := _json(line)).get("step"), int):
                         yield row
 
+    def validations(self) -> Iterator[tuple[float | None, dict[str, Any]]]:
+        """The monitored score of each, with its row."""
+        if self.monitor:
+            key = self.monitor[0]
+            yield from ((number(row.get(f"dev/{key}", row.get(key))), row) for row in self.rows() if "dev/loss" in row)
+
+    @property
+    def _has_ended(self) -> bool:
+        """Until then, the summary is as it was written at the start."""
+        return self.summary.get("status") not in ("running", "killed")
+
+    @cached_property
+    def _latest(self) -> dict[str, Any]:
+        return {} if self._has_ended else next(iter(deque(self.rows(), maxlen=1)), {})
+
+    @cached_property
+    def _best(self) -> dict[str, Any]:
+        """From the rows where the summary does not say, as without `save_best_dev`."""
+        best = _mapping(self.summary.get("best"))
+        if not self.monitor or (self._has_ended and self.monitor[0] in _mapping(best.get("metrics"))):
+            return best
+        key, sign = self.monitor[0], 1 if self.monitor[1] == "max" else -1
+        scored = ((score, row) for score, row in self.validations() if score is not None)
+        if not (found := max(scored, key=lambda pair: sign * pair[0], default=None)):
+            return best
+        metrics = {name.removeprefix("dev/"): value for name, value in found[1].items() if name.startswith("dev/")}
+        return {"step": found[1]["step"], "metrics": metrics | {key: found[0]}}
+
 
 def find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[Run]:
     """Each path is a run, a sweep, or a folder of those. A run that is named twice comes once."""
@@ -78,6 +121,8 @@ def find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[Run]:
         if not path.is_dir():
             raise InputError(f"{path} is not a folder; name the folder of a run or a sweep, or a folder of runs")
         found = list(_runs_in(path, MAX_DEPTH))
+        if not found and (path / RECORD).is_file():
+            raise InputError(f"{path} holds a sweep that has no run yet")
         if not found:
             raise InputError(f"{path} holds no run; a run's folder has a {SUMMARY}")
         for run in found:
@@ -108,9 +153,9 @@ def sweep_runs(folder: Path, record: SweepRecord) -> Iterator[Run]:
         for entry in trial.runs:
             path = folder / trial.folder(entry.seed)
             run = read_run(path) or Run(path, entry.status, config={"seed": entry.seed})
-            if entry.status in ("failed", "pruned"):
+            if entry.status == "pruned" or (entry.error and run.status not in ("running", "finished")):
                 run.status, run.error = entry.status, entry.error
-            if run.summary or entry.status == "failed":
+            if run.summary or run.error:
                 run.sweep, run.trial = record, trial
                 yield run
 
@@ -131,8 +176,8 @@ def is_locked(folder: Path) -> bool:
 def number(value: Any) -> float | None:
     """None for anything that cannot be a score."""
     with suppress(OverflowError):
-        if isinstance(value, int | float) and math.isfinite(value):
-            return value
+        if type(value) in (int, float) and math.isfinite(value):
+            return float(value)
     return None
 
 

@@ -23,8 +23,12 @@ def train(
     overwrite: bool = False,
     trust_code: bool = False,
     code_dir: PathLike | None = None,
+    extensions: Sequence[Any] = (),
 ) -> dict[str, Any]:
-    """Train from a config file, or with `resume` from a run folder. Returns `{"out", "steps", "best", "test"}`."""
+    """Train from a config file, or with `resume` from a run folder. Returns `{"out", "steps", "best", "test"}`.
+
+    `extensions` are objects that run beside the config's own, and that the saved config does not mention.
+    """
     if resume and overwrite:
         raise InputError("--resume continues a run and --overwrite replaces it; pass one of them")
     path = Path(config)
@@ -42,7 +46,7 @@ def train(
     with located(root):
         with copied_to(notes.append):
             experiment = check_config(root, trust_code, Path(code_dir).absolute() if code_dir else None)
-            out = _shortened(experiment.option("out"))
+            out = shortened(experiment.option("out"))
             source = path if path.is_dir() else out or next(reversed(numbered_runs(runs)), None) if resume else None
             out = out or source
             if out:
@@ -52,8 +56,10 @@ def train(
             with no_larger_than(last[1]["model"]) if last and is_data else nullcontext():
                 trainer = build_trainer(experiment, last and last[1]["data"])
             del last
+        for extension in extensions:
+            trainer.extend(extension)
         trainer.provenance.notes = notes
-        trainer.out = out or _claim(runs)
+        trainer.out = out or claim_numbered(runs)
         try:
             return trainer.run(resume=source if source and source != out else resume, overwrite=overwrite)
         finally:
@@ -76,11 +82,11 @@ def _read(path: Path, overrides: Sequence[str], resume: bool) -> Node:
     return stored_config(read_saved_config(saved), saved, overrides)
 
 
-def _shortened(path: Path | None) -> Path | None:
+def shortened(path: Path | None) -> Path | None:
     return path.relative_to(Path.cwd()) if path and path.is_relative_to(Path.cwd()) else path
 
 
-def _claim(runs: Path) -> Path:
+def claim_numbered(runs: Path) -> Path:
     """The next numbered folder. Creating it is what keeps two runs that start together apart."""
     from trainkit.engine.layout import numbered_runs
 

@@ -1,20 +1,25 @@
 """`sweep.json`: what a sweep tries, and how each of its runs has ended. It is plain data."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
+from trainkit.engine.files import write_text
 from trainkit.errors import InputError
 
 RECORD, WINNER = "sweep.json", "best.yaml"
 
+Status = Literal["pruned", "pending", "failed", "killed", "interrupted", "finished"]
+"""A trial has the first of these that one of its runs has."""
+
 
 class Entry(BaseModel):
-    """One run of a trial. It stays `pending` until it has ended for good."""
+    """One run of a trial. It stays `pending` until its process has ended."""
 
     seed: int
-    status: Literal["pending", "finished", "pruned", "failed"] = "pending"
+    status: Status = "pending"
+    score: FiniteFloat | None = None  # the monitored dev score, at the best step
     error: str | None = None
 
 
@@ -23,16 +28,37 @@ class Trial(BaseModel):
 
     number: int
     settings: dict[str, Any]
-    runs: list[Entry]
+    runs: list[Entry] = Field(min_length=1)
 
     def folder(self, seed: int) -> str:
         return f"trial-{self.number}-seed-{seed}"
+
+    @property
+    def status(self) -> Status:
+        return min((entry.status for entry in self.runs), key=get_args(Status).index)
+
+    @property
+    def scores(self) -> list[float]:
+        """One for each seed, or none: the seeds that happened to survive would flatter the trial."""
+        scores = [entry.score for entry in self.runs if entry.score is not None]
+        return scores if len(scores) == len(self.runs) and self.status in ("finished", "interrupted") else []
+
+
+class Monitor(BaseModel):
+    key: str
+    mode: Literal["min", "max"]
 
 
 class SweepRecord(BaseModel):
     format: Literal[1] = 1
     keys: list[str]
+    config: dict[str, Any] = {}  # what all trials start from, by dotted key; only ever compared
+    monitor: Monitor | None = None  # known once a run has ended
     trials: list[Trial] = []
+
+
+def write_record(folder: Path, record: SweepRecord) -> None:
+    write_text(folder / RECORD, record.model_dump_json(indent=2) + "\n")
 
 
 def read_record(folder: Path) -> SweepRecord:

@@ -1,0 +1,102 @@
+"""Runs a function in a process of its own, which cannot outlive the sweep or bring it down."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from trainkit.engine.files import writing
+from trainkit.errors import InputError, RunError, user_frames
+
+_LONGEST_EXIT = 10.0
+
+
+class Child:
+    """Forked from a server that has imported torch and has done nothing else, so it starts at once and clean."""
+
+    def __init__(self, work: Callable[[], Any], log: Path | None = None) -> None:
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["torch._dynamo", "trainkit.cli", "trainkit.workflows.sweep.rehearsal"])
+        self.answers, theirs = context.Pipe(duplex=False)
+        self._process = context.Process(target=_main, args=(work, theirs, log, dict(os.environ)))
+        with theirs, _same_imports():
+            self._process.start()
+        assert self._process.pid
+        self._pid = self._process.pid
+
+    def ask_to_stop(self) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self._pid, signal.SIGTERM)
+
+    def answer(self) -> Any:
+        """Waits for what the function returns. Raises ChildProcessError if the process ended first."""
+        try:
+            return self.answers.recv()
+        except EOFError:
+            self._process.join(_LONGEST_EXIT)
+            code = self._process.exitcode or 0
+            how = f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
+            raise ChildProcessError(f"its process {how}") from None
+        finally:
+            self._process.join(_LONGEST_EXIT)
+            self.kill()
+
+    def kill(self) -> None:
+        """With whatever it has started, such as loader workers."""
+        self._process.kill()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, signal.SIGKILL)
+        self._process.join()
+        self.answers.close()
+
+
+def explained(error: BaseException) -> str:
+    """An exception may not survive the way to another process, so it goes as one line."""
+    if isinstance(error, InputError | RunError):
+        return " ".join(str(error).splitlines())
+    places = [f" ({frame.filename}:{frame.lineno})" for frame in user_frames(error)]
+    return f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ") + "".join(places[-1:])
+
+
+@contextmanager
+def _same_imports() -> Iterator[None]:
+    """The server would look in the working directory first, where a user's `profile.py` may hide Python's own."""
+    before = dict(os.environ)
+    os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
+    try:
+        yield
+    finally:
+        _set_environment(before)
+
+
+def _set_environment(variables: dict[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
+
+
+def _main(work: Callable[[], Any], answers: Connection, log: Path | None, environment: dict[str, str]) -> None:
+    os.setsid()  # Ctrl-C reaches the sweep alone, which passes it on once
+    os.register_at_fork(after_in_child=answers.close)  # or a loader worker would hide that this process has died
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    multiprocessing.set_start_method(None, force=True)  # the user's code gets the platform's, as under `train`
+    _set_environment(environment)  # the server's is of the time when it started
+    path = log or Path(os.devnull)
+    with writing(path):
+        output = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(output, stream.fileno())
+    answers.send(work())
+
+
+def _die_with_parent() -> None:
+    """A sweep that is killed cannot stop its runs. They end as if killed too, and resume from their last save."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.killpg(0, signal.SIGKILL)

@@ -1,0 +1,117 @@
+"""A sweep's folder: taking it, and what may differ when the sweep in it resumes."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from trainkit.config.load import absolute
+from trainkit.config.node import Node, from_plain
+from trainkit.config.save import without_credentials
+from trainkit.engine.files import without_nan
+from trainkit.engine.layout import LOCK, SUMMARY
+from trainkit.errors import InputError, listed, shown
+from trainkit.workflows.runs import is_locked
+from trainkit.workflows.sweep.record import RECORD, WINNER, Entry, SweepRecord, Trial, read_record
+from trainkit.workflows.sweep.space import Settings, Space
+from trainkit.workflows.train import shortened
+
+_MAY_CHANGE = re.compile(
+    r"sweep\b.*|seed|data\.(workers|eval_batch_size)"
+    r"|trainer\.(out|max_time|checkpoint_every|print_every_step|writers|device|threads|micro_batch_size)\b.*"
+)
+_IN_USE = "is in use by another sweep or run; wait for it, or pick another folder"
+
+
+def given_folder(root: Node) -> Path | None:
+    node = root.nearest("trainer").children().get("out")
+    if node is None or node.value is None:
+        return None
+    if isinstance(node.value, dict | list | bool) or not str(node.value):
+        raise InputError(node.problem("trainer.out", "expected the path of a folder"))
+    return shortened(absolute(node.text or node.value, node.origin.folder))
+
+
+@contextmanager
+def locked(out: Path) -> Iterator[None]:
+    lock = FileLock(out / LOCK)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{out} {_IN_USE}") from None
+    except OSError as error:
+        raise InputError(f"cannot write into {out}: {error.strerror}", "trainer.out") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def plan(out: Path | None, root: Node, space: Space, resume: bool, retry: bool) -> SweepRecord:
+    """The record that the sweep starts from, with all that is known to be left as `pending`. Nothing is written."""
+    record = SweepRecord(keys=list(space.axes), config=_fixed_settings(root))
+    if out and (out / RECORD).exists():
+        if not resume:
+            raise InputError(f"{out} holds a sweep; pass --resume, or pick another folder", "trainer.out")
+        before = read_record(out)
+        _check_same(out, before, record, space)
+        record.monitor, record.trials = before.monitor, before.trials
+    elif out and (taken := [path.name for glob in (SUMMARY, WINNER, "trial-*-seed-*") for path in out.glob(glob)]):
+        raise InputError(f"{out} holds no sweep, but has {listed(taken, 3)}; pick another folder", "trainer.out")
+    again = ("interrupted", "killed", *["failed"] * retry)
+    for trial in record.trials:
+        kept = {entry.seed: entry for entry in trial.runs if entry.status not in again}
+        new: Any = "pruned" if trial.status == "pruned" else "pending"
+        seeds = dict.fromkeys([*(entry.seed for entry in trial.runs), *space.seeds])
+        trial.runs = [kept.get(seed) or Entry(seed=seed, status=new) for seed in seeds]
+    tried = {json.dumps(trial.settings, sort_keys=True) for trial in record.trials}
+    for settings in () if space.is_search else space.grid():
+        if json.dumps(settings, sort_keys=True) not in tried:
+            add_trial(record, settings, space)
+    return record
+
+
+def add_trial(record: SweepRecord, settings: Settings, space: Space) -> Trial:
+    runs = [Entry(seed=seed) for seed in space.seeds]
+    record.trials.append(Trial(number=len(record.trials) + 1, settings=settings, runs=runs))
+    return record.trials[-1]
+
+
+def check_free(out: Path, record: SweepRecord) -> None:
+    """Or the run would be recorded as failed, for a cause that is not its own."""
+    for trial in record.trials:
+        for path in (out / trial.folder(entry.seed) for entry in trial.runs if entry.status == "pending"):
+            if path.is_symlink():
+                raise InputError(f"{path} is a link, which a sweep never writes through; copy it in")
+            if is_locked(path):
+                raise InputError(f"{path} {_IN_USE}")
+
+
+def _fixed_settings(root: Node) -> dict[str, Any]:
+    tree = from_plain(without_nan(without_credentials(root.plain())), root.origin)
+    return {key: node.plain() for key, node in tree.walk() if not (node.children() or _MAY_CHANGE.fullmatch(key))}
+
+
+def _check_same(out: Path, before: SweepRecord, now: SweepRecord, space: Space) -> None:
+    """Trials that have ended are never run again, so they must still be what this command asks for."""
+    if set(before.keys) != set(now.keys):
+        was, new = (listed(record.keys) or "seeds alone" for record in (before, now))
+        raise InputError(f"{out} sweeps {was}, not {new}; repeat the --grid and --range that started it")
+    problems = []
+    for key in {**before.config, **now.config}:
+        old, new = (shown(it.config[key]) if key in it.config else "nothing" for it in (before, now))
+        if (key in before.config, before.config.get(key)) != (key in now.config, now.config.get(key)):
+            problems += [f"{key}: cannot change on resume, from {old} to {new}"] * ({old, new} != {"nothing", "{}"})
+    if stray := next((trial for trial in before.trials if trial.settings not in space), None):
+        values = [f"{key}={shown(stray.settings.get(key))}" for key in space.axes]
+        problems.append(f"trial {stray.number} has {' '.join(values)}, which is not in this space")
+    if lost := sorted({entry.seed for trial in before.trials for entry in trial.runs} - set(space.seeds)):
+        problems.append(f"its seeds include {listed(lost)}, and this command's are {listed(space.seeds)}")
+    if problems:
+        fix = f"The sweep in {out} may gain values, seeds and trials. For any other change, pick another trainer.out."
+        raise InputError("\n".join([*problems[:7], fix]))
