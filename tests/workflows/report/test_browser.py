@@ -60,3 +60,19 @@ def test_charts_are_drawn_and_markup_stays_text(cli, opened):
     assert drawn(page)["loss"] == charts["loss"] / 2
     page.check("#log")
     assert page.evaluate("document.querySelector('.chart').layout.yaxis.type") == "log"
+
+
+def test_a_sweep_of_a_regression(cli, opened):
+    Path("data.csv").write_text("size,price\n" + "".join(f"{n},{3 * n + n % 7 / 2}\n" for n in range(60)))
+    Path("run.yaml").write_text("data: {type: tabular, train: data.csv, dev: 0.2, label: price}\ntrainer: {epochs: 2}")
+    grid = ("--grid", "optimizer.lr=1e-6,1e-2", "--seeds", "2")
+    assert cli("sweep", "run.yaml", "trainer.out=sweep", "model.hidden=[8]", *grid).status == 0
+    assert cli("report", "sweep").out == "Wrote report.html, with 4 runs.\n"
+
+    page = opened()
+    assert drawn(page)["optimizer.lr"] == 4 + 2  # and a mean for each rate
+    assert page.locator(".winner .key").all_text_contents() == ["0.01", "0.01"]
+    assert drawn(page, "#run-2")["residuals"] == 12 and drawn(page, "#run-0")["residuals"] == 0
+    page.click("#runs a[href='#run-0']")
+    page.wait_for_selector("#run-0 .point", state="attached")
+    assert drawn(page, "#run-0")["residuals"] == 12

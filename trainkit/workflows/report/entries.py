@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trainkit.workflows.compare import group_seeds
 from trainkit.workflows.report.charts import COLOURS
-from trainkit.workflows.report.curves import History, read_history
+from trainkit.workflows.report.curves import Curve, read_curves
 from trainkit.workflows.runs import Run
 
 _MOST_POINTS, _FEWEST_POINTS, _POINTS_OF_ALL_RUNS = 500, 100, 5000  # in one chart
@@ -19,15 +19,12 @@ class Entry:
     group: int  # the seeds of one experiment share it, and so a colour
     run: Run
     name: str
-    history: History
+    curves: dict[str, Curve]
+    layers: dict[str, Curve]
 
     @property
     def colour(self) -> str:
         return COLOURS[self.group % len(COLOURS)]
-
-    @property
-    def score(self) -> float | None:
-        return self.history.best_scores.get(self.run.monitor[0]) if self.run.monitor else None
 
 
 def entries_of(runs: Sequence[Run]) -> list[Entry]:
@@ -36,7 +33,7 @@ def entries_of(runs: Sequence[Run]) -> list[Entry]:
     grouped = [(group, run) for group, seeds in enumerate(group_seeds(runs)) for run in seeds]
     root = common_folder(runs)
     return [
-        Entry(number, group, run, str(run.path.resolve().relative_to(root)), read_history(run, most_points))
+        Entry(number, group, run, str(run.path.resolve().relative_to(root)), *read_curves(run, most_points))
         for number, (group, run) in enumerate(grouped)
     ]
 

@@ -128,7 +128,7 @@ def _add_inputs(verdicts: Verdicts, worst: dict[int, Mistake]) -> None:
         elif isinstance(task, ImageClassification):
             is_file = isinstance(sample.source, Path)
             mistake.place = str(sample.source.relative_to(path)) if is_file else f"index {sample.line - 1}"
-            mistake.image = _thumbnail(pixels_of(sample.source, task.shape))
+            mistake.image = _thumbnail(pixels_of(sample.source, task.encoder.shape))
     by_line = {samples[index].line: it for index, it in worst.items() if not (it.tokens or it.image)}
     for line, record in task.records(path) if by_line else ():
         if line in by_line:

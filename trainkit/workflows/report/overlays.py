@@ -26,7 +26,7 @@ _MOST_RATES = 8
 def curve_charts(entries: Sequence[Entry]) -> list[Chart]:
     charts: dict[str, Chart] = {}
     for entry in entries:
-        curves, best_step = entry.history.curves, entry.history.best_step
+        curves, best_step = entry.curves, entry.run.best_step
         rates = [key for key in curves if key.partition("/")[0] == "lr"]
         for key, curve in curves.items():
             split, _, score = key.partition("/")
@@ -56,7 +56,7 @@ def curve_charts(entries: Sequence[Entry]) -> list[Chart]:
 def sweep_charts(entries: Sequence[Entry]) -> Iterator[Chart]:
     sweeps: dict[tuple[Any, str], list[tuple[Entry, dict[str, Any]]]] = {}
     for entry in entries:
-        if entry.run.trial and entry.run.monitor and entry.score is not None:
+        if entry.run.trial and entry.run.monitor and entry.run.score is not None:
             sweeps.setdefault((entry.run.path.parent, entry.run.monitor[0]), []).append(
                 (entry, entry.run.trial.settings)
             )
@@ -81,9 +81,9 @@ def _against(key: str, score: str, points: list[tuple[Entry, Any]]) -> Chart:
     traces, finished = [], dict[float, list[float]]()
     for (entry, value), place in zip(points, places, strict=True):
         symbol = "circle" if entry.run.status == "finished" else "circle-open"
-        traces.append(_dot(place, entry.score, entry, symbol, "%{text}") | {"text": [as_text(setting_text(value))]})
-        if entry.run.status == "finished" and entry.score is not None:
-            finished.setdefault(place, []).append(entry.score)
+        traces.append(_dot(place, entry.run.score, entry, symbol, "%{text}") | {"text": [as_text(setting_text(value))]})
+        if entry.run.status == "finished" and entry.run.score is not None:
+            finished.setdefault(place, []).append(entry.run.score)
     means = {place: statistics.mean(scores) for place, scores in finished.items() if len(scores) > 1}
     mean = {
         "x": list(means),

@@ -1,8 +1,8 @@
 """Fills the page's template. Everything that goes into it is escaped, but for the files of this folder and plotly."""
 
+import itertools
 import json
-import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import trainkit
 from trainkit.config.syntax import dump
 from trainkit.engine.figures import clock_text, number_text
 from trainkit.errors import counted
-from trainkit.workflows.compare import data_warnings, differing_settings
+from trainkit.workflows.compare import data_warnings, differing_settings, over_seeds, standing
 from trainkit.workflows.report.charts import diagnosis_chart, layer_charts, setting_text
 from trainkit.workflows.report.diagnosis import read_diagnosis
 from trainkit.workflows.report.entries import Entry, common_folder
@@ -26,18 +26,10 @@ _ASSETS = Path(__file__).parent / "assets"
 
 @dataclass
 class Seeds:
-    """The runs of one experiment, and the monitored scores of those that finished."""
+    """The runs of one experiment, and the monitored score over those that finished."""
 
     entries: list[Entry]
-    scores: list[float]
-
-    @property
-    def mean(self) -> float:
-        return statistics.mean(self.scores)
-
-    @property
-    def deviation(self) -> float:
-        return statistics.stdev(self.scores)
+    score: dict[str, Any] | None
 
 
 def render(entries: Sequence[Entry], mistakes: Sequence[Mistakes]) -> str:
@@ -50,9 +42,9 @@ def render(entries: Sequence[Entry], mistakes: Sequence[Mistakes]) -> str:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     templates.filters |= {"score": number_text, "clock": clock_text, "setting": setting_text, "yaml": dump}
-    templates.filters |= {"counted": counted, "whole": "{:,.0f}".format, "cell": _cell_text}
+    templates.filters |= {"counted": counted, "whole": "{:,}".format, "cell": _cell_text}
     templates.globals |= {"layer_charts": layer_charts, "diagnosis_chart": diagnosis_chart}
-    runs, groups = [entry.run for entry in entries], _groups(entries)
+    runs, groups = [entry.run for entry in entries], list(_groups(entries))
     monitors, warnings = {run.monitor for run in runs if run.monitor}, data_warnings(runs)
     monitor = next(iter(monitors)) if len(monitors) == 1 else None
     return templates.get_template("page.html").render(
@@ -73,19 +65,17 @@ def render(entries: Sequence[Entry], mistakes: Sequence[Mistakes]) -> str:
     )
 
 
-def _groups(entries: Sequence[Entry]) -> list[Seeds]:
-    groups: dict[int, Seeds] = {}
-    for entry in entries:
-        seeds = groups.setdefault(entry.group, Seeds([], []))
-        seeds.entries.append(entry)
-        seeds.scores += [entry.score] if entry.run.status == "finished" and entry.score is not None else []
-    return list(groups.values())
+def _groups(entries: Sequence[Entry]) -> Iterator[Seeds]:
+    for _, group in itertools.groupby(entries, lambda entry: entry.group):
+        seeds = list(group)
+        scores = [it.run.score for it in seeds if it.run.status == "finished" and it.run.score is not None]
+        yield Seeds(seeds, over_seeds(scores) if scores else None)
 
 
 def _winner(groups: list[Seeds], mode: str) -> Seeds | None:
     """One seed that is left of several is no match for a mean."""
-    whole = [seeds for seeds in groups if len(seeds.scores) == len(seeds.entries)]
-    return (max if mode == "max" else min)(whole, key=lambda seeds: seeds.mean) if whole and len(groups) > 1 else None
+    whole = [seeds for seeds in groups if seeds.score and seeds.score["count"] == len(seeds.entries)]
+    return min(whole, key=lambda seeds: standing(seeds.score, mode)) if whole and len(groups) > 1 else None
 
 
 def _cell_text(value: Any) -> str:
