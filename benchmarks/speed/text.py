@@ -29,7 +29,7 @@ def prepare(recipe: str, settings: Settings) -> tuple[Work, partial]:
     if recipe == "trec":
         model, train, dev = textbook.classifier(task)
         steps, num_laps = trainer.steps_per_epoch, max(trainer.options.epochs, settings.rounds + 1)
-        training = {"adamw": {"lr": 3e-3, "weight_decay": 1.0}, "decay": "cosine"}
+        training = {"adamw": {"lr": 3e-3, "weight_decay": 0.05}, "decay": "cosine"}
     else:
         model, train, dev = textbook.tagger(task)
         steps, num_laps = 50, settings.rounds + 1

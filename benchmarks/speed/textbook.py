@@ -88,12 +88,12 @@ class BiLstmCrf(nn.Module):
     def tally(self, output: dict[str, Tensor], target: Tensor) -> tuple[int, int]:
         hits = count = 0
         for path, row in zip(self.crf.decode(output["emissions"], output["mask"]), target.tolist(), strict=True):
-            found, true = (_spans([self.tags[tag] for tag in tags]) for tags in (path, row[: len(path)]))
+            found, true = (spans_of([self.tags[tag] for tag in tags]) for tags in (path, row[: len(path)]))
             hits, count = hits + 2 * len(found & true), count + len(found) + len(true)
         return hits, count
 
 
-def _spans(tags: Sequence[str]) -> set[tuple[int, int, str]]:
+def spans_of(tags: Sequence[str]) -> set[tuple[int, int, str]]:
     """Of BIO tags. As in the CoNLL script, a stray I opens a span."""
     spans, start = set(), 0
     for end, (tag, following) in enumerate(zip(tags, [*tags[1:], "O"], strict=True), 1):
