@@ -5,14 +5,16 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from trainkit.errors import InputError
+from trainkit.models.pretrained.networks import Pretrained
 from trainkit.workflows.export.encodings import encoding_of
 from trainkit.workflows.export.examples import example_batches
 from trainkit.workflows.export.graph import write_onnx
 from trainkit.workflows.export.output import Output, Rows
+from trainkit.workflows.export.pretrained import write_hf, write_pretrained_onnx
 from trainkit.workflows.export.weights import write_safetensors
-from trainkit.workflows.load import load
+from trainkit.workflows.load import Trained, load
 
-_LIBRARIES = {"onnx": ("onnx", "onnxscript", "onnxruntime"), "hf": ("transformers", "peft")}
+_ONNX_EXTRA = ("onnx", "onnxscript", "onnxruntime")
 _PLAIN = ("trainer.device=cpu", "trainer.precision=fp32")
 
 
@@ -27,10 +29,8 @@ def export(
     code_dir: Path | None = None,
 ) -> Rows:
     """Returns what there is to say about the result, as names and values."""
-    if missing := [library for library in _LIBRARIES.get(format, ()) if not find_spec(library)]:
-        raise InputError(
-            f"--format {format} needs trainkit's `{format}` extra; add it with: pip install {' '.join(missing)}"
-        )
+    if format == "onnx" and (missing := " ".join(library for library in _ONNX_EXTRA if not find_spec(library))):
+        raise InputError(f"--format onnx needs trainkit's `onnx` extra; add it with: pip install {missing}")
     if overrides and format == "safetensors":
         raise InputError(f"{overrides[0]} has no effect here, since --format safetensors copies what is stored")
     output = Output(path, format, overwrite)
@@ -39,7 +39,18 @@ def export(
             rows = write_safetensors(checkpoint, staged, trust_code, code_dir)
         else:
             trained = load(checkpoint, [*overrides, *_PLAIN], trust_code=trust_code, code_dir=code_dir)
-            task, batching = trained._task, trained._judge.batching
-            about = {"task": trained.config["data"]["type"], "encoding": encoding_of(task)}
-            rows = write_onnx(trained.model, example_batches(task, batching), about, staged)
+            rows = _write_model(trained, format, staged)
     return [*rows, *(("wrote", f"{file}, {file.stat().st_size:,} bytes") for file in output.files)]
+
+
+def _write_model(trained: Trained, format: str, file: Path) -> Rows:
+    model, task, about = trained.model, trained._task, {"task": trained.config["data"]["type"]}
+    if isinstance(model, Pretrained):
+        return write_hf(model, task, file.parent) if format == "hf" else write_pretrained_onnx(model, task, about, file)
+    if format == "hf":
+        raise InputError(
+            f"--format hf is for a pretrained model, and this is {trained.config['model']['type']};"
+            " use --format onnx or safetensors"
+        )
+    batches = example_batches(task, trained._judge.batching)
+    return write_onnx(model, batches, about | {"encoding": encoding_of(task)}, file)

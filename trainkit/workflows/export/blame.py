@@ -3,22 +3,44 @@
 import ast
 import re
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
 from torch import fx, nn
 
+from trainkit.engine.randomness import RandomState
 from trainkit.errors import RunError, is_user_file
 
-ADVICE = "Nothing was written. Rewrite that part, or give the model a forward_onnx method that leaves it out"
-
+_ADVICE = "Nothing was written. Rewrite that part, or give the model a forward_onnx method that leaves it out"
+_EXPORTER = re.compile(r"^<|/site-packages/(onnx|sympy)")
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
-_BY_VALUE = "what it does next depends on the values in a tensor, or on a size that is free"
+_BY_VALUE = "a branch, a loop or a size there depends on the values in a tensor"
+
+
+def failure(part: str, reason: str) -> RunError:
+    return RunError(f"cannot export {part}: {reason}\n{_ADVICE}")
 
 
 def name_of(module: nn.Module, model: nn.Module) -> str:
     path = next(path for path, other in model.named_modules(prefix="model") if other is module)
     return f"{path} ({type(module).__name__})"
+
+
+def first_to_draw(model: nn.Module, run: Callable[[], object]) -> nn.Module:
+    """The innermost module that draws a random number."""
+    states: dict[nn.Module, RandomState] = {}
+    found: list[nn.Module] = []
+
+    def after(module: nn.Module, *_: object) -> None:
+        if states[module].has_advanced():
+            found.append(module)
+
+    with ExitStack() as hooks:
+        for module in model.modules():
+            hooks.enter_context(module.register_forward_pre_hook(lambda it, _: states.update({it: RandomState()})))
+            hooks.enter_context(module.register_forward_hook(after))
+        run()
+    return next(iter(found), model)
 
 
 @contextmanager
@@ -35,10 +57,8 @@ def blaming(model: nn.Module, sources: Mapping[str, Mapping[str, str]] | None = 
         paths, lines = _in_graph(str(error), sources) if sources else _in_tracebacks(causes, model)
         modules = dict(model.named_modules(prefix="model"))
         module = next((modules[path] for path in reversed(paths) if path in modules), model)
-        where = next(
-            (f" at {file}:{line}" for file, line in reversed(lines) if is_user_file(file) and file[0] != "<"), ""
-        )
-        raise RunError(f"cannot export {name_of(module, model)}{where}: {_reason(causes[-1])}\n{ADVICE}") from error
+        own = [f" at {file}:{line}" for file, line in lines if is_user_file(file) and not _EXPORTER.search(file)]
+        raise failure(name_of(module, model) + "".join(own[-1:]), _reason(causes[-1])) from error
 
 
 Trail = tuple[list[str], list[tuple[str, int]]]

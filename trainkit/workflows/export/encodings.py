@@ -18,7 +18,12 @@ _DATE_PARTS = ("days", "day_of_year", "weekday", "hour")
 def encoding_of(task: Any) -> Description:
     """Only the author of another task, or of a subclass, knows what its state means."""
     state = task.state_dict()
-    return _ENCODINGS[type(task)](task, state) if type(task) in _ENCODINGS else {"state": state}
+    return _ENCODINGS[type(task)](task, state) if is_built_in(task) else {"state": state}
+
+
+def is_built_in(task: Any) -> bool:
+    """A model may have brought an encoder of its own."""
+    return type(task) in _ENCODINGS and type(task.encoder).__module__.startswith("trainkit.data.")
 
 
 def _texts(task: TextClassification | SentencePair, state: Description) -> Description:
@@ -26,8 +31,8 @@ def _texts(task: TextClassification | SentencePair, state: Description) -> Descr
         "labels": state["labels"],
         "columns": list(task.texts.values()),
         "token_pattern": _TOKEN.pattern,
-        "max_length": task.tokens.max_length,
-        "lowercase": task.tokens.lowercase,
+        "max_length": task.encoder.max_length,
+        "lowercase": task.encoder.vocabulary.lowercase,
         "num_subwords": state["num_subwords"],
         "vocabulary": state["vocabulary"],
     }
@@ -39,7 +44,7 @@ def _sentences(task: SequenceLabeling, state: Description) -> Description:
         "labels": state["tags"],
         "columns": [task.roles.text, *task.roles.features],
         "token_pattern": _TOKEN.pattern,
-        "lowercase": task.lowercase,
+        "lowercase": task.encoder.vocabulary.lowercase,
         "characters": characters,
         "shapes": shapes,
         "features": dict(zip(task.roles.features, features, strict=True)),
@@ -48,7 +53,15 @@ def _sentences(task: SequenceLabeling, state: Description) -> Description:
 
 
 def _characters(task: LanguageModeling, state: Description) -> Description:
-    return {"context_length": task.context_length, "characters": list(state["characters"])}
+    start, *closing = task.encoder.prompt("")
+    return {
+        "columns": list(task.asked.values()),
+        "context_length": task.encoder.max_length,
+        "before_prompt": [start],
+        "after_prompt": closing,
+        "stops": task.encoder.stops,
+        "characters": list(state["characters"]),
+    }
 
 
 def _images(task: ImageClassification, state: Description) -> Description:

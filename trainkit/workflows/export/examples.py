@@ -25,22 +25,28 @@ from trainkit.engine.loading import collate_parts
 from trainkit.engine.options import Batching
 from trainkit.engine.randomness import isolated
 from trainkit.errors import InputError
+from trainkit.workflows.export.encodings import is_built_in
 
-_SHAPES = ((3, 9), (1, 1), (2, 5), (7, 14), (16, 40), (1, 23))  # samples, and the length of the longest
+_SHAPES = ((3, 9), (1, 1), (2, 5), (7, 14), (16, 40), (1, 23), (2, 150))  # samples, and the length of the longest
 _STRANGERS = ("Zyxwv", "1984", "QRS", "?")
 
 
 def example_batches(task: Any, batching: Batching) -> list[Batch]:
-    """The first is the one to trace."""
+
     with isolated("export"):
-        if made_up := _MADE_UP.get(type(task)):
-            random = Random(0)
-            lengths = [[longest, *(random.randint(1, longest) for _ in range(size - 1))] for size, longest in _SHAPES]
+        if is_built_in(task):
+            made_up, random = _MADE_UP[type(task)], Random(0)
+            lengths = example_lengths(random)
             groups = [[sample for length in group for sample in made_up(task, random, length)] for group in lengths]
         else:
             samples = _own_samples(task)
             groups = [list(itertools.islice(samples, size)) for size, _ in _SHAPES]
         return [collate_parts(group, batching, None)[0] for group in groups]
+
+
+def example_lengths(random: Random) -> list[list[int]]:
+    """Of each sample of each batch."""
+    return [[longest, *(random.randint(1, longest) for _ in range(size - 1))] for size, longest in _SHAPES]
 
 
 def _own_samples(task: Any) -> Iterator[Any]:
@@ -95,7 +101,8 @@ def _sentence(task: SequenceLabeling, random: Random, length: int) -> list[Any]:
 
 
 def _prompt(task: LanguageModeling, random: Random, length: int) -> list[Any]:
-    return _encoded(task, {"text": "".join(random.choices(task.alphabet.characters, k=length - 1))})
+    text = "".join(random.choices(task.state_dict()["characters"], k=length - 1))
+    return _encoded(task, dict.fromkeys(task.asked.values(), text))
 
 
 def _image(task: ImageClassification, random: Random, length: int) -> list[Any]:

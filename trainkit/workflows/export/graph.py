@@ -12,11 +12,11 @@ import torch
 from torch import nn
 
 from trainkit.engine.batch import Batch
-from trainkit.errors import RunError, listed
+from trainkit.errors import listed
 from trainkit.workflows.export.blame import blaming
-from trainkit.workflows.export.flat import Flat, Named
+from trainkit.workflows.export.flat import Flat
 from trainkit.workflows.export.output import Description, Rows, write_description
-from trainkit.workflows.export.verify import expected_outputs, verify
+from trainkit.workflows.export.verify import Case, cases_for, verify
 
 OPSET = 18
 
@@ -28,14 +28,15 @@ def write_onnx(model: nn.Module, batches: Sequence[Batch], about: Description, f
     from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 
     flat = Flat(model, batches[0]).eval()
-    examples = [flat.inputs(batch) for batch in batches]
-    axes = _free_axes(examples, [batch.size for batch in batches])
-    expected = expected_outputs(flat, examples)
-    names = [f"{name}_output" if name in axes else name for name in expected[0]]
+    cases = cases_for(flat, batches)
+    axes = _free_axes(cases)
+    # Tracing may take a size of 1 for a fixed one.
+    traced = min(cases, key=lambda case: sum(case.inputs[name].shape[axis] < 2 for name in axes for axis in axes[name]))
+    names = [f"{name}_output" if name in axes else name for name in traced.outputs]
     with blaming(model), _quiet():
         program: Any = torch.onnx.export(
             flat,
-            ([tensor.clone(memory_format=torch.contiguous_format) for tensor in examples[0].values()],),
+            ([tensor.clone(memory_format=torch.contiguous_format) for tensor in traced.inputs.values()],),
             input_names=list(axes),
             output_names=names,
             dynamic_shapes=(list(axes.values()),),
@@ -47,7 +48,7 @@ def write_onnx(model: nn.Module, batches: Sequence[Batch], about: Description, f
     ClearMetadataAndDocStringPass()(program.model)  # each node has a traceback, with the paths of this machine
     program.save(file)
     with blaming(model, sources):
-        checked = verify(file, examples, expected)
+        checked = verify(file, cases)
     ends = {"inputs": list(map(_described, graph.inputs)), "outputs": list(map(_described, graph.outputs))}
     write_description(file, ends | about)
     rows = [
@@ -58,15 +59,12 @@ def write_onnx(model: nn.Module, batches: Sequence[Batch], about: Description, f
     return [*rows, *checked]
 
 
-def _free_axes(examples: Sequence[Named], sizes: Sequence[int]) -> Axes:
-    """Those that vary among the examples. Dimensions that vary together have one name."""
-    layouts = {tuple((name, tensor.dim()) for name, tensor in example.items()) for example in examples}
-    if len(layouts) > 1 or not examples[0]:
-        raise RunError("cannot export the model's inputs: ONNX needs the same tensors in every batch; see data.collate")
-    names: dict[tuple[int, ...], str] = {tuple(sizes): "batch"}
-    axes: Axes = {name: {} for name in examples[0]}
+def _free_axes(cases: Sequence[Case]) -> Axes:
+    """Those that vary among the cases. Dimensions that vary together have one name."""
+    names = {tuple(case.size for case in cases): "batch"}
+    axes: Axes = {name: {} for name in cases[0].inputs}
     for name, free in axes.items():
-        for axis, seen in enumerate(zip(*(example[name].shape for example in examples), strict=True)):
+        for axis, seen in enumerate(zip(*(case.inputs[name].shape for case in cases), strict=True)):
             if len(set(seen)) > 1:
                 free[axis] = names.setdefault(seen, "length" if len(names) == 1 else f"length_{len(names)}")
     return axes

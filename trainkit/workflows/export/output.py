@@ -12,7 +12,8 @@ from typing import Any
 from torch import Tensor
 
 from trainkit.engine.files import sync, without_nan
-from trainkit.errors import InputError, RunError
+from trainkit.errors import InputError, RunError, listed
+from trainkit.notes import note
 
 Rows = list[tuple[str, str]]
 Description = dict[str, Any]
@@ -67,6 +68,8 @@ class Output:
         folder.mkdir(parents=True, exist_ok=True)
         self.files = [file.replace(folder / file.name) for file in staged][::-1]
         sync(folder)
+        if folder == self.path and (others := sorted(set(folder.iterdir()) - {aside, *self.files})):
+            note(f"{folder} also holds files that are not from this export: {listed(file.name for file in others)}")
 
     def _require_free(self, file: Path) -> None:
         if file.is_dir():

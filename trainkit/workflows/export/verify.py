@@ -1,72 +1,96 @@
 """Compares a written graph, in ONNX Runtime, with the model in torch."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from trainkit.engine.randomness import RandomState, isolated
-from trainkit.errors import RunError, listed
-from trainkit.workflows.export.blame import ADVICE, name_of
+from trainkit.engine.batch import Batch
+from trainkit.engine.randomness import isolated
+from trainkit.errors import listed
+from trainkit.notes import note
+from trainkit.workflows.export.blame import failure, first_to_draw, name_of
 from trainkit.workflows.export.flat import Flat, Named
 from trainkit.workflows.export.output import Rows
 
 TOLERANCE = 1e-4
+_FEWEST_CASES = 3
 
 
-def expected_outputs(flat: Flat, examples: Sequence[Named]) -> list[Named]:
-    """Refuses a model that draws random numbers, since no other program would draw the same."""
+@dataclass(frozen=True)
+class Case:
+    """What torch gives for a batch of `size` samples."""
 
-    def refuse_drawn(module: torch.nn.Module, *_: object) -> None:
-        if before.has_advanced():
-            raise RunError(
-                f"cannot export {name_of(module, flat.model)}: it draws random numbers in eval mode\n{ADVICE}"
-            )
-
-    with torch.no_grad(), isolated("export"):
-        before = RandomState()
-        expected = [flat.outputs([tensor.clone() for tensor in example.values()]) for example in examples]
-        refuse_drawn(flat.model)
-    if not expected[0]:
-        raise RunError(f"cannot export {name_of(flat.model, flat.model)}: it returns no tensor\n{ADVICE}")
-    return expected
+    size: int
+    inputs: Named
+    outputs: Named
 
 
-def verify(file: Path, examples: Sequence[Named], expected: Sequence[Named]) -> Rows:
+def cases_for(flat: Flat, batches: Sequence[Batch]) -> list[Case]:
+    """Without those that the model itself cannot take, such as a text that is shorter than its kernel."""
+    cases, refused = [], []
+    for batch in batches:
+        inputs = flat.inputs(batch)
+        try:
+            cases.append(Case(batch.size, inputs, _run(flat, inputs, "first")))
+        except (RuntimeError, IndexError, ValueError):
+            refused.append(inputs)
+            if len(batches) - len(refused) < _FEWEST_CASES:
+                raise
+    for inputs in refused:
+        note(f"the model fails in torch for {_shapes(inputs)}, so the check leaves that out")
+    first = cases[0]
+    if not first.outputs:
+        raise failure(name_of(flat.model, flat.model), "it returns no tensor")
+    again = _run(flat, first.inputs, "again")
+    if not all(differences(again[name], output)[1] <= TOLERANCE for name, output in first.outputs.items()):
+        module = first_to_draw(flat.model, lambda: _run(flat, first.inputs, "again"))
+        raise failure(name_of(module, flat.model), "in eval mode, it gives another result each time")
+    return cases
+
+
+def verify(file: Path, cases: Sequence[Case]) -> Rows:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     largest = largest_scaled = 0.0
-    for example, outputs in zip(examples, expected, strict=True):
-        found = session.run(None, {name: tensor.contiguous().numpy() for name, tensor in example.items()})
-        given = listed(f"{name} {tuple(tensor.shape)}" for name, tensor in example.items())
-        for (name, wanted), array in zip(outputs.items(), found, strict=True):
-            start = f"cannot export the output {name!r}: for {given}, ONNX Runtime"
-            if array.shape != wanted.shape:
-                raise RunError(f"{start} gives the shape {array.shape}, and torch {tuple(wanted.shape)}\n{ADVICE}")
-            difference, scaled = _differences(
-                torch.from_numpy(array).double(), wanted.double(), wanted.is_floating_point()
-            )
+    for case in cases:
+        arrays = session.run(None, {name: tensor.contiguous().numpy() for name, tensor in case.inputs.items()})
+        for (name, wanted), found in zip(case.outputs.items(), map(torch.as_tensor, arrays), strict=True):
+            part, start = f"the output {name!r}", f"for {_shapes(case.inputs)}, ONNX Runtime"
+            if found.squeeze().shape != wanted.squeeze().shape:  # a bare `squeeze()` takes a batch of one away
+                raise failure(part, f"{start} gives the shape {tuple(found.shape)}, and torch {tuple(wanted.shape)}")
+            difference, scaled = differences(found.squeeze(), wanted.squeeze())
             if not scaled <= TOLERANCE:
-                raise RunError(f"{start} differs from torch by {difference:.2g}\n{ADVICE}")
+                raise failure(part, f"{start} differs from torch by {difference:.2g}")
             largest, largest_scaled = max(largest, difference), max(largest_scaled, scaled)
-    shapes = {tuple(tensor.shape for tensor in example.values()) for example in examples}
+    num_others = len({_shapes(case.inputs) for case in cases}) - 1
     relative = f", or {largest_scaled:.1e} of the output's size" if largest > TOLERANCE else ""
     return [
-        ("checked", f"ONNX Runtime against torch, on the traced shape and {len(shapes) - 1} others"),
+        ("checked", f"ONNX Runtime against torch, on the traced shape and {num_others} others"),
         ("largest difference", f"{largest:.1e}{relative}"),
     ]
 
 
-def _differences(found: Tensor, wanted: Tensor, is_rounded: bool) -> tuple[float, float]:
+def _run(flat: Flat, inputs: Named, seed: str) -> Named:
+    with torch.no_grad(), isolated("export", seed):
+        outputs = flat.outputs([tensor.clone() for tensor in inputs.values()])
+        return {name: tensor.clone() for name, tensor in outputs.items()}
+
+
+def _shapes(inputs: Named) -> str:
+    return listed(f"{name} {tuple(tensor.shape)}" for name, tensor in inputs.items())
+
+
+def differences(found: Tensor, wanted: Tensor) -> tuple[float, float]:
     """The largest, and the largest by the size of the values: float32 has no fourth decimal of a house's price."""
-    if not wanted.numel():
+    differs = (found != wanted) & ~(found.isnan() & wanted.isnan())  # which leaves out a mask's huge values
+    if not differs.any():
         return 0.0, 0.0
-    same = (found == wanted) | (found.isnan() & wanted.isnan())
-    differences = (found - wanted).abs().masked_fill(same, 0)
-    sizes = wanted.abs().nan_to_num(0, 0) * is_rounded
-    usual = sizes.masked_fill(same, torch.nan).nanmedian().nan_to_num()  # a mask's huge values are exact
-    return float(differences.max()), float((differences / sizes.maximum(usual).clamp(min=1)).max())
+    gaps = (found[differs].double() - wanted[differs].double()).abs()
+    sizes = wanted[differs].double().abs() * wanted.is_floating_point()
+    return float(gaps.max()), float((gaps / sizes.maximum(sizes.median()).clamp(min=1)).max())

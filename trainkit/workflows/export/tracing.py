@@ -1,4 +1,4 @@
-"""Torch functions that are traced as others, because the exporter's own translation gives a wrong graph."""
+"""What stands between a model's calls of torch and the exporter."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -6,12 +6,25 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import has_static_value
 from torch.overrides import TorchFunctionMode
 
 
-class Rewrites(TorchFunctionMode):
+class Tracing(TorchFunctionMode):
+    """Replaces the functions that the exporter translates wrongly, and watches the sizes that are to stay free.
+
+    The exporter finds a fixed size only at the end, when nothing tells which line fixed it.
+    """
+
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.free = [size for tensor in inputs for size in tensor.shape if not has_static_value(size)]
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return _REWRITES.get(func, func)(*args, **kwargs or {})
+        result = _REWRITES.get(func, func)(*args, **kwargs or {})
+        if any(map(has_static_value, self.free)):
+            raise NotImplementedError("it would hold for one batch size or length only, as a Python loop over it does")
+        return result
 
 
 def _recurrent(
