@@ -96,7 +96,8 @@ def test_runs_of_every_kind_share_a_table(cli, train):
     assert no_dev["DEV accuracy"] == "-" and float(no_dev["TEST accuracy"]) > 0.3
     assert float(no_best["DEV loss"]) > 0 and float(no_best["TEST near loss"]) > 0
     assert old["DEV accuracy"] == "1.0000"
-    assert "settings differ:" in result.out
+    below = result.out.partition("settings differ:")[2]
+    assert below.count("data.type=dataset") == 1 and re.search(r"format1/run +data.type=tabular", below)
 
 
 @pytest.mark.parametrize("junk", [None, True, "\x1b[2J", [[]], {"key": [], "metrics": 3}, 10**400, float("nan")])

@@ -63,11 +63,19 @@ def _render(result: dict[str, Any]) -> None:
     ]
     print_table(list(zip(*columns, strict=True)))
     if not are_few:
-        print(f"\n{counted(len(settings), 'setting')} differ:")
-        print_table([("", *names), *((key, *cells) for key, cells in settings.items())])
+        _print_departures(names, settings)
     if errors := [(run["out"], run["error"]) for run in result["runs"] if run["error"]]:
         print()
         print_table(errors)
+
+
+def _print_departures(names: list[str], settings: dict[str, list[str]]) -> None:
+    usual = {key: statistics.mode(cells) for key, cells in settings.items()}
+    rows = [("usually", f"{key}={cell}") for key, cell in usual.items()]
+    for index, name in enumerate(names):
+        rows += [(name, f"{key}={cells[index]}") for key, cells in settings.items() if cells[index] != usual[key]]
+    print(f"\n{counted(len(settings), 'setting')} differ:")
+    print_table([("" if n and name == rows[n - 1][0] else name, text) for n, (name, text) in enumerate(rows)])
 
 
 def _score_columns(groups: list[Row], members: list[list[Row]]) -> list[list[str]]:

@@ -26,7 +26,7 @@ def status_cell(statuses: Iterable[str]) -> str:
 def setting_cells(values: Sequence[Any], absent: str) -> list[str]:
     """One column. Absolute paths lose the folder that they share, and long values their middle."""
     paths = [value for value in values if isinstance(value, str) and value.startswith("/")]
-    shared = os.path.commonpath([Path(path).parent for path in paths] or ["/"]) + "/"
+    shared = os.path.commonpath([Path(path).parent for path in paths] or [Path("/")]) + "/"
     texts = [
         absent if value is None else value.removeprefix(shared) if value in paths else _text(value) for value in values
     ]

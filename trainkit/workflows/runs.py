@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from trainkit.config.load import read_saved_config
 from trainkit.engine.layout import CONFIG, LOCK, METRICS, SUMMARY
@@ -39,7 +39,7 @@ class Run:
         return seed if isinstance(seed := self.config.get("seed"), int) else None
 
     @property
-    def monitor(self) -> tuple[str, str] | None:
+    def monitor(self) -> tuple[str, Literal["min", "max"]] | None:
         """The dev score that picked the best step, and `min` or `max`."""
         key, mode = _at(self.summary, "monitor", "key"), _at(self.summary, "monitor", "mode")
         return (key, mode) if isinstance(key, str) and mode in ("min", "max") else None

@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,11 @@ class Child:
     """Forked from a server that has imported torch and has done nothing else, so it starts at once and clean."""
 
     def __init__(self, work: Callable[[], Any], log: Path | None = None) -> None:
+        _start_server()
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["torch._dynamo", "trainkit.cli", "trainkit.workflows.sweep.rehearsal"])
         self.answers, theirs = context.Pipe(duplex=False)
         self._process = context.Process(target=_main, args=(work, theirs, log, dict(os.environ)))
-        with theirs, _same_imports():
+        with theirs:
             self._process.start()
         assert self._process.pid
         self._pid = self._process.pid
@@ -64,14 +65,16 @@ def explained(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ") + "".join(places[-1:])
 
 
-@contextmanager
-def _same_imports() -> Iterator[None]:
-    """The server would look in the working directory first, where a user's `profile.py` may hide Python's own."""
+def _start_server() -> None:
+    """Unless it runs. It has this process's import path, without the working directory that Python would put first."""
+    forkserver.set_forkserver_preload(["torch._dynamo", "trainkit.cli", "trainkit.workflows.sweep.rehearsal"])
     before = dict(os.environ)
     os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited, or Ctrl-C during its imports shows a traceback
     try:
-        yield
+        forkserver.ensure_running()
     finally:
+        signal.signal(signal.SIGINT, handler)
         _set_environment(before)
 
 

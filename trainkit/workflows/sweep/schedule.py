@@ -103,7 +103,8 @@ class Schedule:
     def _conclude(self, trial: Trial, entry: Entry) -> None:
         run = self._run(trial, entry)
         if run.monitor and not entry.error:
-            entry.score, self.record.monitor = run.score, Monitor(key=run.monitor[0], mode=run.monitor[1])
+            key, mode = run.monitor
+            entry.score, self.record.monitor = run.score, Monitor(key=key, mode=mode)
         if entry.status == "finished" and run.status != "finished":  # paused by trainer.max_time
             entry.status = "interrupted"
         elif entry.status == "finished" and str(run.summary.get("stop_reason")).startswith(PRUNED):

@@ -81,7 +81,9 @@ def read_space(
     given = {name: Node(value, _flag(name)) for name, value in flags.items() if value is not None}
     nodes, problems = section.children() | given, list[str]()
     options = _options(nodes, problems)
-    from_file = [(kind, *pair) for kind in ("grid", "range") if kind in nodes for pair in _leaves(nodes[kind], "")]
+    from_file: list[tuple[str, str, Node]] = [
+        (kind, *pair) for kind in ("grid", "range") if kind in nodes for pair in _leaves(nodes[kind], "")
+    ]
     typed = [_parsed(kind, text) for kind, texts in (("grid", grid), ("range", ranges)) for text in texts]
     axes: dict[str, Choices | Range] = {}
     seeds = None
@@ -167,7 +169,7 @@ def _check_key(key: str, node: Node, overrides: Sequence[str]) -> None:
 
 
 def _listed_seeds(kind: str, node: Node, has_count: bool) -> list[int]:
-    seeds = Choices("seed", node).samples if kind == "grid" else [None]
-    if has_count or not all(type(seed) is int and 0 <= seed < 2**63 for seed in seeds):
+    seeds = Choices("seed", node).samples if kind == "grid" else []
+    if has_count or not seeds or not all(type(seed) is int and 0 <= seed < 2**63 for seed in seeds):
         raise InputError(node.problem("seed", "give either --seeds N, or a grid of whole numbers from 0 up"))
     return seeds
