@@ -54,6 +54,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="cases with short rounds take twice as many")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
+    parser.add_argument("--full", action="store_true", help="all epochs of conll2000, which takes ten times as long")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with --threads 1")
     options = vars(parser.parse_args())
     names, settings = options.pop("cases"), Settings(**options)

@@ -25,6 +25,7 @@ class Settings:
     threads: int
     quick: bool
     cpu_time: bool
+    full: bool = False
 
 
 class Lap(NamedTuple):

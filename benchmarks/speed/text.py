@@ -28,14 +28,13 @@ def prepare(recipe: str, settings: Settings) -> tuple[Work, partial]:
     torch.manual_seed(0)
     if recipe == "trec":
         model, train, dev = textbook.classifier(task)
-        steps, num_laps = trainer.steps_per_epoch, max(trainer.options.epochs, settings.rounds + 1)
         training = {"adamw": {"lr": 3e-3, "weight_decay": 0.05}, "decay": "cosine"}
     else:
         model, train, dev = textbook.tagger(task)
-        steps, num_laps = 50, settings.rounds + 1
         training = {"adamw": {"lr": 6e-3, "weight_decay": 0.05}, "decay": "linear", "clip": 1.0}
-    if settings.quick:
-        steps, num_laps = 2, settings.rounds + 1
+    steps, num_laps = 2 if settings.quick else 50, settings.rounds + 1
+    if not settings.quick and (recipe == "trec" or settings.full):
+        steps, num_laps = trainer.steps_per_epoch, max(trainer.options.epochs, num_laps)
     sizes = trainer.batching.batch_size, steps, num_laps
     work = Work(model, model.loss, train, dev, *sizes, settings.device, model.tally, True, textbook.pad, **training)
     return work, partial(ours.with_config, config, [*overrides, f"trainer.validate_every={steps} steps"], *sizes[1:])
