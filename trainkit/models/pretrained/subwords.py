@@ -26,16 +26,16 @@ class Subwords:
     def __init__(self, serialized: str, unknown: int | None) -> None:
         from tokenizers import Tokenizer
 
-        with quietly("the tokenizer is damaged"):
+        with quietly("the tokenizer cannot be used"):
             self.tokenizer = Tokenizer.from_str(serialized)
-        self.tokenizer.no_padding()
-        self.tokenizer.no_truncation()
+            self.tokenizer.no_padding()
+            self.tokenizer.no_truncation()
+            self.frames = {count: self._frame(count) for count in (1, 2)}
+            marked = self.framed([[-1]])[0]
+            self.opening = marked[: marked.index(-1)]  # the special tokens before a text
         self.numbers: dict[str, int] = self.tokenizer.get_vocab()
         self.tokens = {number: token for token, number in self.numbers.items()}
         self.unknown_number = unknown
-        self.frames = {count: self._frame(count) for count in (1, 2)}
-        marked = self.framed([[-1]])[0]
-        self.opening = marked[: marked.index(-1)]  # the special tokens before a text
 
     def encoding(self, text: str) -> Any:
         """Without special tokens. Half of a surrogate pair, which JSON can hold, becomes a question mark."""

@@ -1,0 +1,9 @@
+# Fashion-MNIST for a CPU: 200 steps see 6,400 of the training images, at 64 by 64 where the model knows 224 by 224.
+base: ../fashion_mnist.yaml
+data:
+  dev: 0.02
+  image_size: 64
+model: {type: pretrained, name: microsoft/resnet-18}
+optimizer: {lr: 5e-4}  # a convolutional network takes more than a transformer
+trainer:
+  max_steps: 200
