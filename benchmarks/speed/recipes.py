@@ -38,7 +38,7 @@ def _images(task: Any) -> dict[str, Any]:
         pixels = torch.from_numpy(np.stack([one.source for one in examples])).view(-1, 1, 28, 28)
         return pixels, torch.tensor([task.labels.names.index(one.label) for one in examples])
 
-    (pixels, target), (mean,), (std,) = tensors("dev"), task.scaling.mean, task.scaling.std
+    (pixels, target), (mean,), (std,) = tensors("dev"), task.encoder.mean, task.encoder.std
     train, dev = TensorDataset(*tensors("train")), TensorDataset((pixels - mean) / std, target)
     return {"train": train, "dev": dev, "tally": _accuracy, "augment": partial(_shifted, mean, std)}
 
@@ -54,8 +54,8 @@ def _shifted(mean: float, std: float, pixels: Tensor, target: Tensor) -> Batch:
 
 def _windows(task: Any) -> dict[str, Any]:
     def tensors(split: str) -> TensorDataset:
-        (passage,), size = task.files.samples(split), task.context_length
-        windows = torch.tensor(task.alphabet.encode(passage.text)).unfold(0, size + 1, size)
+        (passage,), size = task.files.samples(split), task.facts()["context_length"]
+        windows = torch.tensor(task.encoder.encode(passage.text)).unfold(0, size + 1, size)
         return TensorDataset(windows[:, :-1].contiguous(), windows[:, 1:].contiguous())
 
     return {"train": tensors("train"), "dev": tensors("dev")}
