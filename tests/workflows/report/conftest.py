@@ -19,13 +19,14 @@ def browser():
 def opened(browser):
     """Opens a page. Afterwards it must have logged no error, and asked for nothing but itself."""
     problems, context = [], browser.new_context(offline=True)
+    context.set_default_timeout(120_000)
 
     def open_page(name="report.html"):
         page, address = context.new_page(), Path(name).absolute().as_uri()
         page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
         page.on("pageerror", problems.append)
         page.on("request", lambda request: request.url != address and problems.append(request.url))
-        page.goto(address, timeout=120_000)
+        page.goto(address)
         return page
 
     yield open_page

@@ -72,7 +72,7 @@ def _against(key: str, score: str, points: list[tuple[Entry, Any]]) -> Chart:
     xaxis: dict[str, Any] = {}
     if all(number(value) is not None and not isinstance(value, bool) for value in values):
         places, ticks = values, sorted(set(values))
-        xaxis["type"] = "log" if 0 < 20 * ticks[0] <= ticks[-1] else "linear"
+        xaxis["type"] = "log" if 0 < 8 * ticks[0] <= ticks[-1] else "linear"
         xaxis |= {"tickvals": ticks, "ticktext": [f"{tick:.3g}" for tick in ticks]} if len(ticks) <= 6 else {}
     else:
         names = list(dict.fromkeys(sorted(map(setting_text, values))))

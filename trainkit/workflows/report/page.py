@@ -56,6 +56,7 @@ def render(entries: Sequence[Entry], mistakes: Sequence[Mistakes]) -> str:
         winner=_winner(groups, monitor[1]) if monitor and not warnings else None,
         warnings=warnings,
         settings=differing_settings(runs),
+        swept={name for run in runs if run.trial for key in run.trial.settings for name in (key, f"{key}.type")},
         tests=list({split: None for run in runs for split in run.test_scores}),
         sweep_charts=list(sweep_charts(entries)),
         curve_charts=curve_charts(entries),
