@@ -1,9 +1,12 @@
 import pytest
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from trainkit.data.tags import Tagset
-from trainkit.models.bilstm_crf import BiLstmCrf, CharacterCnn
-from trainkit.models.ragged_lstm import Groups, RaggedBiLstm
+from trainkit.models.bilstm_crf import BiLstmCrf
+from trainkit.models.character_cnn import CharacterCnn
+from trainkit.models.ragged_lstm import RaggedBiLstm
+from trainkit.models.spans import PaddedSpans, Spans
 
 HEADS = pytest.mark.parametrize("head", ["crf", "softmax"])
 TAGSET = Tagset(["B-A", "B-Z", "I-A", "I-Z", "O"], scheme=[True, False])
@@ -23,14 +26,16 @@ def batch(lengths):
     return [tokens, *rest], torch.randint(5, present.shape).masked_fill(~present, -100)
 
 
-def test_groups_give_the_states_of_each_sentence_alone():
+@pytest.mark.parametrize("kind", [Spans, PaddedSpans])
+@pytest.mark.parametrize("lengths", [[3, 90, 1, 40, 2, 38, 3, 88], [1], [4, 4, 3, 1, 1, 1]])
+def test_each_sentence_gets_the_states_that_it_has_alone(kind, lengths):
     torch.manual_seed(0)
-    lengths = [3, 90, 1, 40, 2, 38, 3, 88]
-    layer, inputs, groups = RaggedBiLstm(3, 2), torch.randn(sum(lengths), 3), Groups(torch.tensor(lengths))
+    layer, sentences = RaggedBiLstm(3, 2), [5 * torch.randn(length, 3) for length in lengths]
     ahead, back = layer.directions
-    expected = [torch.cat([ahead(one)[0], back(one.flip(0))[0].flip(0)], 1) for one in inputs.split(lengths)]
-    assert groups.shapes == [(90, 2), (40, 2), (3, 4)]
-    torch.testing.assert_close(layer(inputs, groups), torch.cat(expected))
+    expected = [torch.cat([ahead(one)[0], back(one.flip(0))[0].flip(0)], 1) for one in sentences]
+    spans = kind(batch(lengths)[0][0])
+    found = spans.pad(layer(spans.pack(pad_sequence(sentences, batch_first=True)), spans))
+    torch.testing.assert_close(found, pad_sequence(expected, batch_first=True))
 
 
 def test_repeated_spellings_are_encoded_as_they_are_alone():

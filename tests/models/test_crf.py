@@ -54,3 +54,14 @@ def test_the_probabilities_of_all_paths_add_up_to_one_under_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         found = ours.log_likelihood(emissions.expand(27, -1, -1).bfloat16(), paths, torch.full((27,), 3))
     assert found.exp().sum().item() == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("lengths", [[2, 4, 1], [1]])
+def test_first_and_second_derivatives_agree_with_finite_differences(lengths):
+    ours, _, emissions, tags, lengths, _ = both(lengths, num_tags=3)
+    inputs = emissions.double(), ours.double().transitions
+
+    def likelihood(emissions, _):
+        return ours.log_likelihood(emissions, tags, lengths)
+
+    assert torch.autograd.gradcheck(likelihood, inputs) and torch.autograd.gradgradcheck(likelihood, inputs)

@@ -1,5 +1,7 @@
 """A linear-chain conditional random field."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -23,23 +25,56 @@ class Crf(nn.Module):
             moves = moves.view(len(tags), -1)
             emitted = emissions.gather(2, tags.masked_fill(~present, 0)[..., None])[..., 0]
             score = moves[:, 0] + ((emitted + moves[:, 1:]) * present).sum(1)
-            return score - self._log_partition(emissions, present, lengths)
+            total: Tensor = _LogPartition.apply(emissions, self.transitions, lengths)  # type: ignore[no-untyped-call]
+            return score - total
 
-    def _log_partition(self, emissions: Tensor, present: Tensor, lengths: Tensor) -> Tensor:
-        """The forward algorithm on rescaled probabilities: a step is one small product, and no logsumexp.
 
-        The scales cancel, so they need no gradient.
-        """
-        peaks = emissions.detach().amax(2)
-        first, *rest = (emissions - peaks[..., None]).exp().unbind(1)
-        moves = self.transitions.exp()
-        between = moves[:-1, :-1].contiguous()
-        alphas, scales = [first * moves[-1, :-1]], [torch.ones_like(first[:, :1])]
-        for emitted in rest:
-            scales.append(alphas[-1].detach().sum(1, keepdim=True))
-            alphas.append(alphas[-1] @ between * (emitted / scales[-1]))
-        last = torch.stack(alphas, 1).gather(1, (lengths - 1)[:, None, None].expand(-1, 1, len(between)))[:, 0]
-        return (last @ moves[:-1, -1]).log() + ((torch.cat(scales, 1).log() + peaks) * present).sum(1)
+class _LogPartition(torch.autograd.Function):
+    """Its gradient is how often each tag and each move is expected. Autograd takes twice as long to find that."""
+
+    @staticmethod
+    def forward(ctx: Any, emissions: Tensor, transitions: Tensor, lengths: Tensor) -> Tensor:
+        total, *states = _forward_algorithm(emissions, transitions, lengths)
+        ctx.save_for_backward(emissions, transitions, lengths, *states)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        emissions, transitions, lengths, alphas, ratios = ctx.saved_tensors
+        if torch.is_grad_enabled():  # for a second derivative
+            _, alphas, ratios = _forward_algorithm(emissions, transitions, lengths)
+        moves = transitions.exp()
+        back, ends = moves[:-1, :-1].T.contiguous(), moves[:-1, -1]
+        is_last = torch.arange(1, len(alphas) + 1, device=lengths.device)[:, None] == lengths  # (time, batch)
+        closing = (is_last * gradient / (alphas @ ends))[..., None] * ends
+        betas = [closing[-1]]  # from the end
+        for ratio, closed in zip(ratios.unbind()[:0:-1], closing.unbind()[-2::-1], strict=True):
+            betas.append(torch.addmm(closed, betas[-1] * ratio, back))
+        beta = torch.stack(betas[::-1])
+        tags = alphas * beta
+        between = moves[:-1, :-1] * (alphas[:-1].flatten(0, 1).T @ (beta * ratios)[1:].flatten(0, 1))
+        first, last = nn.functional.pad(tags[0].sum(0), (0, 1)), (alphas * closing).sum((0, 1))
+        return tags.transpose(0, 1), torch.cat([torch.cat([between, last[:, None]], 1), first[None]]), None
+
+
+def _forward_algorithm(emissions: Tensor, transitions: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """On rescaled probabilities: a step is one small product, and no logsumexp.
+
+    It gives the log of the sum over all paths, and two of (time, batch, tags): the probability of each tag given the
+    tokens so far, and its ratio to that before the last token was seen.
+    """
+    peaks, moves = emissions.detach().amax(2, keepdim=True).transpose(0, 1), transitions.exp()
+    emitted, between = (emissions.transpose(0, 1) - peaks).exp().contiguous(), moves[:-1, :-1].contiguous()
+    expected, steps, sums = moves[-1, :-1], [], []
+    for weights in emitted.unbind():
+        joint = expected * weights
+        sums.append(joint.sum(1, keepdim=True))
+        steps.append(joint / sums[-1])
+        expected = steps[-1].mm(between)
+    alphas, scales = torch.stack(steps), torch.stack(sums)
+    present = torch.arange(len(alphas), device=lengths.device)[:, None] < lengths
+    closing = (alphas @ moves[:-1, -1]).gather(0, lengths[None] - 1)[0]
+    return closing.log() + ((scales.log() + peaks)[..., 0] * present).sum(0), alphas, emitted / scales
 
 
 @torch.no_grad()

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from trainkit.engine.options import Count, about
+from trainkit.models.dropout import Dropout, Rate
 from trainkit.models.embedding import EmbeddingDim
-from trainkit.models.ragged_lstm import Groups, RaggedBiLstm
-from trainkit.models.text_layers import Dropout, Rate, Spans, TokenEncoder, WordDropout
+from trainkit.models.ragged_lstm import RaggedBiLstm
+from trainkit.models.spans import Spans, spans_in
+from trainkit.models.token_encoder import TokenEncoder, WordDropout
 from trainkit.registry import register
 
 _MATCH_DIM = 8
@@ -47,16 +49,15 @@ class Esim(nn.Module):
     def forward(self, tokens: Tensor, subwords: Tensor, matches: Tensor) -> Tensor:
         """From (batch, 2, time), (batch, 2, time, subwords) and (batch, time, time) to logits (batch, classes)."""
         tokens, subwords = tokens.flatten(0, 1), subwords.flatten(0, 1)
-        spans = Spans(tokens)
-        groups = Groups(spans.lengths)
+        spans = spans_in(tokens)
         is_shared = torch.stack([matches.any(2), matches.any(1)], 1).flatten(0, 1)
         shared = self.shared(spans.pack(is_shared).long())
         words = self.dropout(self.encoder(spans.pack(tokens), spans.pack(subwords)))
-        own = self.reader(torch.cat([words, shared], 1), groups)  # (places, 2 * hidden)
+        own = self.reader(torch.cat([words, shared], 1), spans)  # (places, 2 * hidden)
         other = self._aligned(own, spans, matches)
         compared = self.comparison(torch.cat([own, other, own - other, own * other, shared], 1)).relu()
-        composed = self.composer(self.dropout(compared), groups)
-        pooled = torch.cat([spans.mean(composed), spans.max(composed)], 1).view(len(matches), -1)
+        composed = self.composer(self.dropout(compared), spans)
+        pooled = torch.cat([spans.mean(composed), spans.max(composed)], 1).view(matches.shape[0], -1)
         logits: Tensor = self.output(self.dropout(self.hidden(self.dropout(pooled)).tanh()))
         return logits
 

@@ -46,5 +46,5 @@ class Mlp(nn.Module):
         self.head = nn.Linear(widths[-1], num_outputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        output: Tensor = self.head(self.layers(features.reshape(len(features), -1).to(self.head.weight.dtype)))
+        output: Tensor = self.head(self.layers(features.reshape(features.shape[0], -1).to(self.head.weight.dtype)))
         return output

@@ -1,16 +1,22 @@
 """A bag of n-grams, in the manner of fastText (Joulin et al. 2017)."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
 from trainkit.engine.options import Count, about
+from trainkit.models.cpu import Array, is_eager_on_cpu
+from trainkit.models.dropout import Rate, dropout
 from trainkit.models.embedding import EmbeddingDim
-from trainkit.models.text_layers import Dropout, Rate, Spans, TokenEncoder
+from trainkit.models.row_sums import Entries, row_sums
+from trainkit.models.token_encoder import TokenEncoder
 from trainkit.registry import register
+
+Numbers = TypeVar("Numbers", Tensor, Array)
 
 _PRIME, _FACTOR = 2**31 - 1, 1_000_003
 _MOST_RUN_WEIGHTS = 2**22  # an optimizer visits all of them at each step
@@ -31,20 +37,52 @@ class NgramBag(nn.Module):
         vectors: Tensor | None = None,
     ) -> None:
         super().__init__()
-        self.encoder = TokenEncoder(vocab_size, num_subwords, embedding_dim, 0, vectors)
-        num_buckets = min(16 * vocab_size, _MOST_RUN_WEIGHTS // embedding_dim) if ngrams > 1 else 0
-        self.runs, self.ngrams = nn.Parameter(torch.zeros(num_buckets, embedding_dim)), ngrams
-        self.dropout = Dropout(dropout, whole_rows=True)
+        encoder = TokenEncoder(vocab_size, num_subwords, embedding_dim, 0, vectors)
+        self.sums = NgramSums(encoder, 16 * vocab_size, ngrams, dropout)
         self.output = nn.Linear(embedding_dim, num_classes)
 
     def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
         """From (batch, time) and (batch, time, subwords), padded at the end with 0, to logits (batch, classes)."""
-        spans = Spans(tokens)
-        features, keys = self.encoder(spans.pack(tokens), spans.pack(subwords)), tokens
-        for _ in range(self.ngrams - 1):  # a run belongs to its last token
-            keys = ((functional.pad(keys, (1, -1)) + 1) * _FACTOR + tokens) % _PRIME
-            features = features + self.runs.index_select(0, spans.pack(keys) % len(self.runs))
-        # By the root of the length: a mean would make a long text less certain than a short one.
-        text = spans.sum(self.dropout(features)) / spans.lengths[:, None].sqrt()
-        logits: Tensor = self.output(text)
+        logits: Tensor = self.output(self.sums(tokens, subwords))
         return logits
+
+
+class NgramSums(nn.Module):
+    """A sum is divided by the root of the length: a mean would make a long text less certain than a short one."""
+
+    def __init__(self, encoder: TokenEncoder, num_buckets: int, ngrams: int, dropout: float, gain: float = 1) -> None:
+        super().__init__()
+        width = encoder.embedding.embedding_dim
+        self.encoder, self.ngrams, self.dropout, self.gain = encoder, ngrams, dropout, gain
+        self.runs = nn.Parameter(torch.zeros(min(num_buckets, _MOST_RUN_WEIGHTS // width) if ngrams > 1 else 0, width))
+
+    def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
+        """From (batch, time) and (batch, time, subwords) to (batch, width)."""
+        return (self._sparse if is_eager_on_cpu(tokens) else self._padded)(tokens, subwords)
+
+    def _padded(self, tokens: Tensor, subwords: Tensor) -> Tensor:
+        features: Tensor = self.encoder(tokens, subwords)
+        for runs in self._runs(functional.pad(tokens, (self.ngrams - 1, 0))):
+            features = features + functional.embedding(runs, self.runs)
+        present = (tokens != 0).to(features.dtype)
+        weights = dropout(present, self.dropout, self.training) * present.sum(1, keepdim=True).clamp(min=1).rsqrt()
+        return (features * weights[..., None]).sum(1) * self.gain
+
+    def _sparse(self, tokens: Tensor, subwords: Tensor) -> Tensor:
+        numbers = tokens.numpy()
+        owners, _ = places = numbers.nonzero()
+        weights = self.gain / np.sqrt(np.bincount(owners)[owners], dtype=np.float32)
+        weights = dropout(torch.from_numpy(weights), self.dropout, self.training).numpy()
+        terms = self.encoder.terms(numbers[places], subwords.numpy()[places], owners, weights)
+        if runs := self._runs(np.concatenate([np.zeros((len(numbers), self.ngrams - 1), int), numbers], 1)):
+            rows = np.array([one[places] for one in runs]).T.ravel()
+            terms.append((self.runs, Entries(owners.repeat(len(runs)), rows, weights.repeat(len(runs)))))
+        return row_sums(terms, len(numbers))
+
+    def _runs(self, tokens: Numbers) -> list[Numbers]:
+        """For each length, the bucket of the run that ends at each token. `ngrams - 1` zeros precede the tokens."""
+        keys, runs = tokens, []
+        for before in range(1, self.ngrams):
+            keys = ((keys[:, :-1] + 1) * _FACTOR + tokens[:, before:]) % _PRIME
+            runs.append(keys[:, self.ngrams - 1 - before :] % len(self.runs))
+        return runs

@@ -1,58 +1,72 @@
-"""A bidirectional LSTM over sentences that lie end to end, without padding."""
+"""A bidirectional LSTM over sentences of different lengths, which runs on hardly any padding."""
+
+import bisect
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-_MIN_GROUP_STEPS = 64  # a call costs about as much as this many steps of padding
+from trainkit.models.cpu import rounded_up
+from trainkit.models.spans import PaddedSpans, Spans
 
-
-class Groups:
-    """Sentences of similar length, to be padded and run together.
-
-    On a CPU, torch runs a packed sequence without its fused kernel, and one padded batch is half padding.
-    Either takes about twice as long as a few groups do.
-    """
-
-    def __init__(self, lengths: Tensor) -> None:
-        starts = lengths.cumsum(0) - lengths
-        ordered, order = lengths.sort(descending=True, stable=True)
-        self.shapes = _shapes(ordered.tolist(), tolerance=1 if lengths.is_cpu else 100)
-        forward, backward, used = [], [], []
-        for members, (time, _) in zip(order.split([size for _, size in self.shapes]), self.shapes, strict=True):
-            steps = torch.arange(time, device=lengths.device)[:, None]
-            last = lengths[members] - 1
-            forward.append((starts[members] + steps.minimum(last)).flatten())
-            backward.append((starts[members] + last - steps.minimum(last)).flatten())
-            used.append((steps <= last).flatten())
-        slots = torch.cat(used).nonzero()[:, 0]
-        # For each direction: the token in each slot of the groups, and the slot of each token.
-        self.directions = [(tokens, slots[tokens[slots].argsort()]) for tokens in map(torch.cat, (forward, backward))]
-
-
-def _shapes(lengths: list[int], tolerance: int) -> list[tuple[int, int]]:
-    """The (time, batch) of each group. A new one starts where that saves more padding than a call costs."""
-    shapes = [(lengths[0], 0)]
-    for place, length in enumerate(lengths):
-        time, size = shapes[-1]
-        if 3 * length < 2 * time and (time - length) * (len(lengths) - place) > tolerance * _MIN_GROUP_STEPS:
-            shapes.append((length, 1))
-        else:
-            shapes[-1] = (time, size + 1)
-    return shapes
+_SHUT = -1e4  # a gate's input at which its sigmoid is exactly 0
 
 
 class RaggedBiLstm(nn.Module):
-    """One layer. Each direction has its padding at the end, where it changes no state that is used."""
+    """One layer."""
 
     def __init__(self, input_size: int, hidden_size: int) -> None:
         super().__init__()
         self.directions = nn.ModuleList(nn.LSTM(input_size, hidden_size) for _ in range(2))
+        self.hidden_size = hidden_size
 
-    def forward(self, inputs: Tensor, groups: Groups) -> Tensor:
-        """From (tokens, input_size) to (tokens, 2 * hidden_size)."""
-        outputs = []
-        for lstm, (tokens, slots) in zip(self.directions, groups.directions, strict=True):
-            parts = inputs.index_select(0, tokens).split([time * size for time, size in groups.shapes])
-            states = [lstm(part.unflatten(0, shape))[0] for part, shape in zip(parts, groups.shapes, strict=True)]
-            outputs.append(torch.cat([state.flatten(0, 1) for state in states]).index_select(0, slots))
-        return torch.cat(outputs, 1)
+    def forward(self, inputs: Tensor, spans: Spans) -> Tensor:
+        """From (places, input_size) to (places, 2 * hidden_size)."""
+        return (self._padded if isinstance(spans, PaddedSpans) else self._in_lanes)(inputs, spans)
+
+    def _padded(self, inputs: Tensor, spans: Spans) -> Tensor:
+        """Each direction has its padding at the end, where it changes no state that is used."""
+        ahead, back = self.directions
+        (size, longest), device = spans.present.shape, inputs.device
+        steps = (spans.lengths[:, None] - 1 - torch.arange(longest, device=device)).clamp(min=0)
+        mirror = (torch.arange(size, device=device)[:, None] * longest + steps).flatten()
+
+        def states(lstm: nn.Module, values: Tensor) -> Tensor:
+            found: Tensor = lstm(values.unflatten(0, (size, longest)).transpose(0, 1))[0]
+            return found.transpose(0, 1).flatten(0, 1)
+
+        return torch.cat([states(ahead, inputs), states(back, inputs[mirror])[mirror]], 1)
+
+    def _in_lanes(self, inputs: Tensor, spans: Spans) -> Tensor:
+        """Sentences share the rows of a batch. Between them one more input shuts every gate, which clears the state.
+
+        On a CPU, torch runs a packed sequence without its fused kernel, and a padded batch is half padding.
+        """
+        starts, time, num_lanes = _lanes(spans.lengths.tolist())
+        slots = torch.tensor(starts).index_select(0, spans.owners).add_(spans.positions, alpha=num_lanes)
+        gaps = functional.pad(inputs.new_zeros(time * num_lanes, inputs.shape[1]), (0, 1), value=1)
+        lanes = gaps.index_copy_(0, slots, functional.pad(inputs, (0, 1))).view(time, num_lanes, -1)
+        weights = []
+        for lstm in self.directions:
+            weights += [functional.pad(lstm.weight_ih_l0, (0, 1), value=_SHUT), lstm.weight_hh_l0]
+            weights += [lstm.bias_ih_l0, lstm.bias_hh_l0]
+        zeros = inputs.new_zeros(2, num_lanes, self.hidden_size)
+        states, _, _ = torch.lstm(
+            lanes, (zeros, zeros), weights, True, 1, dropout=0, train=True, bidirectional=True, batch_first=False
+        )
+        return states.flatten(0, 1).index_select(0, slots)
+
+
+def _lanes(lengths: list[int]) -> tuple[list[int], int, int]:
+    """Each sentence's first slot in a grid of (time, lanes), and those two sizes.
+
+    The longest go first, each into the fullest lane that has room for it.
+    """
+    time, places = rounded_up(max(lengths), bits=3), {}
+    rooms: list[tuple[int, int]] = []  # the free steps of each lane, with its number, ascending
+    for sentence in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        found = bisect.bisect_left(rooms, (lengths[sentence], 0))
+        room, lane = rooms.pop(found) if found < len(rooms) else (time, len(rooms))
+        places[sentence] = time - room, lane
+        bisect.insort(rooms, (room - lengths[sentence] - 1, lane))
+    return [step * len(rooms) + lane for _, (step, lane) in sorted(places.items())], time, len(rooms)

@@ -5,9 +5,11 @@ from typing import Annotated
 from torch import Tensor, nn
 
 from trainkit.engine.options import Count, about
+from trainkit.models.dropout import Dropout, Rate
 from trainkit.models.embedding import EmbeddingDim
-from trainkit.models.ragged_lstm import Groups, RaggedBiLstm
-from trainkit.models.text_layers import Dropout, Rate, Spans, TokenEncoder, WordDropout
+from trainkit.models.ragged_lstm import RaggedBiLstm
+from trainkit.models.spans import spans_in
+from trainkit.models.token_encoder import TokenEncoder, WordDropout
 from trainkit.registry import register
 
 
@@ -36,9 +38,9 @@ class TextBiLstm(nn.Module):
 
     def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
         """From (batch, time) and (batch, time, subwords), padded at the end with 0, to logits (batch, classes)."""
-        spans = Spans(tokens)
-        hidden, groups = self.encoder(spans.pack(tokens), spans.pack(subwords)), Groups(spans.lengths)
+        spans = spans_in(tokens)
+        hidden = self.encoder(spans.pack(tokens), spans.pack(subwords))
         for depth, layer in enumerate(self.layers):
-            hidden = layer(self.dropout(hidden) if depth else hidden, groups)
+            hidden = layer(self.dropout(hidden) if depth else hidden, spans)
         logits: Tensor = self.output(self.dropout(spans.max(hidden)))
         return logits

@@ -1,0 +1,60 @@
+"""Weighted sums of the rows of embedding tables, for a CPU.
+
+The indices are NumPy arrays, whose small operations are cheaper than torch's. torch sees one call for each table.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from trainkit.models.cpu import Array
+
+
+class Entries(NamedTuple):
+    """A sparse matrix: row `rows[i]` of a table goes into sum `sums[i]`, times `weights[i]`. `sums` ascend."""
+
+    sums: Array
+    rows: Array
+    weights: Array
+
+    def transposed(self) -> "Entries":
+        order = np.sort(self.rows << 32 | np.arange(len(self.rows))) & 0xFFFFFFFF  # a stable argsort, but vectorized
+        return Entries(self.rows[order], self.sums[order], self.weights[order])
+
+    def times(self, table: Tensor, num_sums: int) -> Tensor:
+        starts = np.bincount(self.sums + 1, minlength=num_sums + 1).cumsum()
+        rows, offsets, weights = map(torch.from_numpy, (self.rows, starts, self.weights))
+        return functional.embedding_bag(
+            rows, table.detach(), offsets, mode="sum", per_sample_weights=weights.to(table), include_last_offset=True
+        )
+
+
+Term = tuple[Tensor, Entries]
+
+
+def row_sums(terms: Sequence[Term], num_sums: int) -> Tensor:
+    """(sums, width), from tables of one width."""
+    tables, entries = zip(*terms, strict=True)
+    sums: Tensor = _RowSums.apply(entries, num_sums, *tables)  # type: ignore[no-untyped-call]
+    return sums
+
+
+class _RowSums(torch.autograd.Function):
+    """The gradient is the same kind of sum, which is several times as fast as `embedding_bag`'s own."""
+
+    @staticmethod
+    def forward(ctx: Any, entries: Sequence[Entries], num_sums: int, *tables: Tensor) -> Tensor:
+        ctx.entries, ctx.sizes = entries, [len(table) for table in tables]
+        first, *rest = (one.times(table, num_sums) for one, table in zip(entries, tables, strict=True))
+        return sum(rest, first)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        terms = zip(ctx.entries, ctx.sizes, ctx.needs_input_grad[2:], strict=True)
+        return None, None, *(one.transposed().times(gradient, size) if needed else None for one, size, needed in terms)
