@@ -92,10 +92,9 @@ class TextCNN(nn.Module):
         rows, ones = np.arange(len(owners)) + (owners + 1) * self.margin, np.ones(len(owners), np.float32)
         terms = self.encoder.terms(tokens.numpy()[places], subwords.numpy()[places], rows, ones)
         terms.append((self.positions, Entries(rows, np.minimum(positions, _POSITIONS - 1), ones)))
-        embedded = row_sums(terms, rounded_up(len(owners) + len(tokens) * self.margin + 1, bits=5) + self.margin)
-        return pooled_convolution(
-            embedded, filters, self.bias, np.bincount(owners, minlength=len(tokens)) + self.margin
-        )
+        num_windows = np.bincount(owners, minlength=len(tokens)) + self.margin
+        embedded = row_sums(terms, rounded_up(int(num_windows.sum()) + 1, bits=5) + self.margin)
+        return pooled_convolution(embedded, filters, self.bias, num_windows)
 
 
 class _Bag(nn.Module):

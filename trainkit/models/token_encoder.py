@@ -56,9 +56,8 @@ class TokenEncoder(nn.Module):
     def terms(self, tokens: Array, subwords: Array, sums: Array, weights: Array) -> list[Term]:
         """What adds each token's embedding, times its weight, to its sum. None of these tokens is padding."""
         if self.training and self.word_dropout:
-            tokens = np.where(
-                torch.rand(len(tokens), dtype=torch.float32).numpy() < self.word_dropout, _UNKNOWN, tokens
-            )
+            draws = torch.rand(len(tokens), dtype=torch.float32).numpy()
+            tokens = np.where(draws < self.word_dropout, _UNKNOWN, tokens)
         used = np.flatnonzero(subwords != 0)
         holders, rows, size = used // subwords.shape[1], subwords.ravel()[used], len(self.subwords)
         shares = weights / np.sqrt(np.maximum(np.bincount(holders, minlength=len(tokens)), 1), dtype=np.float32)
