@@ -117,7 +117,7 @@ class WeightsAndBiases(Tracker):
         offline: Annotated[bool, about("write into ./wandb, for `wandb sync`; default: as WANDB_MODE says")] = False,
     ) -> None:
         super().__init__(run_name)
-        self.options = {"project": project, "group": group, "tags": tags}
+        self.options: dict[str, Any] = {"project": project, "group": group, "tags": tags}
         self.offline = offline
         self._run: Any = None
 

@@ -16,6 +16,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 import trainkit
 from tests.fixtures.toy import Blobs
 from tests.support import ROOT, TOY, contents, rows, summary, toy_trainer
+from trainkit.workflows.sweep.record import SweepRecord, Trial, write_record
 
 
 class Page:
@@ -153,6 +154,25 @@ def test_running_killed_and_failed_runs(cli, config, report):
         done, killed, failed, running = (table := report("runs").table("runs"))
     assert [row[-1] for row in table] == ["finished", "killed", "failed", "running"]
     assert done[1:-2] == killed[1:-2] == running[1:-2] and done[-3] == "15" and failed[0] == "nan"
+
+
+def test_a_sweep_with_a_trial_that_never_began_and_one_that_was_pruned(cli, config, report):
+    entries = [{"status": "finished"}, {"status": "pruned"}, {"status": "failed", "error": "no <b>memory"}]
+    trials = [
+        Trial(number=number, settings={"model.norm": value}, runs=[{"seed": 0} | entry])
+        for number, (value, entry) in enumerate(zip([True, False, "<b>"], entries, strict=True), 1)
+    ]
+    for trial in trials[:2]:
+        cli("train", config(), f"trainer.out=sweep/{trial.folder(0)}", f"model.norm={trial.settings['model.norm']}")
+    write_record(Path("sweep"), SweepRecord(keys=["model.norm"], trials=trials))
+    page = report("sweep")
+    assert [(row[1], row[-1]) for row in page.table("runs")] == [
+        ("true", "finished"),
+        ("false", "pruned"),
+        ("<b>", "failed"),
+    ]
+    assert [trace["marker"]["symbol"] for trace in page.charts["model.norm"][1:]] == ["circle", "circle-open"]
+    assert "no &lt;b&gt;memory" in page.html
 
 
 def test_settings_that_differ_and_data_that_differs(cli, config, report):

@@ -44,7 +44,7 @@ class Verdicts:
         return self._add
 
     def _add(self, output: Any, target: Any) -> None:
-        scores = output.get("logits") if isinstance(output, Mapping) else output
+        scores: Any = output.get("logits") if isinstance(output, Mapping) else output
         is_plain = isinstance(scores, Tensor) and isinstance(target, Tensor) and scores.dim() and target.dim()
         has_one_target = is_plain and target.numel() == len(target) == len(scores)
         if isinstance(self.task, SequenceLabeling):
