@@ -21,9 +21,11 @@ from pathlib import Path
 
 import torch
 
+from trainkit.workflows.sweep.children import PRELOADED
+
 HERE = Path(__file__).parent
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["torch._dynamo", "sklearn.datasets", "trainkit.cli", "trainkit.build.assemble"])
+FORKS.set_forkserver_preload([*PRELOADED, "sklearn.datasets"])
 
 
 def _train(arguments: list[str]) -> None:

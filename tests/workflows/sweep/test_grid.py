@@ -14,6 +14,7 @@ from trainkit.config.load import load_config
 from trainkit.workflows.sweep.job import Job
 from trainkit.workflows.sweep.ranking import conclude
 from trainkit.workflows.sweep.record import SweepRecord
+from trainkit.workflows.sweep.rehearsal import rehearse
 from trainkit.workflows.sweep.space import read_space
 
 MISHAPS = ROOT / "tests/fixtures/mishaps.py"
@@ -164,9 +165,11 @@ def test_the_mean_ranks_then_the_spread_and_a_lost_seed_has_no_rank(mode, order)
 def test_the_page(cli, config):
     config(trainer={"epochs": 1})
     assert [cli(*command).status for command in commands(blocks("docs/sweeps.md", "sh")[0])] == [0] * 5
+    assert cli("report", "sweeps/lr", "--output", "lr.html").out.endswith("4 runs.\n")
     Path("space.yaml").write_text(blocks("docs/sweeps.md", "yaml")[0])
-    assert read_space(load_config(Path("space.yaml")), [], [], [], {}).num_trials == 12
-    swept = cli("sweep", "space.yaml", "--trials", 1, "--seeds", 1, "--json").json
+    space = read_space(load_config(Path("space.yaml")), [], [], [], {})
+    assert space.num_trials == 12 and rehearse(Path("space.yaml"), [], space) is None
+    swept = cli(*commands(blocks("docs/sweeps.md", "sh")[0])[1], "--json").json
     assert cli("train", "space.yaml").status == 0
 
     compared, record = cli("compare", "runs", "--json").json, json.loads(Path("sweeps/lr/sweep.json").read_text())

@@ -14,7 +14,10 @@ from typing import Any
 
 from trainkit.engine.files import writing
 from trainkit.errors import InputError, RunError, user_frames
+from trainkit.registry import KINDS
 
+# What every run would import for itself; the first optimizer brings in torch._dynamo.
+PRELOADED = ["torch._dynamo", "tensorboardX", "trainkit.cli", "trainkit.build.assemble", *KINDS.values()]
 _LONGEST_EXIT = 10.0
 
 
@@ -67,7 +70,7 @@ def explained(error: BaseException) -> str:
 
 def _start_server() -> None:
     """Unless it runs. It has this process's import path, without the working directory that Python would put first."""
-    forkserver.set_forkserver_preload(["torch._dynamo", "trainkit.cli", "trainkit.workflows.sweep.rehearsal"])
+    forkserver.set_forkserver_preload(PRELOADED)
     before = dict(os.environ)
     os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited, or Ctrl-C during its imports shows a traceback
