@@ -45,6 +45,7 @@ def test_recurrent_layers_take_any_batch_and_length(cli, train):
     assert described["inputs"] == [{"name": "steps", "type": "float32", "shape": ["batch", "length", 4]}]
     assert [end["name"] for end in described["outputs"]] == ["logits", "steps_output", "more_0", "more_1", "price"]
     steps = torch.randn(13, 57, 4, generator=torch.Generator().manual_seed(0))
+    steps[2, 30:] = steps[7, 3:] = 0
     found = onnxruntime.InferenceSession("new/out/model.onnx").run(None, {"steps": steps.numpy()})
     wanted = trainkit.load("run", trust_code=True).model(steps)
     for array, tensor in zip(found, [wanted["logits"], wanted["steps"], *wanted["more"]], strict=False):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from trainkit.engine.batch import Batch, Caller, map_tensors
 from trainkit.errors import RunError
+from trainkit.workflows.export.recurrent import recurrent_rewrites
 from trainkit.workflows.export.tracing import Tracing
 
 Named = dict[str, Tensor]
@@ -38,7 +39,7 @@ class Flat(nn.Module):
 
     def forward(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Only the exporter calls this."""
-        with Tracing(tensors):
+        with recurrent_rewrites(self.model) as rewrites, Tracing(tensors, rewrites):
             return tuple(self.outputs(tensors).values())
 
     def _arguments(self, batch: Batch) -> tuple[tuple[Any, ...], dict[str, Any]]:

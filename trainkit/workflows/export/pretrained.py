@@ -14,8 +14,10 @@ from trainkit.models.pretrained.subwords import filled
 from trainkit.workflows.export.examples import example_lengths
 from trainkit.workflows.export.graph import write_onnx
 from trainkit.workflows.export.output import Description, Rows
-from trainkit.workflows.export.verify import TOLERANCE, differences
+from trainkit.workflows.export.verify import differences
 
+_MOST_SAMPLES = 4  # a language model gives half a megabyte of logits for a token
+_MERGING_TOLERANCE = 1e-3  # merged weights round differently, in each of dozens of layers
 _TEXT = "On 3 May, Ann Lind asked why the old ferry to Oslo was late; nobody at the harbour knew."
 
 
@@ -30,7 +32,7 @@ def write_hf(model: Pretrained, task: Any, folder: Path) -> Rows:
             difference, scaled = differences(loaded(**inputs).logits, model.network(**inputs).logits)
     except InputError as error:
         raise RunError(error.message) from error
-    if not scaled <= TOLERANCE:
+    if not scaled <= _MERGING_TOLERANCE:
         raise RunError(f"cannot export model: as transformers loads it again, its logits differ by {difference:.2g}")
     return [
         ("pipeline", model.pipeline),
@@ -57,14 +59,15 @@ def _write_files(task: Any, folder: Path) -> list[str]:
 
 def _batches(task: Any) -> list[Batch]:
     encoder, random, generator = task.encoder, Random(0), torch.Generator().manual_seed(0)
+    shapes = [lengths[:_MOST_SAMPLES] for lengths in example_lengths(random)]
     if encoder.kind == "images":
-        sizes = [min(len(lengths), 4) for lengths in example_lengths(random)]
+        sizes = map(len, shapes)
         return [Batch({"pixel_values": torch.randn(n, *encoder.shape, generator=generator)}, None, n) for n in sizes]
     vocabulary, num_texts = encoder.vocabulary, len(task.texts) if encoder.kind == "texts" else 1
     numbers = vocabulary.encoding(_TEXT).ids
     room = max((encoder.max_length - len(vocabulary.frames[num_texts])) // num_texts, 1)
     batches = []
-    for lengths in example_lengths(random):
+    for lengths in shapes:
         texts = [[random.choices(numbers, k=min(length, room)) for _ in range(num_texts)] for length in lengths]
         rows, segments = zip(*map(vocabulary.framed, texts), strict=True)
         more = {"token_type_ids": filled(segments, 0)} if encoder.state.get("has_segments") else {}

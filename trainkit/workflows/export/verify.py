@@ -15,7 +15,7 @@ from trainkit.workflows.export.blame import failure, first_to_draw, name_of
 from trainkit.workflows.export.flat import Flat, Named
 from trainkit.workflows.export.output import Rows
 
-TOLERANCE = 1e-4
+_TOLERANCE = 1e-4
 _FEWEST_CASES = 3
 
 
@@ -45,7 +45,7 @@ def cases_for(flat: Flat, batches: Sequence[Batch]) -> list[Case]:
     if not first.outputs:
         raise failure(name_of(flat.model, flat.model), "it returns no tensor")
     again = _run(flat, first.inputs, "again")
-    if not all(differences(again[name], output)[1] <= TOLERANCE for name, output in first.outputs.items()):
+    if not all(differences(again[name], output)[1] <= _TOLERANCE for name, output in first.outputs.items()):
         module = first_to_draw(flat.model, lambda: _run(flat, first.inputs, "again"))
         raise failure(name_of(module, flat.model), "in eval mode, it gives another result each time")
     return cases
@@ -65,11 +65,11 @@ def verify(file: Path, cases: Sequence[Case]) -> Rows:
             if found.squeeze().shape != wanted.squeeze().shape:  # a bare `squeeze()` takes a batch of one away
                 raise failure(part, f"{start} gives the shape {tuple(found.shape)}, and torch {tuple(wanted.shape)}")
             difference, scaled = differences(found.squeeze(), wanted.squeeze())
-            if not scaled <= TOLERANCE:
+            if not scaled <= _TOLERANCE:
                 raise failure(part, f"{start} differs from torch by {difference:.2g}")
             largest, largest_scaled = max(largest, difference), max(largest_scaled, scaled)
     num_others = len({_shapes(case.inputs) for case in cases}) - 1
-    relative = f", or {largest_scaled:.1e} of the output's size" if largest > TOLERANCE else ""
+    relative = f", or {largest_scaled:.1e} of the output's size" if largest > _TOLERANCE else ""
     return [
         ("checked", f"ONNX Runtime against torch, on the traced shape and {num_others} others"),
         ("largest difference", f"{largest:.1e}{relative}"),
