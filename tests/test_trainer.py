@@ -17,24 +17,24 @@ def batches(size=8):
     return list(zip(data.points.split(size), data.targets.split(size), strict=True))
 
 
-@pytest.mark.parametrize("clip", [None, 0.5])
-def test_it_ends_with_the_weights_of_a_plain_loop(clip):
+@pytest.mark.parametrize("fused", [None, False])
+def test_it_ends_with_the_weights_of_a_plain_loop(fused):
+    """Adam is fused unless told not to be."""
     model = Net()
     twin = copy.deepcopy(model)
-    optimizer = torch.optim.AdamW(twin.parameters(), lr=0.02)
+    optimizer = torch.optim.AdamW(twin.parameters(), lr=0.02, fused=fused is None)
     scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 4, 0.5)
     torch.manual_seed(5)
     for inputs, target in batches() * 3:
         optimizer.zero_grad()
         cross_entropy(twin(inputs), target).backward()
-        if clip:
-            nn.utils.clip_grad_norm_(twin.parameters(), clip)
+        nn.utils.clip_grad_norm_(twin.parameters(), 0.5)
         optimizer.step()
         scheduler.step()
 
-    optimizer = torch.optim.AdamW(model.parameters(), lr=0.02)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.02, fused=fused)
     scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 4, 0.5)
-    options = {"epochs": 3, "shuffle": False, "seed": 5, "clip_grad_norm": clip, "device": "cpu"}
+    options = {"epochs": 3, "shuffle": False, "seed": 5, "clip_grad_norm": 0.5, "device": "cpu"}
     toy_trainer(model, optimizer=optimizer, scheduler=scheduler, dev=Blobs(seed=1), **options).run()
     assert_same_weights(model, twin)
 

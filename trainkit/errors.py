@@ -34,6 +34,9 @@ class Interrupted(SystemExit):
         self.signal = signal
         self.out = out
 
+    def __reduce__(self) -> tuple[type, tuple[int, Path]]:
+        return Interrupted, (self.signal, self.out)
+
 
 def suggest(word: object, choices: Iterable[str]) -> str:
     """The fix for an unknown name: the nearest valid spelling, or else the valid names."""
@@ -73,3 +76,12 @@ def is_user_file(filename: str) -> bool:
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return [frame for frame in traceback.extract_tb(error.__traceback__) if is_user_file(frame.filename)]
+
+
+def explained(error: Exception) -> str:
+    if isinstance(error, InputError | RunError):
+        return f"error: {error}" if "\n" not in str(error) or isinstance(error, RunError) else str(error)
+    frames = traceback.format_list(user_frames(error))
+    heading = ["Traceback (your code only; --debug shows all):\n"] if frames else []
+    hint = [] if frames else ["--debug shows the traceback"]
+    return "".join([*heading, *frames, *traceback.format_exception_only(error), *hint]).rstrip()

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import torch
 from torch import nn
 
 from trainkit.engine.batch import from_collated
 from trainkit.engine.files import without_nan
+from trainkit.engine.group import ALONE, Group, check_devices
 from trainkit.engine.hardware import Precision, pick_device
 from trainkit.engine.judge import Judge
 from trainkit.engine.learner import unwrapped
@@ -48,14 +50,24 @@ class Evaluator:
 
 
 def make_judge(
-    model: nn.Module, loss: Any, metrics: Any, batching: Batching, options: TrainerOptions, seed: int
+    model: nn.Module,
+    loss: Any,
+    metrics: Any,
+    batching: Batching,
+    options: TrainerOptions,
+    seed: int,
+    group: Group = ALONE,
 ) -> Judge:
     if not isinstance(model, nn.Module):
         raise InputError(f"expected a torch.nn.Module, got a {type(model).__name__}", "model")
     device = pick_device(options.device)
+    if group.size > 1:
+        check_devices(device)
+    if options.tf32:
+        torch.backends.cuda.matmul.allow_tf32 = True
     objective, scoring = Objective(unwrapped(model), loss), Scoring(metrics, device)
     precision = Precision(options.precision, device)
-    return Judge(objective, scoring, batching, precision, seed, options.micro_batch_size)
+    return Judge(objective, scoring, batching, precision, seed, options.micro_batch_size, group)
 
 
 class TestProgress:

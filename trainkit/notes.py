@@ -26,6 +26,11 @@ def copied_to(listener: Callable[[str], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
+def silence() -> None:
+    """For good: in a process whose notes another one gives."""
+    _silences.append(None)
+
+
 @contextmanager
 def silenced() -> Iterator[None]:
     """For a first look at data that will be read again."""

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from trainkit.engine.checkpoint import storable, write_checkpoint
 from trainkit.engine.durations import Duration
 from trainkit.engine.environment import describe_environment
 from trainkit.engine.files import to_json, without_nan, write_text
+from trainkit.engine.group import SharedError
 from trainkit.engine.layout import AVERAGED, CONFIG, SUMMARY
 from trainkit.engine.roster import Placement
 from trainkit.engine.run_folder import RunFolder
@@ -34,7 +35,8 @@ class Session:
     def __init__(self, trainer: "Trainer") -> None:
         self.trainer = trainer
         self.is_open = self.has_run = self._is_replacing = False
-        self._folder: RunFolder | None = None  # set once it is this session's to write
+        self._folder: RunFolder | None = None  # set once it is this process's to write
+        self._saves = False
         self._snapshot = Snapshot(trainer.options)
         self._exits = ExitStack()
         self._signals: list[int] = []
@@ -56,6 +58,8 @@ class Session:
                     self._save_after(error)
                 self._leave(failing=True)
                 self._record_failure(error)
+                if isinstance(error, SharedError | Interrupted):
+                    self.trainer.group.wait()  # a launcher ends them all once one has ended
                 raise
 
     def open(self, resume: Resume = False, overwrite: bool = False, catch_signals: bool = False) -> None:
@@ -63,6 +67,9 @@ class Session:
         self._check_not_over()
         if resume and (overwrite or trainer.out is None or self.is_open):
             raise InputError("resume needs `out`, a Trainer that has not started, and no overwrite")
+        if trainer.group.size == 1 and (trainer.options.processes or 1) > 1:
+            fix = f"start the script with torchrun --nproc-per-node {trainer.options.processes}, or use trainkit.train"
+            raise InputError(f"a Trainer starts no processes; {fix}", "trainer.processes")
         if catch_signals and trainer.out:
             self._signals = self._exits.enter_context(caught_signals())
         if self.is_open:
@@ -75,7 +82,7 @@ class Session:
         if self._earlier_result is None:
             self.is_open = True
             trainer.roster.initialize(trainer)
-            if self._folder:
+            if self._saves:
                 storable(full_checkpoint(trainer))  # a refusal now costs no training
             if limit := trainer.options.max_time:
                 self._deadline = time.monotonic() + Duration.parse(limit).amount
@@ -90,18 +97,18 @@ class Session:
     def must_pause(self) -> bool:
         if self._is_replacing and self.trainer.step:
             self._let_go_of_old_run()
-        return bool(self._signals) or time.monotonic() >= self._deadline
+        return self.trainer.group.any(bool(self._signals) or time.monotonic() >= self._deadline)
 
     def conclude(self, by_hand: bool = False) -> dict[str, Any]:
         trainer = self.trainer
         if self._earlier_result is not None:
             return self._earlier_result
         trainer.progress.stop_clock()
-        if self._folder:
+        if self._saves:
             self._let_go_of_old_run()
             self._snapshot(trainer)
-        if self._signals and trainer.out:
-            raise Interrupted(self._signals[0], trainer.out)
+        if trainer.out and (signal := trainer.group.first_of(next(iter(self._signals), None))):
+            raise Interrupted(signal, trainer.out)
         is_finished = trainer.progress.is_over or by_hand
         if trainer.progress.stop_reason:
             note(f"stopped at step {trainer.step}: {trainer.progress.stop_reason}")
@@ -113,11 +120,12 @@ class Session:
             note(f"skipped {counted(trainer.learner.num_skipped, 'step')} whose loss or gradient was not finite")
         if trainer.out and trainer.roster.stand_ins and not trainer.best:
             with trainer.roster.evaluating():
-                write_checkpoint(trainer.out / AVERAGED, weights_checkpoint(trainer))
+                write_checkpoint(trainer.out / AVERAGED, weights_checkpoint(trainer), group=trainer.group)
         result = self._result(score_tests(trainer) if is_finished else None)
         trainer.log.result = result if is_finished else None
         self._leave(failing=False)
         self._write_summary("finished" if is_finished else "interrupted", result)
+        trainer.group.wait()
         return result
 
     def _let_go_of_old_run(self) -> None:
@@ -131,44 +139,53 @@ class Session:
 
     def _take(self, folder: RunFolder, resume: Resume, overwrite: bool) -> None:
         """Nothing in the folder changes until the run is known to be able to start."""
-        trainer = self.trainer
+        trainer, group = self.trainer, self.trainer.group
         is_copy = not isinstance(resume, bool) and Path(resume).resolve() != folder.path.resolve()
         source = RunFolder(Path(resume)) if is_copy and not isinstance(resume, bool) else folder
         continues = self._source is not None and self._source.resolve().is_relative_to(folder.path.resolve())
-        self._exits.enter_context(folder.locked())
-        folder.check_contents(trainer.options.best_name, overwrite or continues or bool(resume and not is_copy))
-        if is_copy and not source.holds_run():
-            raise InputError(f"{source.path} holds no run to resume")
-        with source.locked_if_used() if is_copy else nullcontext():
-            if last := source.resumable() if resume else None:
+
+        def look() -> tuple[Path, dict[str, Any]] | None:
+            self._exits.enter_context(folder.locked())
+            folder.check_contents(trainer.options.best_name, overwrite or continues or bool(resume and not is_copy))
+            if is_copy and not source.holds_run():
+                raise InputError(f"{source.path} holds no run to resume")
+            if is_copy:
+                copying.enter_context(source.locked_if_used())
+            return source.resumable() if resume else None
+
+        with ExitStack() as copying:
+            if last := group.from_first(look):
                 restore(trainer, last[1])
-                self._source = last[0]
-                if is_copy:
-                    folder.copy_from(source)
-                elif trainer.progress.is_over and self._has_finished(folder):
-                    return
-                folder.set_aside_damaged(last[0].name)
-                self._snapshot.saved_step = trainer.step
-                note(f"resuming from step {trainer.step}, saved in {last[0]}")
-            elif overwrite and folder.holds_run():
-                folder.begin_replacing()
-                self._is_replacing = True
-            elif not continues:
-                folder.clear()
-        self._folder, self._environment = folder, describe_environment(trainer.device)
+                self._source, self._snapshot.saved_step = last[0], trainer.step
+                if trainer.progress.is_over and not is_copy:
+                    self._earlier_result = group.from_first(lambda: self._finished_result(folder))
+                    if self._earlier_result:
+                        return
+            if group.is_first:
+                if last:
+                    if is_copy:
+                        folder.copy_from(source)
+                    folder.set_aside_damaged(last[0].name)
+                    note(f"resuming from step {trainer.step}, saved in {last[0]}")
+                elif overwrite and folder.holds_run():
+                    folder.begin_replacing()
+                    self._is_replacing = True
+                elif not continues:
+                    folder.clear()
+                self._folder, self._environment = folder, describe_environment(trainer.device, group.size)
         self._write_summary("running", self._result(None))
-        if "model" in trainer.provenance.config:
+        if self._folder and "model" in trainer.provenance.config:
             write_text(folder.path / CONFIG, config_text(trainer.provenance.config))
         trainer.roster.add(self._snapshot, Placement())
+        self._saves = True
 
-    def _has_finished(self, folder: RunFolder) -> bool:
+    def _finished_result(self, folder: RunFolder) -> dict[str, Any] | None:
         summary, progress = folder.summary(), self.trainer.progress
         if summary.get("status") != "finished" or summary.get("steps") != progress.step:
-            return False
-        self._earlier_result = {"out": str(folder.path)} | {key: summary.get(key) for key in ("steps", "best", "test")}
+            return None
         why = progress.stop_reason or "raise trainer.epochs or trainer.max_steps to go on"
         note(f"nothing to do: {folder.path} finished at step {progress.step}; {why}")
-        return True
+        return {"out": str(folder.path)} | {key: summary.get(key) for key in ("steps", "best", "test")}
 
     def _leave(self, failing: bool) -> None:
         trainer = self.trainer
@@ -183,7 +200,8 @@ class Session:
         trainer = self.trainer
         if not isinstance(error, InputError | RunError):
             error.add_note(f"at step {trainer.step + trainer.learner.is_whole}" if self.has_run else "before step 1")
-        if self._folder and self.has_run and trainer.learner.is_whole:
+        are_together = trainer.group.size == 1 or isinstance(error, SharedError)
+        if self._saves and self.has_run and trainer.learner.is_whole and are_together:
             try:
                 self._snapshot(trainer)
             except Exception as second:

@@ -13,12 +13,13 @@ from trainkit.engine.attributes import Attributes
 from trainkit.engine.batch import from_collated
 from trainkit.engine.checkpoint import write_checkpoint
 from trainkit.engine.feed import make_feed
+from trainkit.engine.group import join
 from trainkit.engine.learner import Learner
 from trainkit.engine.loading import Loaded
 from trainkit.engine.options import WeightSource, split_options
 from trainkit.engine.progress import Progress
-from trainkit.engine.randomness import RandomState, seed_all
-from trainkit.engine.roster import Placement, Roster
+from trainkit.engine.randomness import RandomState, seed_all, seed_process
+from trainkit.engine.roster import Placement, Roster, asking
 from trainkit.engine.run_folder import RunFolder, read_run
 from trainkit.engine.saving import Provenance, full_checkpoint, restore
 from trainkit.engine.tally import Tally
@@ -63,23 +64,28 @@ class Trainer:
             raise InputError("is true, but there is no dev data; give some, or remove it", "trainer.validate")
         if given.threads:
             torch.set_num_threads(given.threads)
+        group = join()
+        self.group = group = replace(group, is_sharded=given.strategy == "fsdp" and group.size > 1)
 
-        self.judge = make_judge(model, loss, metrics, self.batching, given, self.seed)
+        self.judge = make_judge(model, loss, metrics, self.batching, given, self.seed, group)
         objective, scoring = self.judge.objective, self.judge.scoring
         self.model, self.device = objective.model, self.judge.precision.device
-        self.feed = None if train is None else make_feed(train, self.batching, self.seed, given.micro_batch_size)
+        self.feed = None
         if train is not None:
+            self.feed = make_feed(train, self.batching, self.seed, given.micro_batch_size, group=group)
             self.judge.materialize(train)
         if source := given.init_from:
             init_from(self.model, source if isinstance(source, WeightSource) else WeightSource(source))
-        self.learner = Learner(objective, scoring, optimizer, scheduler, self.options, self.device)
+        self.learner = Learner(objective, scoring, optimizer, scheduler, self.options, self.device, group)
+        if self.learner.exchange:
+            self.judge.release = self.learner.exchange.release
         self.attributes = Attributes(objective)
 
         self.optimizers, self.updater = self.learner.optimizers.all, self.learner.updater
         losses = {part.name: part.component for part in objective.parts}
         self.loss = losses if objective.is_list else next(iter(losses.values()), None)
         self.metrics = {part.name: part.component for part in scoring.given}
-        self.stop_trigger: Trigger = Limits(given)
+        self.stop_trigger = Limits(given)
         self.observation: dict[str, Any] = {}
         self.progress, self.tally = Progress(), Tally()
         self.random_state: RandomState | None = None  # training's, while extensions draw their own
@@ -95,6 +101,8 @@ class Trainer:
         self._by_hand, self._tests = Tally(), TestProgress(self.judge)
         if seed is not None:
             seed_all(seed)
+        if self.rank:
+            seed_process(self.seed, self.rank, 0)
 
     def run(self, *, resume: bool | str | os.PathLike[str] = False, overwrite: bool = False) -> dict[str, Any]:
         """Train until the stop trigger fires, and return `{"out", "steps", "best", "test"}`.
@@ -110,21 +118,20 @@ class Trainer:
 
     def _step(self, loaded: Loaded, from_feed: bool) -> None:
         """From one resume point to the next."""
-        self.tally = self.learner.update(loaded, self.step + 1, self.options.train_metrics or not from_feed)
-        self.learner.is_whole = False
+        learner, progress = self.learner, self.progress
+        self.tally = learner.update(loaded, progress.step + 1, self.options.train_metrics or not from_feed)
+        learner.is_whole = False
         if from_feed and self.feed:
             self.feed.advance(loaded)
-        self.progress.advance(loaded)
-        self.observation = {f"train/{name}": mean for name, mean in self.tally.means().items()}
-        self.observation |= self.learner.optimizers.rates()
-        self.learner.optimizers.step_schedulers()
+        progress.advance(loaded)
+        self.observation = self.tally.means("train/") | learner.optimizers.rates()
+        learner.optimizers.step_schedulers()
 
-        self.random_state = RandomState(self.device)
         self.roster.act(self)
-        self.progress.limit_reached = from_feed and bool(self.stop_trigger(self))
-        self.roster.record(self, is_last_step=from_feed and self.progress.is_over)
-        self.random_state.restore()  # a trigger or a writer may have drawn too
-        self.random_state, self.learner.is_whole = None, True
+        progress.limit_reached = from_feed and self._must_stop(self)
+        progress.stop_reason = self.group.first_of(progress.stop_reason)
+        self.roster.record(self, is_last_step=from_feed and progress.is_over)
+        learner.is_whole = True
 
     def extend(
         self,
@@ -151,6 +158,8 @@ class Trainer:
 
         Returns the values that `outputs` names: `output`, keys of the model's output, or paths of submodules.
         """
+        if self.group.size > 1:
+            raise InputError("train_minibatch works in one process; with several, give the Trainer a dataset to run()")
         self._session.open()
         parts = from_collated(batch, self.batching.target, self.options.micro_batch_size)
         taps = Taps(self.model, [outputs] if isinstance(outputs, str) else outputs)
@@ -182,12 +191,14 @@ class Trainer:
         """Write all that resuming needs."""
         if not self._session.has_run:
             self._session.open()
-        write_checkpoint(Path(path), full_checkpoint(self))
+        write_checkpoint(Path(path), full_checkpoint(self), group=self.group)
 
     def restore_from_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Go back to a saved state. From a best checkpoint, that is the weights alone."""
-        found = Path(path).is_dir() and RunFolder(Path(path)).read_last()
-        file, checkpoint = found or read_run(Path(path))
+        source = Path(path)
+        file, checkpoint = self.group.from_first(
+            lambda: (source.is_dir() and RunFolder(source).read_last()) or read_run(source)
+        )
         if "resume" not in checkpoint:
             load_weights(self.learner.objective, self.attributes, checkpoint)
             return
@@ -205,6 +216,19 @@ class Trainer:
         if self._session.is_open:
             with self._session.running() as session:
                 session.conclude(by_hand=True)
+
+    @property
+    def stop_trigger(self) -> Trigger:
+        return self._stop_trigger
+
+    @stop_trigger.setter
+    def stop_trigger(self, trigger: Trigger) -> None:
+        self._stop_trigger, self._must_stop = trigger, asking(trigger)
+
+    @property
+    def rank(self) -> int:
+        """Which of the run's processes this is, from 0. The first prints and writes."""
+        return self.group.rank
 
     @property
     def step(self) -> int:

@@ -2,14 +2,16 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command
+from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command, split_processes, together
 from trainkit.cli.tables import print_table
 from trainkit.engine.figures import number_text
+from trainkit.engine.launch import launched_rank
 
 _MOST_CLASSES = 50
 
@@ -29,12 +31,13 @@ def evaluate(
 ) -> None:
     """Score a checkpoint."""
     by_class = by_class or (sys.stdout.isatty() and not as_json)
-    with command(debug, keep_stdout_clean=as_json):
-        from trainkit.workflows.load import load
+    with command(debug, keep_stdout_clean=as_json), together():
+        from trainkit.workflows.processes import on_processes
 
-        result = load(checkpoint, overrides or [], trust_code=trust_code, code_dir=code_dir).evaluate(
-            split, data=data, by_class=by_class
-        )
+        count, rest = split_processes(overrides)
+        result = on_processes(count, partial(_score, (checkpoint, rest, trust_code, code_dir), split, data, by_class))
+    if launched_rank():
+        return
     if as_json:
         print(json.dumps(result))
         return
@@ -53,3 +56,10 @@ def evaluate(
         rows = [(row["true"] or "(none)", row["predicted"] or "(none)", str(row["count"])) for row in confusions]
         print()
         print_table([("TRUE", "PREDICTED AS", "TIMES"), *rows])
+
+
+def _score(source: tuple[Any, ...], split: str | None, data: Path | None, by_class: bool) -> dict[str, Any]:
+    from trainkit.engine.group import join
+    from trainkit.workflows.load import load_in
+
+    return load_in(join(), *source).evaluate(split, data=data, by_class=by_class)

@@ -6,12 +6,14 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import CodeDir, Debug, TrustCode, command
+from trainkit.cli.shell import CodeDir, Debug, TrustCode, command, split_processes, stdout_to_stderr, together
+from trainkit.engine.launch import launched_rank
 from trainkit.errors import InputError, counted
 from trainkit.notes import note
 
@@ -37,25 +39,40 @@ def predict(
     overrides = list(arguments or [])
     is_override = overrides and ("=" in overrides[0] or overrides[0][:1] == "~") and not Path(overrides[0]).exists()
     file = overrides.pop(0) if overrides and not is_override else None
-    with os.fdopen(os.dup(1), "wb") as stdout, command(debug, keep_stdout_clean=True):
-        from trainkit.data.writing import json_line, writer_for
-        from trainkit.workflows.load import load
+    with command(debug), together():
+        from trainkit.data.writing import writer_for
+        from trainkit.workflows.processes import on_processes
 
         if output and file and output.resolve() == Path(file).resolve():
             raise InputError(f"{output} is the input too; name another file")
-        write = output and writer_for(output)
-        trained = load(checkpoint, overrides, trust_code=trust_code, code_dir=code_dir)
-        with _standard_input() if file == "-" or not (file or split) else nullcontext(file) as source:
-            rows = trained.predict_file(source, split=split, probabilities=probabilities)
-            if write:
-                note(f"wrote {counted(write(rows), 'row')} to {output}")
-            else:
-                stdout.writelines(map(json_line, rows))
+        if output:
+            writer_for(output)  # refuses a bad name before any work is done
+        count, rest = split_processes(overrides)
+        with _standard_input() if file == "-" or not (file or split) else nullcontext(file) as path:
+            source = (checkpoint, rest, trust_code, code_dir)
+            on_processes(count, partial(_predict, source, path, split, probabilities, output))
+
+
+def _predict(
+    source: tuple[Any, ...], path: str | None, split: str | None, probabilities: bool, output: Path | None
+) -> None:
+    from trainkit.data.writing import json_line, writer_for
+    from trainkit.engine.group import join
+    from trainkit.workflows.load import load_in
+
+    with os.fdopen(os.dup(1), "wb") as stdout, stdout_to_stderr():
+        rows = load_in(group := join(), *source).predict_file(path, split=split, probabilities=probabilities)
+        if output and group.is_first:
+            note(f"wrote {counted(writer_for(output)(rows), 'row')} to {output}")
+        else:
+            stdout.writelines(map(json_line, rows))  # which leads nowhere in the other processes
 
 
 @contextmanager
 def _standard_input() -> Iterator[str]:
     """Through a temporary file, as readers look at the top of a file before they read it."""
+    if launched_rank() is not None:
+        raise InputError("under torchrun, name a file to predict on, or pass --split")
     if sys.stdin.isatty():
         raise InputError("name a file to predict on, pass --split, or pipe rows in")
     with tempfile.TemporaryDirectory() as folder:

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -12,7 +13,8 @@ from typing import Annotated
 
 import typer
 
-from trainkit.errors import InputError, RunError, user_frames
+from trainkit.engine.launch import fall_silent, launched_rank
+from trainkit.errors import InputError, RunError, explained
 
 Overrides = Annotated[
     list[str] | None,
@@ -32,7 +34,7 @@ def command(debug: bool = False, keep_stdout_clean: bool = False) -> Iterator[No
     before = signal.signal(signal.SIGINT, _quit)
     try:
         if keep_stdout_clean:
-            with _stdout_to_stderr():
+            with stdout_to_stderr():
                 yield
         else:
             yield
@@ -40,23 +42,50 @@ def command(debug: bool = False, keep_stdout_clean: bool = False) -> Iterator[No
         raise
     except Exception as error:
         sys.stdout.flush()
-        print("".join(traceback.format_exception(error)) if debug else _explained(error), file=sys.stderr)
+        print("".join(traceback.format_exception(error)) if debug else explained(error), file=sys.stderr)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
     finally:
         signal.signal(signal.SIGINT, before)
 
 
-def _explained(error: Exception) -> str:
-    if isinstance(error, InputError | RunError):
-        return f"error: {error}" if "\n" not in str(error) or isinstance(error, RunError) else str(error)
-    frames = traceback.format_list(user_frames(error))
-    heading = ["Traceback (your code only; --debug shows all):\n"] if frames else []
-    hint = [] if frames else ["--debug shows the traceback"]
-    return "".join([*heading, *frames, *traceback.format_exception_only(error), *hint]).rstrip()
+@contextmanager
+def together() -> Iterator[None]:
+    """Under torchrun, joins the other processes, of which one prints and one reports an error."""
+    if launched_rank() is None:
+        yield
+        return
+    from trainkit.engine.group import is_first_to_fail, is_lost_peer, join
+
+    if not join().is_first:
+        fall_silent()
+    try:
+        yield
+    except Exception as error:
+        if not is_first_to_fail():
+            time.sleep(1)  # or torchrun would end the one that is printing
+            os._exit(2 if isinstance(error, InputError) else 1)
+        if is_lost_peer(error):
+            raise RunError("another process has ended; the last save stands, and --resume goes on from it") from error
+        raise
+
+
+def split_processes(overrides: list[str] | None) -> tuple[int | None, list[str]]:
+    """The number that `trainer.processes=N` asks for, and the other overrides."""
+    from trainkit.engine.options import Processes
+    from trainkit.signature import Option, checked
+
+    count, rest = None, []
+    for override in overrides or []:
+        key, _, value = override.partition("=")
+        if key == "trainer.processes":
+            count = checked({key: Option(key, Processes)}, {key: int(value) if value.isdecimal() else value})[key]
+        else:
+            rest.append(override)
+    return count, rest
 
 
 @contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
+def stdout_to_stderr() -> Iterator[None]:
     """The descriptor too, for what C libraries and child processes print."""
     sys.stdout.flush()
     kept = os.dup(1)

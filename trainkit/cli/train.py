@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command
+from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command, together
+from trainkit.engine.launch import launched_rank
 from trainkit.errors import Interrupted
 
 
@@ -24,7 +25,7 @@ def train(
     debug: Debug = False,
 ) -> None:
     """Train a model from a config."""
-    with command(debug, keep_stdout_clean=as_json):
+    with command(debug, keep_stdout_clean=as_json), together():
         from trainkit.workflows.train import train as run
 
         def resuming(out: Path) -> str:
@@ -43,11 +44,12 @@ def train(
                 code_dir=code_dir,
             )
         except Interrupted as stop:
-            print(
-                f"Saved after {signal.Signals(stop.signal).name}. To go on:\n  {resuming(stop.out)}",
-                file=sys.stderr,
-            )
+            if not launched_rank():
+                name = signal.Signals(stop.signal).name
+                print(f"Saved after {name}. To go on:\n  {resuming(stop.out)}", file=sys.stderr)
             raise
+        if launched_rank():
+            return
 
         from trainkit.workflows.aftermath import eval_arguments, is_finished
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from trainkit.data.readers.images import Pixels, Resize, Shape, Source, pixels_of, shape_of
+from trainkit.engine.batch import Stacked
 from trainkit.notes import note
 
 MAX_KEPT_BYTES = 2**29
@@ -105,14 +106,14 @@ class LabeledImages:
         return len(self.targets)
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
-        return self.__getitems__([index])[0]
+        return self.__getitems__([index])[0][0], self.targets[index]
 
-    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Tensor, int]]:
+    def __getitems__(self, indices: Sequence[int]) -> Stacked:
         """Changes a whole batch here, and not in `collate`, so that micro-batches draw the same numbers."""
         batch = self.scaling([self.images[index] for index in indices])
         if self.flip or self.crop:
             batch = _moved(batch, self.flip, self.crop)
-        return [(image, self.targets[index]) for image, index in zip(batch, indices, strict=True)]
+        return Stacked((batch, torch.tensor([self.targets[index] for index in indices])), len(batch))
 
 
 def _moved(batch: Tensor, flip: bool, crop: float) -> Tensor:

@@ -4,22 +4,24 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.data import default_collate
 
+from trainkit.engine.randomness import CPU
 from trainkit.errors import InputError, listed, suggest
 
 TargetKey = int | str | list[str] | None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Batch:
     inputs: Any
     target: Any
-    size: int
+    size: int  # 0 for a filler, whose samples count for nothing
     target_by_key: Mapping[str, Any] | None = None  # of a flat dict, for a `forward` that names them
 
     def map(self, function: Callable[[Any], Any], size: int) -> "Batch":
@@ -27,7 +29,31 @@ class Batch:
         return Batch(inputs, target, size, by_key)
 
     def to(self, device: torch.device) -> "Batch":
-        return self if device.type == "cpu" else self.map(lambda tensor: tensor.to(device), self.size)
+        return self if device == CPU else self.map(partial(_moved, device), self.size)
+
+
+def _moved(device: torch.device, value: Any) -> Any:
+    """From pinned memory, a copy to a GPU does not wait for the work before it."""
+    if device.type == "cuda" and type(value) is Tensor and value.is_cpu and value.layout is torch.strided:
+        return value.contiguous().pin_memory().to(device, non_blocking=True)
+    return value.to(device)
+
+
+class Stacked(Sequence[Any]):
+    """Samples that are held as the batch that `collate` makes of them, so that it has nothing to do."""
+
+    def __init__(self, collated: Any, size: int) -> None:
+        self.collated, self.size = collated, size
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: Any) -> Any:
+        place = range(self.size)[index]
+        if place == range(self.size):
+            return self
+        picked = map_tensors(lambda tensor: tensor[index], self.collated)
+        return Stacked(picked, len(place)) if isinstance(place, range) else picked
 
 
 def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
@@ -51,6 +77,8 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
 
 def collate(samples: Sequence[Any]) -> Any:
     """As torch's default, but tuples stay tuples and Python's floats become float32."""
+    if type(samples) is Stacked:
+        return samples.collated
     first = samples[0]
     if isinstance(first, Mapping):
         if odd := next((sample for sample in samples if sample.keys() != first.keys()), None):
@@ -76,9 +104,9 @@ def split_target(sample: Any, key: TargetKey, size: int = 1) -> Batch:
     if key is None:
         return Batch(sample, None, size)
     if isinstance(key, int):
-        if isinstance(sample, Mapping):
-            raise InputError(f"samples are dicts, so name the target ({listed(sample)}) or set null", "data.target")
-        if not isinstance(sample, list | tuple):
+        if not isinstance(sample, (list, tuple)):
+            if isinstance(sample, Mapping):
+                raise InputError(f"samples are dicts, so name the target ({listed(sample)}) or set null", "data.target")
             return Batch(sample, None, size)
         if len(sample) == 1:
             return Batch(sample[0], None, size)
@@ -100,7 +128,9 @@ def split_target(sample: Any, key: TargetKey, size: int = 1) -> Batch:
 
 def micro_slices(size: int, most: int | None) -> list[slice]:
     """Parts of near-equal size, so that none is left with one sample for BatchNorm."""
-    num_parts = -(-size // most) if most else 1
+    if not most:
+        return [slice(0, size)]
+    num_parts = -(-size // most)
     return [slice(*ends) for ends in itertools.pairwise(size * i // num_parts for i in range(num_parts + 1))]
 
 

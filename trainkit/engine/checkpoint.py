@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from trainkit.engine.files import replacing
+from trainkit.engine.group import ALONE, Group
+from trainkit.engine.shards import is_shard
 from trainkit.errors import InputError
 
 FORMAT = 1
@@ -35,8 +37,11 @@ class DamagedError(InputError):
     """The file cannot be trusted, though an older one may be."""
 
 
-def write_checkpoint(path: Path, checkpoint: dict[str, Any], keep_as: Path | None = None) -> None:
+def write_checkpoint(path: Path, checkpoint: dict[str, Any], keep_as: Path | None = None, group: Group = ALONE) -> None:
+    """Every process of the group must call it, and the first writes."""
     stored = storable(checkpoint)
+    if not group.is_first:
+        return
     with replacing(path, keep_as) as file:
         try:
             torch.save(stored, file)
@@ -49,6 +54,9 @@ def storable(value: Any, key: str = "") -> Any:
     kind = type(value)
     if isinstance(value, Tensor) and kind in _SCALARS:
         return value.contiguous() if _is_expanded(value) else value
+    if is_shard(value):
+        joined = value.full_tensor()
+        return joined.cpu() if value.device_mesh.get_rank() == 0 else None
     if kind in _SCALARS or (kind is int and value.bit_length() < 2000) or (kind is bytes and value):
         return value
     if kind in (list, tuple, set):

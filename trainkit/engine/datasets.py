@@ -2,16 +2,17 @@
 
 import copy
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
 
-from trainkit.engine.batch import Batch, TargetKey, split_target
+from trainkit.engine.batch import Batch, Stacked, TargetKey, split_target
 from trainkit.engine.randomness import isolated
 from trainkit.errors import InputError
 
@@ -33,6 +34,31 @@ def is_indexable(dataset: Any) -> bool:
 
 def length_of(dataset: Any) -> int | None:
     return len(dataset) if hasattr(dataset, "__len__") else None
+
+
+def is_tensors(dataset: Any) -> bool:
+    """Whether its samples are just the rows of tensors, so that a batch can be gathered in one operation."""
+    kind = type(dataset)
+    if kind.__getitem__ is Subset.__getitem__:
+        return kind.__getitems__ is Subset.__getitems__ and is_tensors(dataset.dataset)
+    if kind.__getitem__ is not TensorDataset.__getitem__ or hasattr(dataset, "__getitems__"):
+        return False
+    return all(type(tensor) is Tensor and tensor.layout is torch.strided for tensor in dataset.tensors)
+
+
+def gather_rows(dataset: Any, indices: NDArray[np.int64]) -> Stacked:
+    """For a dataset of which `is_tensors` holds."""
+    while isinstance(dataset, Subset):
+        indices, dataset = np.array([int(dataset.indices[index]) for index in indices.tolist()]), dataset.dataset
+        indices[indices < 0] += len(dataset)
+    rows = torch.from_numpy(indices)
+    columns = [tensor.index_select(0, rows if tensor.is_cpu else rows.to(tensor.device)) for tensor in dataset.tensors]
+    return Stacked(tuple(columns), len(indices))
+
+
+def read_samples(dataset: Any, indices: NDArray[np.int64]) -> Sequence[Any]:
+    many = getattr(dataset, "__getitems__", None)
+    return many(indices.tolist()) if many else [dataset[index] for index in indices.tolist()]
 
 
 def set_epoch(dataset: Any, epoch: int, seed: int) -> None:

@@ -10,7 +10,7 @@ import torch
 import trainkit
 
 
-def describe_environment(device: torch.device) -> dict[str, Any]:
+def describe_environment(device: torch.device, processes: int) -> dict[str, Any]:
     versions = {
         "trainkit": trainkit.__version__,
         "torch": str(torch.__version__),
@@ -20,6 +20,7 @@ def describe_environment(device: torch.device) -> dict[str, Any]:
     hardware = {
         "platform": platform.platform(),
         "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "processes": processes,
         "threads": torch.get_num_threads(),
         "device": str(device),
         "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,

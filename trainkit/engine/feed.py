@@ -1,33 +1,49 @@
 """Hands out the batches of an indexable dataset, from any position in the plan."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
-from trainkit.engine.datasets import is_indexable, set_epoch, state_kept, state_of
-from trainkit.engine.loading import Loaded, collate_parts, loading, start_workers, worker_loader
+from trainkit.engine.datasets import (
+    gather_rows,
+    is_indexable,
+    is_tensors,
+    read_samples,
+    set_epoch,
+    state_kept,
+    state_of,
+)
+from trainkit.engine.group import ALONE, Group
+from trainkit.engine.loading import Loaded, Splitting, loading, start_workers, worker_loader
 from trainkit.engine.options import Batching
 from trainkit.engine.plan import Balanced, Plan, plan_epoch
 from trainkit.engine.stream import StreamFeed
 from trainkit.errors import InputError
 
-Job = tuple[int, int, list[int], bool]  # epoch, position, indices, whether it ends the epoch
+Job = tuple[int, int, NDArray[np.int64], bool]  # epoch, position, indices, whether it ends the epoch
 
 
 def make_feed(
-    dataset: Any, batching: Batching, seed: int, micro_batch_size: int | None = None, training: bool = True
+    dataset: Any,
+    batching: Batching,
+    seed: int,
+    micro_batch_size: int | None = None,
+    training: bool = True,
+    group: Group = ALONE,
 ) -> "IndexedFeed | StreamFeed":
     """`read` gives the batch at the position, and `advance` moves on once that batch is done."""
     feed = IndexedFeed if is_indexable(dataset) else StreamFeed
-    return feed(dataset, batching, seed, micro_batch_size, training)
+    return feed(dataset, Splitting(batching, micro_batch_size, group), seed, training)
 
 
 class IndexedFeed:
-    def __init__(
-        self, dataset: Any, batching: Batching, seed: int, micro_batch_size: int | None, training: bool
-    ) -> None:
-        self.source = _Source(dataset, batching, seed, micro_batch_size, training)
+    def __init__(self, dataset: Any, splitting: Splitting, seed: int, training: bool) -> None:
+        self.source, batching = _Source(dataset, splitting, seed, training), splitting.batching
         self.sampler: Any = Balanced(batching.target) if batching.sampler == "balanced" else batching.sampler
         self.epoch = self.position = 0
         with state_kept(self.sampler):
@@ -89,19 +105,18 @@ class IndexedFeed:
 class _Source:
     """Loads one batch. Workers hold a copy."""
 
-    def __init__(
-        self, dataset: Any, batching: Batching, seed: int, micro_batch_size: int | None, training: bool
-    ) -> None:
-        self.dataset, self.batching, self.seed = dataset, batching, seed
-        self.micro_batch_size, self.training = micro_batch_size, training
+    def __init__(self, dataset: Any, splitting: Splitting, seed: int, training: bool) -> None:
+        self.dataset, self.splitting, self.seed, self.training = dataset, splitting, seed, training
+        self.batching, rank = splitting.batching, splitting.group.rank
+        self._process = ("process", rank) if rank else ()
+        self._read = partial(gather_rows if is_tensors(dataset) else read_samples, dataset)
+        self._may_draw = not is_tensors(dataset) or self.batching.collate is not None
         self._worker_epoch: int | None = None
 
     def load(self, job: Job) -> Loaded:
         epoch, position, indices, ends_epoch = job
-        with loading(self.seed, "batch", epoch, position):
-            many = getattr(self.dataset, "__getitems__", None)
-            samples = many(indices) if many else [self.dataset[index] for index in indices]
-            return Loaded(collate_parts(samples, self.batching, self.micro_batch_size), indices, ends_epoch)
+        with loading(self.seed, "batch", epoch, position, *self._process) if self._may_draw else nullcontext():
+            return Loaded(self.splitting.parts(self._read, indices), indices, ends_epoch)
 
     def __getitem__(self, job: Job) -> Loaded | InputError:
         if job[0] != self._worker_epoch:

@@ -1,8 +1,10 @@
 """Devices and mixed precision."""
 
+import math
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +12,7 @@ import torch
 from trainkit.errors import InputError, RunError
 
 _GROW_EVERY = 2000
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def check_device(name: str) -> str:
@@ -29,6 +32,14 @@ def pick_device(name: str) -> torch.device:
     if int(match[2] or 0) >= counts[match[1]]:
         raise InputError(f"this machine has no device {name}; use auto or cpu")
     return torch.device(name)
+
+
+def available_threads() -> int:
+    """torch counts the machine's cores, of which a container's quota may allow only a few."""
+    with suppress(OSError, ValueError):  # "max" is no number
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        return min(torch.get_num_threads(), math.ceil(quota / period))
+    return torch.get_num_threads()
 
 
 @contextmanager

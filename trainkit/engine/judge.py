@@ -1,5 +1,6 @@
 """Runs a model without training it, and leaves no trace in its modes, the random state or a stream."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -11,6 +12,7 @@ import torch
 from trainkit.engine.batch import Batch, Caller
 from trainkit.engine.datasets import state_kept
 from trainkit.engine.feed import make_feed
+from trainkit.engine.group import ALONE, Group
 from trainkit.engine.hardware import Precision, memory_advice
 from trainkit.engine.objective import Objective
 from trainkit.engine.options import Batching
@@ -31,10 +33,15 @@ class Judge:
         precision: Precision,
         seed: int,
         micro_batch_size: int | None = None,
+        group: Group = ALONE,
     ) -> None:
+        self.group = group
+        self.release: Callable[[], None] = lambda: None  # lets go of weights that FSDP has gathered
         self.objective, self.scoring, self.precision, self.seed = objective, scoring, precision, seed
         self.size = batching.eval_batch_size or min(micro_batch_size or batching.batch_size, batching.batch_size)
-        self.batching = replace(batching, batch_size=self.size, shuffle=False, drop_last=False, sampler=None)
+        self.batching = replace(
+            batching, batch_size=self.size * group.size, shuffle=False, drop_last=False, sampler=None
+        )
         self._roots = [objective.model, *objective.modules.values()]
         for root in self._roots:
             root.to(precision.device)
@@ -50,11 +57,16 @@ class Judge:
         with (
             self.evaluating(),
             state_kept(dataset),
-            closing(make_feed(dataset, batching, self.seed, training=False)) as feed,
+            closing(make_feed(dataset, batching, self.seed, training=False, group=self.group)) as feed,
         ):
             while True:
-                loaded = feed.read()
-                self.add(loaded.parts[0], tally, observe)
+                loaded, share = feed.read(), Tally()
+                for part in loaded.parts:
+                    if part.size:
+                        self.add(part, share, observe)
+                    else:
+                        self.forward(part)
+                tally.add(share.over(self.group))
                 if loaded.ends_epoch or one_batch:
                     return tally
                 feed.advance(loaded)
@@ -89,6 +101,7 @@ class Judge:
             ):
                 yield
         finally:
+            self.release()
             for module, mode in modes.items():  # parents come first, and `train` may be overridden
                 if module.training != mode:
                     module.train(mode)
@@ -96,4 +109,6 @@ class Judge:
     def materialize(self, dataset: Any) -> None:
         """Give lazy layers their shapes now, or their weights would depend on what happens to run first."""
         if any(map(torch.nn.parameter.is_lazy, self.objective.model.state_dict(keep_vars=True).values())):
-            self.tally(dataset, one_batch=True)
+            alone = copy.copy(self)
+            alone.group = ALONE
+            alone.tally(dataset, one_batch=True)

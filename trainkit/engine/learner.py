@@ -10,6 +10,9 @@ from torch.optim import LBFGS, Optimizer
 
 from trainkit.engine import updaters
 from trainkit.engine.batch import Caller
+from trainkit.engine.blocks import blocks_to_shard, checkpoint_activations
+from trainkit.engine.exchange import Exchange
+from trainkit.engine.group import Group, SharedError
 from trainkit.engine.hardware import Precision, memory_advice
 from trainkit.engine.loading import Loaded
 from trainkit.engine.nonfinite import NonFiniteError
@@ -23,7 +26,7 @@ from trainkit.engine.tally import Tally
 from trainkit.engine.taps import Taps
 from trainkit.engine.undo import Undo
 from trainkit.engine.weights import freeze
-from trainkit.errors import InputError, RunError, listed
+from trainkit.errors import InputError, listed
 from trainkit.notes import note
 
 _MOST_SKIP_NOTES = 10
@@ -38,29 +41,44 @@ class Learner:
         schedulers: Any,
         options: TrainerOptions,
         device: torch.device,
+        group: Group,
     ) -> None:
         self.model, self.objective, self.scoring = objective.model, objective, scoring
-        self.options, self.device = options, device
+        self.options, self.device, self.group = options, device, group
         if not objective.parts and options.updater is None:
             raise InputError("missing; name one, such as cross_entropy, or give the model a loss method", "loss")
-        if options.micro_batch_size:
-            objective.split_into_micro_batches()
+        if options.micro_batch_size or group.size > 1:
+            objective.allow_splitting("trainer.micro_batch_size" if options.micro_batch_size else "trainer.processes")
         self._frozen = freeze(objective, options.freeze) if options.freeze else []
-        named = objective.named_parameters()
-        self.parameters = list(named.values())
-        self.optimizers = Optimizers(optimizers, schedulers, named)
+        self.optimizers = Optimizers(optimizers, schedulers, objective.named_parameters())
         needs_closure = any(isinstance(optimizer, LBFGS) for optimizer in self.optimizers.all)
         self.updater = options.updater or (updaters.closure if needs_closure else updaters.standard)
+        self._roots = [self.model, *objective.modules.values()]
+        if options.activation_checkpointing:
+            checkpoint_activations(self.model, options.blocks, device)
+        self.exchange = self._exchange() if group.size > 1 else None
+        self.parameters = list(objective.named_parameters().values())
         self.precision = Precision(options.precision, device)
         self.reporter = Reporter(objective)
-        self.call = Caller(self.model, torch.compile(self.model) if options.compile else None)
-        self._roots = [self.model, *objective.modules.values()]
+        mode = "reduce-overhead" if options.compile == "cuda_graphs" else None
+        self.call = Caller(self.model, torch.compile(self.model, mode=mode) if options.compile else None)
         self._with_buffers = [m for root in self._roots for m in root.modules() if m._buffers]
         self.num_skipped = self._num_skipped_in_a_row = 0
         self.is_whole = True  # false from when weights change for good until the next resume point
         self.has_applied = False
         self.taps: Taps | None = None
         self.train_mode()
+
+    def _exchange(self) -> Exchange:
+        if not self.group.is_sharded:
+            return Exchange(self._roots, self.device)
+        from trainkit.engine.sharding import ShardedExchange  # takes a second to import
+
+        if self.updater is not updaters.standard:
+            what = "a custom updater" if self.options.updater else "lbfgs"
+            raise InputError(f"fsdp does not work with {what}; use ddp", "trainer.strategy")
+        blocks = blocks_to_shard(self.model, self.options.blocks)
+        return ShardedExchange(self._roots, self.device, self.group, blocks, self.optimizers.all)
 
     def train_mode(self) -> None:
         for root in self._roots:
@@ -72,29 +90,35 @@ class Learner:
         """Either the whole step happens, or none of it. A skipped step's tally is empty."""
         if not self.model.training and self.model not in self._frozen:
             self.train_mode()
-        step = Step(self, [part.to(self.device) for part in loaded.parts], number, with_metrics)
-        step.undo.keep_state(self.updater)
+        step = Step(self, loaded, number, with_metrics)
+        if self.updater is not updaters.standard:
+            step.undo.keep_state(self.updater)
         try:
-            with (
-                memory_advice("trainer.micro_batch_size", loaded.parts[0].size),
-                self.reporter.into(step.add_report),
-            ):
+            with self.reporter.into(step.add_report):
                 self.updater(step)
         except NonFiniteError as failure:
             self._skip_or_stop(failure, step.undo, number, loaded)
             step.tally = Tally()
         except BaseException:
             step.undo.restore()
-            raise
+            with memory_advice("trainer.micro_batch_size", max((part.size for part in loaded.parts), default=0)):
+                raise
         else:
+            if self.exchange:
+                self.exchange.share_buffers()
+                terms, step.tally.terms = step.tally.terms, {}
+                step.tally = step.tally.over(self.group)
+                step.tally.terms = terms
             step.tally.num_samples, self._num_skipped_in_a_row = loaded.size, 0
             self.precision.count_good_step()
         return step.tally
 
     def apply(self, optimizers: list[Optimizer], closure: Callable[[], Any] | None, undo: Undo) -> None:
+        self.has_applied = True
         if self.updater is updaters.standard:  # nothing can turn out non-finite after this, so no copy is needed
             self.is_whole = False
-        self.has_applied = True
+            self.optimizers.step()
+            return
         for optimizer in optimizers:
             if self.is_whole:
                 undo.keep_optimizer(optimizer)
@@ -123,9 +147,9 @@ class Learner:
             problem += f": {failure.locate()}\nsamples: {listed(loaded.indices, 32)}"
             undo.restore()
         if not skips and self.options.on_nonfinite == "stop":
-            raise RunError(f"{problem}\nCheck these samples, lower the rate, or set trainer.on_nonfinite=skip.")
+            raise SharedError(f"{problem}\nCheck these samples, lower the rate, or set trainer.on_nonfinite=skip.")
         if not skips:
-            raise RunError(f"{problem}\nThe {limit} steps before it were skipped, which is trainer.skip_limit.")
+            raise SharedError(f"{problem}\nThe {limit} steps before it were skipped, which is trainer.skip_limit.")
         self.num_skipped += 1
         self._num_skipped_in_a_row += 1
         if self.num_skipped <= _MOST_SKIP_NOTES:

@@ -3,32 +3,33 @@
 import signal
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch.utils.data import DataLoader
 
 from trainkit.engine.batch import Batch, collate, micro_slices, split_target
+from trainkit.engine.group import ALONE, Group
 from trainkit.engine.options import Batching
 from trainkit.engine.randomness import isolated
 from trainkit.engine.signals import STOP_SIGNALS
 from trainkit.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Loaded:
-    """The batch of one step, in micro-batches."""
+    """The batch of one step."""
 
-    parts: list[Batch]
-    indices: Sequence[int]  # places in the dataset, or in the stream's epoch
+    parts: list[Batch]  # this process's share, in micro-batches
+    indices: Collection[int]  # the whole batch's places in the dataset, or in the stream's epoch
     ends_epoch: bool = False
 
     @property
     def size(self) -> int:
-        return sum(part.size for part in self.parts)
+        return len(self.indices)
 
 
 @contextmanager
@@ -43,13 +44,31 @@ def loading(*place: int | str) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def collate_parts(samples: list[Any], batching: Batching, micro_batch_size: int | None) -> list[Batch]:
+def collate_parts(samples: Sequence[Any], batching: Batching, micro_batch_size: int | None) -> list[Batch]:
     """Each micro-batch is collated alone, so any `collate` works and pads no more than it must."""
-    join = batching.collate or collate
-    return [
-        split_target(join(samples[part]), batching.target, part.stop - part.start)
-        for part in micro_slices(len(samples), micro_batch_size)
-    ]
+    parts = [samples[part] for part in micro_slices(len(samples), micro_batch_size)] if micro_batch_size else [samples]
+    own = batching.collate
+    return [split_target(own(list(part)) if own else collate(part), batching.target, len(part)) for part in parts]
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How a batch is split: among processes, and each one's share into micro-batches."""
+
+    batching: Batching
+    micro_batch_size: int | None = None
+    group: Group = ALONE
+
+    def parts(self, read: Callable[[Any], Sequence[Any]], items: Any) -> list[Batch]:
+        """`items` stand for the whole batch, and `read` gives the samples of a slice of them."""
+        batching, most, group = self.batching, self.micro_batch_size, self.group
+        own = items if group.size == 1 else items[group.share(len(items), batching.batch_size)]
+        parts = collate_parts(read(own), batching, most) if len(own) else []
+        if group.is_sharded:  # all must run the model as often as the first does
+            largest = replace(group, rank=0).share(len(items), batching.batch_size).stop
+            while len(parts) < len(micro_slices(largest, most)):
+                parts.append(replace(collate_parts(read(items[: min(most or 2, 2)]), batching, None)[0], size=0))
+        return parts
 
 
 def worker_loader(source: Any, workers: int, **options: Any) -> DataLoader[Any]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from trainkit.engine.batch import Batch, tensors_in
 from trainkit.engine.objective import Objective
+from trainkit.engine.shards import whole
 
 
 class NonFiniteError(Exception):
@@ -56,4 +57,4 @@ def dense_values(tensor: Tensor) -> Tensor:
 
 
 def _is_finite(value: Any) -> bool:
-    return all(bool(dense_values(tensor).isfinite().all()) for tensor in tensors_in(value))
+    return all(bool(dense_values(whole(tensor)).isfinite().all()) for tensor in tensors_in(value))

@@ -1,7 +1,6 @@
 """Every form of loss, brought to one: named terms, each a total and a count."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 from trainkit.engine.batch import Batch, tensors_in
 from trainkit.engine.routing import Routed, as_routed
 from trainkit.engine.shapes import BroadcastGuard, MisfitError, describe
-from trainkit.engine.torch_losses import adapt, is_plain_sum
+from trainkit.engine.torch_losses import Counted, adapt, is_plain_sum
 from trainkit.errors import InputError
 from trainkit.notes import note
 
@@ -22,7 +21,7 @@ LOSS = "loss"
 _NO_TERMS = {"total", "total_loss", "loss_total", "acc", "accuracy"}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Term:
     total: Tensor
     count: Tensor | float
@@ -49,7 +48,7 @@ class Objective:
                 raise InputError(f"{part.name} must be an object to call as loss(output, target)", "loss")
         self._functions = [adapt(part.component) for part in self.parts]
         self.model = model
-        self.micro_batched = False
+        self.is_split = False
         self._noted: set[str] = set()
         self._counted: set[str] = set()
         for part in self.parts:
@@ -73,16 +72,17 @@ class Objective:
             named |= {name: p for name, p in module.named_parameters(prefix) if id(p) not in known}
         return named
 
-    def split_into_micro_batches(self) -> None:
+    def allow_splitting(self, key: str) -> None:
+        """A batch will come in parts, because of the option `key`."""
         for part in self.parts:
             holders = (part.component, self.model) if self.is_own else (part.component,)
             if any(getattr(holder, "batch_coupled", False) for holder in holders) or is_plain_sum(part.component):
                 raise InputError(
                     f"the loss {part.name} depends on the batch as a whole (batch_coupled, or reduction: sum),"
-                    " so a batch cannot be split; lower data.batch_size instead",
-                    "trainer.micro_batch_size",
+                    " so a batch cannot be split; leave this out, and lower data.batch_size if memory is short",
+                    key,
                 )
-        self.micro_batched = True
+        self.is_split = True
 
     def __call__(self, output: Any, batch: Batch) -> dict[str, Term]:
         terms: dict[str, Term] = {}
@@ -94,13 +94,15 @@ class Objective:
                 result = call_checked(part.name, function, picked, target, guard=function is part.component)
             name = part.name if self.is_list or part.route.name else LOSS
             found = self.terms_of(result, batch.size if num_left is None else num_left, name, part.weight)
-            if twice := terms.keys() & found.keys():
+            if terms and (twice := terms.keys() & found.keys()):
                 raise InputError(f"two terms are called {min(twice)}; give each its own name", "loss")
             terms |= found
         return terms
 
     def terms_of(self, result: Any, size: int, name: str = LOSS, weight: float = 1.0) -> dict[str, Term]:
         """In a dict that has the key `loss`, that is the sum already, and the other terms are only logged."""
+        if type(result) is Counted:
+            return {name: Term(*result, weight)}
         if not isinstance(result, Mapping):
             return {name: self._term(result, size, name, weight)}
         if LOSS not in result and len(result) > 1 and (odd := result.keys() & _NO_TERMS):
@@ -128,14 +130,15 @@ class Objective:
                 note(f"{name} gives a pair, so the first is divided by the second as its count, {float(count):.3g}")
         if values.dtype is torch.float16:
             self._note(f"{name} is computed in float16, which overflows above 65504; call .float() on its inputs")
-        total = values.sum(dtype=torch.promote_types(values.dtype, torch.float32))
+        is_total = values.dtype is torch.float32 and not values.dim()
+        total = values if is_total else values.sum(dtype=torch.promote_types(values.dtype, torch.float32))
         if count is not None:
             return Term(total, count.detach().reshape(()) if isinstance(count, Tensor) else float(count), weight)
         if values.dim():
             return Term(total, values.numel(), weight)
-        if self.micro_batched and weight:
+        if self.is_split and weight:
             self._note(
-                f"{name} is a scalar, so it is taken as a mean over the samples of each micro-batch;"
+                f"{name} is a scalar, so it is taken as a mean over the samples of each part of a batch;"
                 " if it is a mean over something else, such as tokens, return (total, count)"
             )
         return Term(total * size, size, weight)
@@ -160,8 +163,10 @@ class Objective:
 def call_checked(name: str, function: Any, output: Any, target: Any, guard: bool = True) -> Any:
     """Call a loss or a metric's update. Whatever goes wrong in it, the message has both shapes."""
     try:
-        with BroadcastGuard(output, target) if guard and BroadcastGuard.is_needed(output, target) else nullcontext():
-            return function(output, target)
+        if guard and BroadcastGuard.is_needed(output, target):
+            with BroadcastGuard(output, target):
+                return function(output, target)
+        return function(output, target)
     except MisfitError as error:
         raise InputError(f"{name}: {error}") from None
     except Exception as error:

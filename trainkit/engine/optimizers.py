@@ -1,7 +1,6 @@
 """The optimizers of a run and their schedulers: who owns which parameter, and what survives a resume."""
 
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,6 +8,8 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
+from trainkit.engine.fused import fuse, fused_step
+from trainkit.engine.shards import shard_optimizer_state
 from trainkit.errors import InputError, counted, listed, suggest
 from trainkit.notes import note
 
@@ -36,6 +37,7 @@ class Optimizers:
         self.plateaus = [s for s in self.schedulers if isinstance(s, ReduceLROnPlateau)]
         self._check_owners(parameters)
         self._configured = [_settings(optimizer) for optimizer in self.all]
+        self._steps: list[Callable[[Optimizer], None]] = []
 
     def pick(self, which: str | Optimizer | None) -> list[Optimizer]:
         if isinstance(which, str) and which not in self.named:
@@ -43,11 +45,22 @@ class Optimizers:
         return self.all if which is None else [self.named[which] if isinstance(which, str) else which]
 
     def parameters(self, which: str | Optimizer | None) -> list[Tensor]:
-        groups = [group for optimizer in self.pick(which) for group in optimizer.param_groups]
-        return [parameter for group in groups for parameter in group["params"] if parameter.requires_grad]
+        picked = self.pick(which)
+        return [
+            p for optimizer in picked for group in optimizer.param_groups for p in group["params"] if p.requires_grad
+        ]
+
+    def step(self) -> None:
+        """Of every optimizer, with gradients as a backward pass left them."""
+        if not self._steps:
+            self._steps = [fused_step if fuse(optimizer) else _plain_step for optimizer in self.all]
+        for step, optimizer in zip(self._steps, self.all, strict=True):
+            step(optimizer)
 
     def rates(self) -> dict[str, float]:
         """`lr` is the first group's. Where there are several, each also has a key of its own."""
+        if len(self.all) == 1 == len(groups := self.all[0].param_groups) and groups[0].get("lr") is not None:
+            return {"lr": float(groups[0]["lr"])}
         rates = {
             f"lr/{name}" + (f".{index}" if len(optimizer.param_groups) > 1 else ""): float(group["lr"])
             for name, optimizer in self.named.items()
@@ -59,9 +72,9 @@ class Optimizers:
     def step_schedulers(self) -> None:
         for scheduler in self.schedulers:
             if scheduler not in self.plateaus:
-                with warnings.catch_warnings():  # the rate follows the step, also past one that was skipped
-                    warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
-                    scheduler.step()
+                if hasattr(scheduler, "optimizer"):  # or it warns; the rate follows the step, also past a skipped one
+                    scheduler.optimizer._opt_called = True
+                scheduler.step()
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -79,6 +92,8 @@ class Optimizers:
                 raise InputError(f"{was}, so trainer.epochs and max_steps cannot change on resume", "scheduler")
         for name, optimizer in self.named.items():
             optimizer.load_state_dict(state["optimizers"][name])
+            shard_optimizer_state(optimizer)
+        self._steps = []
         for scheduler, saved in zip(self.schedulers, state["schedulers"], strict=True):
             scheduler.load_state_dict(saved)
         for name, before, now in zip(self.named, state["configured"], self._configured, strict=True):
@@ -120,6 +135,10 @@ class Optimizers:
                 owners[name] = owner
         if idle := [name for name, p in parameters.items() if p.requires_grad and name not in owners]:
             note(f"no optimizer owns {counted(len(idle), 'trainable parameter')}, left unchanged: {listed(idle)}")
+
+
+def _plain_step(optimizer: Optimizer) -> None:
+    optimizer.step()
 
 
 def _settings(optimizer: Optimizer) -> list[dict[str, Any]]:

@@ -13,8 +13,11 @@ from trainkit.engine.layout import check_best_name
 from trainkit.registry import Component
 from trainkit.signature import checked, signature_of
 
+MOST_PROCESSES = 256
+
 Count = Annotated[int, Field(gt=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Processes = Annotated[Count, Field(le=MOST_PROCESSES)]
 Globs = str | list[str]
 When = Annotated[Interval | Callable[[Any], bool], Component("trigger")]
 
@@ -81,8 +84,13 @@ class TrainerOptions:
     writers: Annotated[tuple[Any, ...], Component("writer"), about("more places for progress to go")] = ()
     device: Annotated[str, AfterValidator(check_device), about("auto picks cuda, then mps, then cpu")] = "auto"
     precision: Annotated[Literal["fp32", "bf16", "fp16"], about("weights stay in float32")] = "fp32"
-    compile: Annotated[bool, about("run training steps through torch.compile")] = False
-    threads: Annotated[Annotated[Count, Field(le=1024)] | None, about("default: torch's choice")] = None
+    tf32: Annotated[bool, about("faster and coarser float32 matrix products on CUDA")] = False
+    compile: Annotated[bool | Literal["cuda_graphs"], about("run training steps through torch.compile")] = False
+    threads: Annotated[Annotated[Count, Field(le=1024)] | None, about("of each process; default: its share")] = None
+    processes: Annotated[Processes | None, about("on this machine; default: one, or those of torchrun")] = None
+    strategy: Annotated[Literal["ddp", "fsdp"], about("fsdp splits the weights among the processes")] = "ddp"
+    activation_checkpointing: Annotated[bool, about("compute each block again in the backward pass")] = False
+    blocks: Annotated[Globs | None, about("paths or classes; default: members of a ModuleList or Sequential")] = None
     micro_batch_size: Annotated[Count | None, about("split each batch to save memory")] = None
     clip_grad_norm: Annotated[Annotated[float, Field(gt=0)] | None, about("largest gradient norm")] = None
     on_nonfinite: Annotated[Literal["stop", "skip"], about("for a NaN or infinite loss or gradient")] = "stop"

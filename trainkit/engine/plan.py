@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from trainkit.engine.batch import TargetKey
@@ -21,13 +23,13 @@ def count_batches(num_samples: int, batch_size: int, drop_last: bool, join_last:
 
 @dataclass(frozen=True)
 class Plan:
-    order: Tensor
+    order: NDArray[np.int64]
     batch_size: int
     num_batches: int
 
-    def indices(self, position: int) -> list[int]:
+    def indices(self, position: int) -> NDArray[np.int64]:
         end = None if position == self.num_batches - 1 else (position + 1) * self.batch_size
-        return self.order[position * self.batch_size : end].tolist()
+        return self.order[position * self.batch_size : end]
 
 
 def plan_epoch(dataset: Any, batching: Batching, sampler: Any, seed: int, epoch: int, training: bool) -> Plan:
@@ -46,7 +48,7 @@ def plan_epoch(dataset: Any, batching: Batching, sampler: Any, seed: int, epoch:
     num_batches = count_batches(len(order), size, batching.drop_last, join_last=training)
     if not num_batches:
         raise no_batch(len(order), size)
-    return Plan(order[: num_batches * size] if batching.drop_last else order, size, num_batches)
+    return Plan(order[: num_batches * size if batching.drop_last else None].cpu().numpy(), size, num_batches)
 
 
 def no_batch(num_samples: int, batch_size: int) -> InputError:

@@ -23,8 +23,8 @@ class Progress:
         self.step += 1
         self.epoch += self.epoch_ended or not self.epoch
         self.epoch_ended = done.ends_epoch
-        self.num_samples += done.size
         self.num_samples_in_step = done.size
+        self.num_samples += self.num_samples_in_step
 
     @property
     def is_over(self) -> bool:

@@ -1,7 +1,6 @@
 """`trainkit.report`: values from anywhere inside a step reach its observation."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -35,10 +34,13 @@ class Reporter:
         roots = {**objective.modules, "": objective.model}
         self.paths = {id(m): path for prefix, root in roots.items() for path, m in root.named_modules(prefix=prefix)}
 
-    @contextmanager
-    def into(self, sink: Sink) -> Iterator[None]:
-        _scopes.append((self.paths, sink))
-        try:
-            yield
-        finally:
-            _scopes.pop()
+    def into(self, sink: Sink) -> "_Scope":
+        return _Scope((self.paths, sink))
+
+
+class _Scope(tuple[dict[int, str], Sink]):
+    def __enter__(self) -> None:
+        _scopes.append(self)
+
+    def __exit__(self, *error: Any) -> None:
+        _scopes.pop()

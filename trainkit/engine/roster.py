@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from trainkit.engine.options import When, about
 from trainkit.engine.randomness import isolated
 from trainkit.engine.routing import default_name
-from trainkit.engine.triggers import Trigger, as_trigger
+from trainkit.engine.triggers import Trigger, as_trigger, is_built_in, is_certain
 from trainkit.errors import InputError, RunError, suggest
 from trainkit.notes import note
 
@@ -30,26 +30,48 @@ class Placement:
     priority: Annotated[int | None, about("higher runs first; default: its own, else 100")] = None
 
 
-@dataclass(eq=False)
 class _Entry:
-    extension: Callable[["Trainer"], Any]
-    name: str
-    trigger: Trigger | None
-    priority: int
+    def __init__(self, extension: Callable[["Trainer"], Any], name: str, trigger: Trigger | None, priority: int):
+        self.extension, self.name, self.trigger, self.priority = extension, name, trigger, priority
+        self.is_built_in = is_built_in(extension)
+        self.is_bare = self.is_built_in and trigger is None  # it runs at every step, and draws no random numbers
+        self.is_due = None if trigger is None else asking(trigger)
 
     @property
     def at_end(self) -> bool:
         return getattr(self.extension, "at_end", False)
 
-    @property
-    def is_built_in(self) -> bool:
-        return type(self.extension).__module__.startswith("trainkit.")
+
+def asking(trigger: Trigger) -> Trigger:
+    """The trigger, made to give all processes one answer, and to leave training's random numbers alone."""
+
+    def by_first_clock(trainer: "Trainer") -> bool:
+        return trainer.group.any(trigger(trainer) and trainer.group.rank == 0)
+
+    def by_any_process(trainer: "Trainer") -> bool:
+        with apart(trainer, "trigger"):
+            return trainer.group.any(bool(trigger(trainer)))
+
+    return trigger if is_certain(trigger) else by_first_clock if is_built_in(trigger) else by_any_process
+
+
+@contextmanager
+def apart(trainer: "Trainer", *place: str) -> Iterator[None]:
+    """With random numbers of its own, so that how often something runs cannot change training."""
+    with isolated(trainer.seed, *place, trainer.step, device=trainer.device) as outer:
+        before, trainer.random_state = trainer.random_state, trainer.random_state or outer
+        try:
+            yield
+        finally:
+            trainer.random_state = before
 
 
 class Roster:
     def __init__(self) -> None:
         self.entries: list[_Entry] = []
         self._initialized: list[Any] = []
+        self._acting: list[_Entry] = []
+        self._recording: list[_Entry] = []
         self._skipped: list[_Entry] = []
         self._loaded: dict[str, Any] = {}
 
@@ -63,6 +85,8 @@ class Roster:
         priority = getattr(extension, "priority", READ) if placement.priority is None else placement.priority
         self.entries.append(_Entry(extension, name, None if when is None else as_trigger(when), priority))
         self.entries.sort(key=lambda entry: -entry.priority)
+        self._acting = [entry for entry in self.entries if entry.priority >= 0]
+        self._recording = self.entries[len(self._acting) :]
 
     def get(self, name: str) -> Any:
         by_name = {entry.name: entry.extension for entry in self.entries}
@@ -102,8 +126,12 @@ class Roster:
 
     def act(self, trainer: "Trainer") -> None:
         """Run the extensions that are due and may affect the run."""
-        acting = [entry for entry in self.entries if entry.priority >= 0]
-        self._skipped = [entry for entry in acting if not self._run_if_due(entry, trainer) and entry.at_end]
+        self._skipped = []
+        for entry in self._acting:
+            if entry.is_due is None or entry.is_due(trainer):
+                self._run(entry, trainer)
+            else:
+                self._skipped.append(entry)
 
     def record(self, trainer: "Trainer", is_last_step: bool) -> None:
         """Run the rest. On the last step, those marked `at_end` run too, after every decision was taken.
@@ -112,9 +140,10 @@ class Roster:
         raised later has the weights of one that had the higher limit from the start.
         """
         for entry in self._skipped if is_last_step else ():
-            self._run(entry, trainer)
-        for entry in self.entries:
-            if entry.priority < 0 and not self._run_if_due(entry, trainer) and is_last_step and entry.at_end:
+            if entry.at_end:
+                self._run(entry, trainer)
+        for entry in self._recording:
+            if entry.is_due is None or entry.is_due(trainer) or (is_last_step and entry.at_end):
                 self._run(entry, trainer)
 
     def finalize(self, trainer: "Trainer", failing: bool) -> None:
@@ -139,21 +168,11 @@ class Roster:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._loaded = state
 
-    def _run_if_due(self, entry: _Entry, trainer: "Trainer") -> bool:
-        due = entry.trigger is None or entry.trigger(trainer)
-        if due:
-            self._run(entry, trainer)
-        return due
-
     def _run(self, entry: _Entry, trainer: "Trainer") -> None:
-        """With random numbers of its own, so that how often it runs cannot change training."""
-        if entry.is_built_in:  # these draw none, or keep theirs apart themselves
+        if entry.is_bare:
             entry.extension(trainer)
             return
-        with (
-            isolated(trainer.seed, "extension", entry.name, trainer.step, device=trainer.device),
-            trainer.learner.reporter.into(trainer.observation.__setitem__),
-        ):
+        with apart(trainer, "extension", entry.name), trainer.learner.reporter.into(trainer.observation.__setitem__):
             entry.extension(trainer)
 
 

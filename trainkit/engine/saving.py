@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
+from trainkit.engine.batch import map_tensors
 from trainkit.engine.changes import check_changes, check_fingerprints
 from trainkit.engine.checkpoint import FORMAT
 from trainkit.engine.datasets import length_of, state_of
-from trainkit.engine.randomness import RandomState
+from trainkit.engine.randomness import RandomState, seed_process
 from trainkit.engine.triggers import Limits
 from trainkit.engine.weights import load_weights
 from trainkit.errors import InputError
@@ -63,13 +64,17 @@ def weights_checkpoint(trainer: "Trainer") -> dict[str, Any]:
 
 
 def full_checkpoint(trainer: "Trainer") -> dict[str, Any]:
+    """Every process must call it."""
+    random = (trainer.random_state or RandomState(trainer.device)).state_dict()
+    own = {"random": random, "updater": state_of(trainer.updater)} if trainer.rank else None
     resume = {
         "progress": trainer.progress.state_dict(),
         "learner": trainer.learner.state_dict(),
         "feed": trainer.feed and trainer.feed.state_dict(),
         "extensions": trainer.roster.state_dict(),
         "stop_trigger": state_of(trainer.stop_trigger),
-        "random": (trainer.random_state or RandomState(trainer.device)).state_dict(),
+        "random": random,
+        "other_processes": trainer.group.gather(map_tensors(lambda tensor: tensor.to("cpu"), own))[1:],
     }
     return weights_checkpoint(trainer) | {"resume": resume}
 
@@ -91,10 +96,21 @@ def restore(trainer: "Trainer", checkpoint: dict[str, Any]) -> None:
     if isinstance(trainer.stop_trigger, Limits):  # it may have been raised or lowered
         trainer.progress.limit_reached = trainer.stop_trigger(trainer) and trainer.step > 0
     RandomState(trainer.device).load_state_dict(state["random"])
+    if trainer.rank:
+        _restore_other_process(trainer, state.get("other_processes", []))
     for key, change in changes.items():
         note(f"{key} changed on resume, {change}")
         if key.startswith("extensions"):  # such as more patience: the old verdict no longer stands
             trainer.progress.stop_reason = None
+
+
+def _restore_other_process(trainer: "Trainer", others: list[dict[str, Any]]) -> None:
+    if len(others) != trainer.group.size - 1:
+        seed_process(trainer.seed, trainer.rank, trainer.step)
+        return
+    RandomState(trainer.device).load_state_dict(others[trainer.rank - 1]["random"])
+    if hasattr(trainer.updater, "load_state_dict"):
+        trainer.updater.load_state_dict(others[trainer.rank - 1]["updater"])
 
 
 def _described(thing: Any) -> dict[str, Any]:

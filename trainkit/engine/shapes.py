@@ -27,8 +27,7 @@ def misfit(output: Any, target: Any, fix: str) -> MisfitError:
 
 
 def as_tensors(output: Any, target: Any) -> tuple[Tensor, Tensor]:
-    output = parts_of(output).get("logits", output)
-    if not isinstance(output, Tensor):
+    if not isinstance(output, Tensor) and not isinstance(output := parts_of(output).get("logits", output), Tensor):
         raise misfit(output, target, "pick a tensor with the option `output`")
     if target is None:
         raise misfit(output, target, "samples need a target: (inputs, target), or a key named by data.target")
@@ -53,6 +52,8 @@ class ClassAxis:
 
     def flatten(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """Scores as (places, classes) and class numbers as (places,)."""
+        if output.ndim == 2 and target.shape == output.shape[:1] and self.dim in (None, 1, -1):
+            return output, target
         if target.dim() == output.dim() > 1 and 1 in (target.shape[1], target.shape[-1]):
             target = target.squeeze(1 if target.shape[1] == 1 else -1)
         dims = {dim % max(output.dim(), 1) for dim in ((1, -1) if self.dim is None else (self.dim,))}

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -10,30 +11,35 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from trainkit.engine.batch import Batch
-from trainkit.engine.nonfinite import NonFiniteError, dense_values, locate_in_forward, locate_in_gradients
+from trainkit.engine.gradients import backward, clip_gradients, gradient_norm, scale_gradients
+from trainkit.engine.loading import Loaded
+from trainkit.engine.nonfinite import NonFiniteError, locate_in_forward, locate_in_gradients
 from trainkit.engine.objective import Term
+from trainkit.engine.randomness import CPU
 from trainkit.engine.tally import Tally, divisor
-from trainkit.errors import InputError
+from trainkit.errors import InputError, listed
 
 if TYPE_CHECKING:
     from trainkit.engine.learner import Learner
 
 Compute = Callable[[Batch], Mapping[str, Term]]
-Counts = dict[str, Tensor | float]
+Counts = dict[str, dict[str, Any]]  # by term, as a tally has them
 
 
 class Step:
     """An updater calls `backward`, then `apply`, as often and in whatever order its method needs."""
 
-    def __init__(self, learner: "Learner", parts: list[Batch], number: int, with_metrics: bool) -> None:
+    def __init__(self, learner: "Learner", loaded: Loaded, number: int, with_metrics: bool) -> None:
         self.model = learner.model
         self.optimizers = learner.optimizers.all
         self.number = number
-        self.tally = Tally()
+        self.tally = Tally()  # the terms are of the whole batch; metrics and reports, of this process's share
         self.undo = learner.new_undo()
-        self._learner, self._parts, self._with_metrics = learner, parts, with_metrics
-        self._size = sum(part.size for part in parts)
-        self._weight_of_reports = self._size
+        self._learner, self._with_metrics = learner, with_metrics
+        self._parts = loaded.parts if learner.device == CPU else [part.to(learner.device) for part in loaded.parts]
+        self._size = loaded.size
+        self._own_size = sum(part.size for part in loaded.parts) if learner.exchange else self._size
+        self._weight_of_reports = self._own_size
 
     def forward(self, batch: Batch) -> Any:
         """The model's output for the batch's inputs."""
@@ -48,17 +54,36 @@ class Step:
         `loss(batch)` may return any form of loss, and defaults to the configured one. It is called once for
         each micro-batch, in the run's precision. Its terms are logged, and its gradients checked and clipped.
         """
+        value = self.differentiate(optimizer, loss)
+        return value if isinstance(value, Tensor) else torch.scalar_tensor(value, dtype=torch.float64)
+
+    def differentiate(
+        self, optimizer: str | Optimizer | None = None, loss: Callable[[Batch], Any] | None = None
+    ) -> Any:
+        """`backward`, for a caller who needs no tensor."""
+        if not torch.is_grad_enabled():  # as in an optimizer's closure
+            with torch.enable_grad():
+                return self.differentiate(optimizer, loss)
         learner = self._learner
         compute = self._configured_terms if loss is None else partial(self._own_terms, loss)
         parameters = learner.optimizers.parameters(optimizer)
         for parameter in learner.parameters if optimizer is None else parameters:
             parameter.grad = None
-        sums = self._accumulate(compute, parameters, only_these=optimizer is not None)
-        value: Tensor = sums.means()["loss"]
-        self._check_and_clip(value, parameters, compute)
-        if new := sums.terms.keys() - self.tally.terms.keys():  # a closure runs many times; the first is logged
-            sums.terms = {name: total for name, total in sums.terms.items() if name in new}
-            self.tally.add(sums)
+        own = self._accumulate(compute, parameters, only_these=optimizer is not None)
+        sums = own.over(learner.group) if learner.exchange else own
+        if not sums.terms:
+            raise InputError("returned an empty dict; return (0, 0) for a term with nothing to count", "loss")
+        value, norm = sums.loss(), gradient_norm(parameters)
+        if not math.isfinite(value + norm):  # on a GPU, the one point at which a step waits
+            if math.isfinite(value):
+                raise NonFiniteError("gradient", partial(locate_in_gradients, learner.objective))
+            raise NonFiniteError("loss", partial(self._locate, compute, is_here=not math.isfinite(own.loss())))
+        if limit := learner.options.clip_grad_norm:
+            clip_gradients(parameters, norm, limit)
+        self.tally.terms = (
+            self.tally.terms | sums.terms | self.tally.terms
+        )  # a closure runs many times; the first is logged
+        self.tally.weights = sums.weights | self.tally.weights
         return value
 
     def apply(self, optimizer: str | Optimizer | None = None, closure: Callable[[], Any] | None = None) -> None:
@@ -80,72 +105,80 @@ class Step:
     def _own_terms(self, loss: Callable[[Batch], Any], batch: Batch) -> Mapping[str, Term]:
         return self._learner.objective.terms_of(loss(batch), batch.size)
 
+    def _terms(self, compute: Compute, part: Batch, weight_of_reports: int) -> Mapping[str, Term]:
+        self._weight_of_reports, precision = weight_of_reports, self._learner.precision
+        if precision.dtype:
+            with precision.autocast():
+                terms = compute(part)
+        else:
+            terms = compute(part)
+        return terms if part.size else {name: Term(term.total * 0, 0, term.weight) for name, term in terms.items()}
+
     def _accumulate(self, compute: Compute, parameters: list[Tensor], only_these: bool) -> Tally:
         """Leaves the gradient of the sum of weight * total / count, each count being the whole batch's.
 
         A count is not known until every micro-batch has run. A single term is divided by the number of samples
-        meanwhile, and its gradients are corrected afterwards. Several terms need their counts beforehand.
+        meanwhile, and all gradients are corrected at the end. Several terms need their counts beforehand.
         """
-        precision, sums = self._learner.precision, Tally()
+        learner, sums, last = self._learner, Tally(), len(self._parts) - 1
+        scale = learner.precision.scale * learner.group.size  # an exchange gives the mean over processes
         counts: Counts | None = None
-        for index, part in enumerate(self._parts):
-            self._weight_of_reports = part.size
-            with torch.enable_grad(), precision.autocast():
-                terms = compute(part)
-            earlier = [name for name, weight in sums.weights.items() if weight]
+        correction: Any = 1
+        inputs = parameters if only_these else None
+        if learner.exchange:
+            learner.exchange.begin(parameters)
+        for index, part in enumerate(self._parts or [None]):
+            terms = {} if part is None else self._terms(compute, part, part.size)
+            earlier = [name for name, weight in sums.weights.items() if weight] if index else []
             sums.add_terms(terms)
-            if counts is None and (part is self._parts[-1] or sum(map(bool, sums.weights.values())) > 1):
-                counts = self._counts(sums, compute, self._parts[index + 1 :])
-                if earlier:
-                    _scale_gradients(parameters, self._size / counts[earlier[0]])
-            with torch.enable_grad():
-                shares = [
-                    term.total * (term.weight * precision.scale / (counts[name] if counts else self._size))
-                    for name, term in terms.items()
-                    if term.weight and term.total.requires_grad
-                ]
-                if shares:
-                    sum(shares[1:], shares[0]).backward(inputs=parameters if only_these else None)
-                elif any(term.weight and term.count for term in terms.values()):
-                    raise InputError("has no gradient: it is detached, or all that it uses is frozen", "loss")
-        self._weight_of_reports = self._size
-        if not sums.terms:
-            raise InputError("returned an empty dict; return (0, 0) for a term with nothing to count", "loss")
-        if precision.scale != 1:
-            _scale_gradients(parameters, 1 / precision.scale)
+            if counts is None and (index >= last or sum(map(bool, sums.weights.values())) > 1):
+                counts, correction = self._counts(sums, earlier, compute, self._parts[index + 1 :])
+            shares = []
+            for name, term in terms.items():
+                if term.weight and term.total.requires_grad:
+                    count = divisor(counts[name]["count"]) * correction if counts else self._size
+                    shares.append((term.total, term.weight * scale / count))
+            if not shares and any(term.weight and term.count for term in terms.values()):
+                raise InputError("has no gradient: it is detached, or all that it uses is frozen", "loss")
+            if len(shares) == 1 and not learner.exchange:
+                backward(*shares[0], inputs)
+                continue
+            share = reduce(torch.add, starmap(torch.mul, shares)) if shares else None
+            if learner.exchange:
+                learner.exchange.backward(share, inputs, is_last=index >= last)
+            elif share is not None:
+                share.backward(inputs=inputs)
+        self._weight_of_reports = self._own_size
+        scale_gradients(parameters, correction / learner.precision.scale)
         return sums
 
-    def _counts(self, so_far: Tally, compute: Compute, remaining: Sequence[Batch]) -> Counts:
+    def _counts(self, so_far: Tally, earlier: list[str], compute: Compute, rest: Sequence[Batch]) -> tuple[Counts, Any]:
+        """The terms with their whole counts, and the correction that an `earlier` one needs."""
         whole = so_far
-        if remaining:
-            whole, undo = Tally(), self._learner.new_undo()
+        if rest:
+            whole, undo, weight = Tally(), self._learner.new_undo(), self._weight_of_reports
             whole.add(so_far)
-            for part in remaining:
-                whole.add_terms(self._rehearse(compute, part))
+            for part in rest:
+                whole.add_terms(self._terms(compute, part, 0))  # with gradients, since a loss may take some itself
             undo.restore()  # the real pass draws the same random numbers, on which a count may depend
-        return {name: divisor(sums["count"]) for name, sums in whole.terms.items()}
+            self._weight_of_reports = weight
+        counts = dict(whole.terms)
+        if self._learner.exchange:
+            counts, earlier = self._over_processes(counts, earlier)
+        return counts, self._size / divisor(counts[earlier[0]]["count"]) if earlier else 1
 
-    def _rehearse(self, compute: Compute, part: Batch) -> Mapping[str, Term]:
-        """A forward pass that is not logged. Gradients stay on, since a loss may take some itself."""
-        self._weight_of_reports, before = 0, self._weight_of_reports
-        with torch.enable_grad(), self._learner.precision.autocast():
-            terms = compute(part)
-        self._weight_of_reports = before
-        return terms
+    def _over_processes(self, counts: Counts, earlier: list[str]) -> tuple[Counts, list[str]]:
+        own = {name: float(sums["count"]) for name, sums in counts.items()}
+        every, names, sizes = zip(*self._learner.group.gather((own, earlier, self._size)), strict=True)
+        if len(set(sizes)) > 1:
+            raise InputError("the processes read different batches; a dataset must not split itself by rank", "data")
+        if len(earlier := sorted(set().union(*names))) > 1:
+            problem = f"micro-batches give different terms, {listed(earlier)}; return (0, 0) for an absent one"
+            raise InputError(problem, "loss")
+        return {name: {"count": sum(other.get(name, 0) for other in every)} for name in set().union(*every)}, earlier
 
-    def _check_and_clip(self, loss: Tensor, parameters: list[Tensor], compute: Compute) -> None:
-        gradients = [dense_values(p.grad) for p in parameters if p.grad is not None]
-        norm = torch.nn.utils.get_total_norm(gradients)
-        if not math.isfinite(loss + norm):
-            if not math.isfinite(loss):
-                run = partial(self._rehearse, compute)
-                raise NonFiniteError("loss", partial(locate_in_forward, self.model, self._parts, run))
-            raise NonFiniteError("gradient", partial(locate_in_gradients, self._learner.objective))
-        if limit := self._learner.options.clip_grad_norm:
-            _scale_gradients(parameters, (limit / (norm + 1e-6)).clamp(max=1))
-
-
-def _scale_gradients(parameters: list[Tensor], factor: Tensor | float) -> None:
-    for parameter in parameters:
-        if parameter.grad is not None:
-            parameter.grad.mul_(factor)
+    def _locate(self, compute: Compute, is_here: bool) -> str:
+        place = locate_in_forward(self.model, self._parts, lambda part: self._terms(compute, part, 0))
+        if self._learner.exchange:
+            self._learner.exchange.release()
+        return max(self._learner.group.gather((is_here, place)), key=lambda found: found[0])[1]

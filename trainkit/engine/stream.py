@@ -9,7 +9,7 @@ from typing import Any
 from torch.utils.data import IterableDataset
 
 from trainkit.engine.datasets import length_of, set_epoch, state_of
-from trainkit.engine.loading import Loaded, collate_parts, loading, start_workers, worker_loader
+from trainkit.engine.loading import Loaded, Splitting, loading, start_workers, worker_loader
 from trainkit.engine.options import Batching
 from trainkit.engine.plan import count_batches, no_batch
 from trainkit.errors import InputError, counted
@@ -26,20 +26,19 @@ class Place:
 
 
 class StreamFeed:
-    """Each worker reads one shard, and the shards take turns. A dataset without `shard` is one shard."""
+    """Each worker reads one shard, and the shards take turns. A dataset without `shard` is one shard.
 
-    def __init__(
-        self, dataset: Any, batching: Batching, seed: int, micro_batch_size: int | None, training: bool
-    ) -> None:
+    Every process reads the whole stream and keeps its share of each batch, so batches do not depend on their number.
+    """
+
+    def __init__(self, dataset: Any, splitting: Splitting, seed: int, training: bool) -> None:
+        batching = splitting.batching
         if batching.sampler is not None:
             raise InputError("needs an indexable dataset; a stream keeps its own order", "data.sampler")
         num_shards = max(batching.workers, 1) if hasattr(dataset, "shard") else 1
         if training and batching.workers > num_shards:
             note("one worker reads the stream; give the dataset shard(index, count) to use more")
-        self.shards = [
-            _Shard(dataset, batching, seed, micro_batch_size, training, index, num_shards)
-            for index in range(num_shards)
-        ]
+        self.shards = [_Shard(dataset, splitting, seed, training, index, num_shards) for index in range(num_shards)]
         self.workers = batching.workers
         self.epoch = 0
         self.places = [Place()] * num_shards
@@ -93,14 +92,17 @@ class StreamFeed:
 @dataclass(eq=False)
 class _Shard(IterableDataset[Any]):
     dataset: Any
-    batching: Batching
+    splitting: Splitting
     seed: int
-    micro_batch_size: int | None
     training: bool
     index: int
     count: int
     epoch: int = 0
     start: Place = Place()
+
+    @property
+    def batching(self) -> Batching:
+        return self.splitting.batching
 
     def __iter__(self) -> Iterator[Any]:
         try:
@@ -121,7 +123,7 @@ class _Shard(IterableDataset[Any]):
                 samples, ahead = samples + ([] if self.batching.drop_last else ahead), []
             if position >= self.start.num_batches:
                 with loading(self.seed, "collate", self.epoch, self.index, position):
-                    parts = collate_parts(samples, self.batching, self.micro_batch_size)
+                    parts = self.splitting.parts(list, samples)
                 loaded = Loaded(parts, range(position * size, position * size + len(samples)))
                 yield loaded, Place(position + 1, not ahead, state if ahead else state_ahead)
             position, samples, state = following[0], ahead, state_ahead

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -62,16 +62,31 @@ def _over_classes(loss: Any, axis: ClassAxis, output: Tensor, target: Tensor) ->
             raise misfit(output, target, "the target must be whole class numbers, or a probability per class")
         dim = axis.dim or 1
         return _unreduced(loss)(output.movedim(dim, 1), target.movedim(dim, 1))
-    scores, classes = axis.flatten(output, target.long())
-    if loss.weight is not None and len(loss.weight) != scores.shape[1]:
-        raise misfit(output, target, f"there are {len(loss.weight)} class weights for {scores.shape[1]} classes")
+    scores, classes = axis.flatten(output, target if target.dtype is torch.int64 else target.long())
+    weight, ignored = loss.weight, loss.ignore_index
+    if weight is not None and len(weight) != scores.shape[1]:
+        raise misfit(output, target, f"there are {len(weight)} class weights for {scores.shape[1]} classes")
+    if scores.dtype is not torch.float32 and scores.element_size() < 4:  # a sum in half precision would be coarse
+        scores, weight = scores.float(), None if weight is None else weight.float()
     try:
-        losses = _unreduced(loss)(scores, classes)
+        if isinstance(loss, nn.NLLLoss):
+            total = functional.nll_loss(scores, classes, weight, None, ignored, None, "sum")
+        else:
+            total = functional.cross_entropy(scores, classes, weight, None, ignored, None, "sum", loss.label_smoothing)
     except IndexError as error:
         problem = f"{str(error).rstrip('.').lower()}: classes are numbered 0 to {scores.shape[1] - 1}"
         raise misfit(output, target, problem) from None
-    used = classes != loss.ignore_index
-    return losses, used.sum() if loss.weight is None else (loss.weight[classes * used] * used).sum()
+    if weight is None and classes.is_cpu and classes.numel() <= 512:  # two operations on tensors would take longer
+        return Counted(total, classes.numel() - classes.tolist().count(ignored))
+    used = classes.ne(ignored)
+    return Counted(total, used.count_nonzero() if weight is None else (weight[classes * used] * used).sum())
+
+
+class Counted(NamedTuple):
+    """A total and a count that need no checking."""
+
+    total: Tensor
+    number: Tensor | int
 
 
 def _unreduced(loss: Any) -> Any:

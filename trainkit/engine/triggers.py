@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Literal
 
 from trainkit.engine.durations import Duration, Interval, to_steps
@@ -24,33 +24,35 @@ def as_trigger(when: str | Trigger) -> Trigger:
     return when
 
 
+def is_certain(trigger: Trigger) -> bool:
+    """Whether every process is sure to get the same answer, which the clock or a user's code may not give."""
+    return trigger is validated or (is_built_in(trigger) and getattr(trigger, "is_certain", False))
+
+
+def is_built_in(thing: Any) -> bool:
+    """Such code draws no random numbers, or keeps them apart from training's."""
+    owner = thing if isinstance(thing, FunctionType | MethodType) else type(thing)
+    return str(owner.__module__).startswith("trainkit.")
+
+
 class _OnProgress:
     """Counts follow from the step, so only the clock's last reading has to be remembered."""
 
-    def __init__(self) -> None:
+    def __init__(self, texts: list[str]) -> None:
+        self.texts, self.durations = texts, [_parse(text) for text in texts]
+        self.is_certain = all(duration.unit != "seconds" for duration in self.durations)
         self.seconds = 0.0
 
-    def _span(self, trainer: "Trainer", unit: str) -> tuple[float, float]:
-        """The progress before and after the step that just ended."""
-        if unit == "steps":
-            return trainer.step - 1, trainer.step
-        if unit == "epochs":
-            return trainer.epoch - 1, trainer.epoch - (not trainer.epoch_ended)
-        if unit == "samples":
-            seen = trainer.total_number_of_samples_seen
-            return seen - trainer.previous_minibatch_sample_count, seen
-        return self.seconds, trainer.elapsed_time
-
-    def _crossed(self, trainer: "Trainer", texts: list[str], test: Callable[[float, float, float], bool]) -> bool:
-        fired, clock = False, self.seconds
-        for text in texts:
-            duration = _parse(text)
+    def _crossed(self, trainer: "Trainer", test: Callable[[float, float, float], bool]) -> bool:
+        fired, before = False, self.seconds
+        for text, duration in zip(self.texts, self.durations, strict=True):
+            if duration.unit == "seconds":
+                self.seconds = trainer.elapsed_time
+                fired |= test(before, self.seconds, duration.amount)
+                continue
             if duration.unit == "epochs" and not duration.amount.is_integer():
                 duration = Duration(max(to_steps(text, trainer.steps_per_epoch), 1), "steps")
-            before, after = self._span(trainer, duration.unit)
-            clock = after if duration.unit == "seconds" else clock
-            fired |= test(before, after, duration.amount)
-        self.seconds = clock
+            fired |= test(*_span(trainer, duration.unit), duration.amount)
         return fired
 
     def state_dict(self) -> dict[str, Any]:
@@ -60,24 +62,40 @@ class _OnProgress:
         self.seconds = state.get("seconds", 0.0)
 
 
+def _span(trainer: "Trainer", unit: str) -> tuple[float, float]:
+    """The progress before and after the step that just ended."""
+    if unit == "steps":
+        return trainer.step - 1, trainer.step
+    if unit == "epochs":
+        return trainer.epoch - 1, trainer.epoch - (not trainer.epoch_ended)
+    seen = trainer.total_number_of_samples_seen
+    return seen - trainer.previous_minibatch_sample_count, seen
+
+
 @register("trigger", "interval")
 class Every(_OnProgress):
     """Fires at each multiple of a duration. A bare duration, such as `200 steps`, means this."""
 
     def __init__(self, every: Interval) -> None:
-        super().__init__()
-        if not _parse(every).amount:
+        super().__init__([every])
+        (duration,) = self.durations
+        if not duration.amount:
             raise InputError(f"{every!r} must be more than zero")
         self.every = every
+        self.steps = int(duration.amount) if duration.unit == "steps" and duration.amount.is_integer() else None
+        self._is_in_epochs = duration.unit == "epochs" and duration.amount.is_integer()
 
     def __call__(self, trainer: "Trainer") -> bool:
-        return self._crossed(trainer, [self.every], lambda before, after, size: after // size > before // size)
+        if self.steps:
+            return trainer.step % self.steps == 0
+        if self._is_in_epochs and not trainer.epoch_ended:
+            return False
+        return self._crossed(trainer, lambda before, after, size: after // size > before // size)
 
 
 def may_fire_at(trigger: Trigger | None, step: int) -> bool:
     """Asked before the step. Only an interval in steps can be ruled out by then."""
-    interval = _parse(trigger.every) if isinstance(trigger, Every) else None
-    return not (interval and interval.unit == "steps" and step % interval.amount)
+    return not (isinstance(trigger, Every) and trigger.steps and step % trigger.steps)
 
 
 @register("trigger", "at")
@@ -85,11 +103,11 @@ class At(_OnProgress):
     """Fires once at each listed point, such as [100 steps, 3 epochs]."""
 
     def __init__(self, points: list[Interval]) -> None:
-        super().__init__()
+        super().__init__(points)
         self.points = points
 
     def __call__(self, trainer: "Trainer") -> bool:
-        return self._crossed(trainer, self.points, lambda before, after, point: before < point <= after)
+        return self._crossed(trainer, lambda before, after, point: before < point <= after)
 
 
 @register("trigger", "new_best")
@@ -130,14 +148,16 @@ def improves(value: float, best: float | None, mode: str, margin: float = 0.0) -
 class Limits:
     """The default stop trigger: the first of `epochs` and `max_steps` to be reached."""
 
+    is_certain = True
+
     def __init__(self, options: TrainerOptions) -> None:
         self.epochs = options.epoch_limit or math.inf
         self.max_steps = options.max_steps or math.inf
 
     def __call__(self, trainer: "Trainer") -> bool:
-        return trainer.step >= self.max_steps or trainer.epoch - (not trainer.epoch_ended) >= self.epochs
+        progress = trainer.progress
+        return progress.step >= self.max_steps or progress.epoch - (not progress.epoch_ended) >= self.epochs
 
 
-@cache
 def _parse(text: str) -> Duration:
     return Duration.parse(text, ("steps", "epochs", "samples", "seconds"))

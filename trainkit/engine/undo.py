@@ -17,11 +17,11 @@ class Undo:
 
     def __init__(self, modules: Iterable[nn.Module], device: torch.device) -> None:
         self.random = RandomState(device)
-        self.buffers = [
-            (module, name, buffer, buffer.detach().clone())
-            for module in modules
-            for name, buffer in module.named_buffers(recurse=False)
-        ]
+        self.buffers = []
+        for module in modules:
+            for name, buffer in module._buffers.items():
+                if buffer is not None:
+                    self.buffers.append((module, name, buffer, buffer.detach().clone()))
         self._more: dict[int, Callable[[], Any]] = {}
 
     def keep_state(self, thing: Any) -> None:

@@ -7,7 +7,7 @@ from trainkit.registry import register
 @register("updater", "standard")
 def standard(step: Step) -> None:
     """One backward pass, then one step of every optimizer. The default."""
-    step.backward()
+    step.differentiate()
     step.apply()
 
 

@@ -1,5 +1,6 @@
 """Puts weights into a model: a checkpoint's own, or whatever fits from another run. And freezes some."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from trainkit.engine.objective import Objective
 from trainkit.engine.optimizers import matching
 from trainkit.engine.options import Globs, WeightSource
 from trainkit.engine.run_folder import read_run
+from trainkit.engine.shards import shard_like
 from trainkit.errors import InputError, listed, suggest
 from trainkit.notes import note
 
@@ -18,8 +20,12 @@ _WRAPPER_PREFIXES = ("module.", "_orig_mod.")
 
 
 def load_weights(objective: Objective, attributes: Attributes, checkpoint: Mapping[str, Any]) -> None:
+    weights = copy.copy(checkpoint["model"])  # with its metadata
+    for name, parameter in objective.model.named_parameters(remove_duplicate=False):
+        if name in weights:
+            weights[name] = shard_like(parameter, weights[name])
     try:
-        objective.model.load_state_dict(checkpoint["model"])
+        objective.model.load_state_dict(weights)
         objective.load_state_dict(checkpoint["loss"])
     except RuntimeError as error:
         first = [*str(error).splitlines(), ""][1].strip()[:300]

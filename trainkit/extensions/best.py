@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,11 +30,8 @@ class Best:
 
     def initialize(self, trainer: "Trainer") -> None:
         self._path = trainer.out and trainer.out / trainer.options.best_name
-        if self._path and self._path.exists():
-            try:
-                self._adopt(read_checkpoint(self._path))
-            except DamagedError as error:
-                note(f"{error}; the next validation replaces it")
+        self._group = trainer.group
+        self._adopt(self._group.from_first(self._record))
 
     def __call__(self, trainer: "Trainer") -> None:
         validation = validation_of(trainer, "save_best_dev")
@@ -42,13 +40,13 @@ class Best:
         with trainer.roster.evaluating():
             checkpoint = scored_checkpoint(trainer)
             if self._path:
-                write_checkpoint(self._path, checkpoint)
+                write_checkpoint(self._path, checkpoint, group=self._group)
             else:
                 self._in_memory = copy.deepcopy(checkpoint)
         self._adopt(checkpoint)
 
     def checkpoint(self) -> dict[str, Any]:
-        return read_checkpoint(self._path) if self._path else self._in_memory
+        return self._group.from_first(partial(read_checkpoint, self._path)) if self._path else self._in_memory
 
     def state_dict(self) -> dict[str, Any]:
         return self._in_memory
@@ -57,6 +55,15 @@ class Best:
         if state and not self._path:
             self._in_memory = state
             self._adopt(state)
+
+    def _record(self) -> dict[str, Any]:
+        """The file's step and scores."""
+        try:
+            stored = read_checkpoint(self._path) if self._path and self._path.exists() else {}
+        except DamagedError as error:
+            note(f"{error}; the next validation replaces it")
+            return {}
+        return {key: stored[key] for key in ("step", "metrics", "monitored") if key in stored}
 
     def _adopt(self, checkpoint: Mapping[str, Any]) -> None:
         if "monitored" in checkpoint:

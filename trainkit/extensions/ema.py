@@ -10,6 +10,7 @@ from torch import Tensor
 
 from trainkit.engine.options import about
 from trainkit.engine.roster import CHANGE
+from trainkit.engine.shards import shard_like
 from trainkit.registry import register
 
 if TYPE_CHECKING:
@@ -72,4 +73,4 @@ class Ema:
 @torch.no_grad()
 def _fill(tensors: dict[str, Tensor], values: dict[str, Tensor]) -> None:
     for name, tensor in tensors.items():
-        tensor.copy_(values[name])
+        tensor.copy_(shard_like(tensor, values[name]))

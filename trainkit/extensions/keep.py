@@ -61,14 +61,15 @@ class KeepCheckpoints:
     def _offer(self, trainer: "Trainer", kind: str, rank: float) -> None:
         if not math.isfinite(rank):
             return
-        ranked = sorted({*self.kept[kind], (rank, trainer.step)})
+        ranked, is_first = sorted({*self.kept[kind], (rank, trainer.step)}), trainer.group.is_first
         self.kept[kind], dropped = ranked[: self.most[kind]], ranked[self.most[kind] :]
         with writing(self.folder):
             if (rank, trainer.step) in self.kept[kind]:
-                self.folder.mkdir(exist_ok=True)
+                if is_first:
+                    self.folder.mkdir(exist_ok=True)
                 checkpoint = full_checkpoint(trainer) if kind == "last" else scored_checkpoint(trainer)
-                write_checkpoint(self.folder / f"{kind}-{trainer.step}.pt", checkpoint)
-            for _, step in dropped:
+                write_checkpoint(self.folder / f"{kind}-{trainer.step}.pt", checkpoint, group=trainer.group)
+            for _, step in dropped if is_first else ():
                 (self.folder / f"{kind}-{int(step)}.pt").unlink(missing_ok=True)
 
     def state_dict(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from trainkit.engine.layers import layers_of
 from trainkit.engine.nonfinite import dense_values
 from trainkit.engine.options import Count, Globs, about
+from trainkit.engine.shards import whole
 from trainkit.engine.triggers import may_fire_at
 from trainkit.errors import InputError
 from trainkit.registry import register
@@ -77,8 +78,8 @@ class LayerStats:
 
 
 def _gradient_norm(parameter: Tensor) -> Tensor:
-    return _norm([parameter.new_zeros(()) if parameter.grad is None else dense_values(parameter.grad)])
+    return _norm([torch.zeros((), device=parameter.device) if parameter.grad is None else dense_values(parameter.grad)])
 
 
 def _norm(tensors: Iterable[Tensor]) -> Tensor:
-    return torch.nn.utils.get_total_norm(list(tensors))
+    return torch.nn.utils.get_total_norm([whole(torch.linalg.vector_norm(tensor)) for tensor in tensors])

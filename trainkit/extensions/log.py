@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from trainkit.engine.files import without_nan
 from trainkit.engine.options import TrainerOptions
-from trainkit.engine.roster import LOG, call_hook
+from trainkit.engine.roster import LOG, apart, call_hook
 from trainkit.engine.tally import Tally
 from trainkit.errors import InputError
 from trainkit.extensions.lines import Console, Lines, LogFile
@@ -34,7 +34,9 @@ class Log:
         self._exits = ExitStack()
 
     def initialize(self, trainer: "Trainer") -> None:
-        self._screen = Terminal() if sys.stdout.isatty() else Console()
+        self._screen = Terminal() if sys.stdout.isatty() and not trainer.rank else Console()
+        if trainer.rank:
+            return
         self._file = LogFile(trainer.out, [*trainer.provenance.notes, *self._notes]) if trainer.out else None
         files = [self._file, JsonLines(trainer.out), TensorBoard(trainer.out)] if trainer.out else []
         self._writers = [*files, self._screen, *self.options.writers]
@@ -47,12 +49,14 @@ class Log:
     def __call__(self, trainer: "Trainer") -> None:
         self.window.add(trainer.tally)
         every = self.options.print_every_step
-        is_line = every and trainer.step % every == 0
-        is_news = any(not key.startswith(("train/", "lr/")) and key != "lr" for key in trainer.observation)
-        ends_silent_epoch = trainer.epoch_ended and not every
+        is_line, is_news = every and trainer.step % every == 0, False
+        for key in trainer.observation:
+            is_news |= key != "lr" and not key.startswith(("train/", "lr/"))
+        ends_silent_epoch = not every and trainer.epoch_ended
         if is_line or is_news or ends_silent_epoch or trainer.progress.is_over:
             scoring = trainer.judge.scoring if self.options.train_metrics else None
-            means = self.window.scores(scoring) if self.window.num_samples else {}
+            with apart(trainer, "log") if scoring else nullcontext():
+                means = self.window.scores(scoring) if self.window.num_samples else {}
             own = {key: float(value) for key, value in trainer.observation.items() if _is_number(value)}
             skipped = {"skipped_steps": trainer.learner.num_skipped} if trainer.learner.num_skipped else {}
             self.write(
@@ -67,8 +71,9 @@ class Log:
     def write(self, trainer: "Trainer", values: Mapping[str, float]) -> None:
         place = {"step": trainer.step, "epoch": trainer.epoch, "elapsed": round(trainer.elapsed_time, 3)}
         record = without_nan(place | {key: value for key, value in values.items() if key not in place})
-        for writer in self._writers:
-            writer.write(dict(record))
+        with apart(trainer, "writers") if self.options.writers else nullcontext():
+            for writer in self._writers:
+                writer.write(dict(record))
 
     def say(self, line: str) -> None:
         """A closing line, which goes below the table of dev scores."""

@@ -31,9 +31,10 @@ class Snapshot:
         if trainer.out is None or trainer.step == self.saved_step:
             return
         start = time.monotonic()
-        with writing(trainer.out / METRICS):
-            sync(trainer.out / METRICS)  # a resume can drop rows that are ahead of it, but not make up lost ones
-        write_checkpoint(trainer.out / LAST, full_checkpoint(trainer), keep_as=trainer.out / PREVIOUS)
+        if trainer.group.is_first:
+            with writing(trainer.out / METRICS):
+                sync(trainer.out / METRICS)  # a resume can drop rows that are ahead of it, but not make up lost ones
+        write_checkpoint(trainer.out / LAST, full_checkpoint(trainer), trainer.out / PREVIOUS, trainer.group)
         self.saved_step, self._saved_at = trainer.step, time.monotonic()
         self._cost = self._saved_at - start
 

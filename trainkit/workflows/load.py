@@ -22,6 +22,7 @@ from trainkit.data.readers.table import format_by_suffix
 from trainkit.engine.attributes import Attributes
 from trainkit.engine.batch import collate, split_target
 from trainkit.engine.files import without_nan
+from trainkit.engine.group import ALONE, Group
 from trainkit.engine.judge import Observer
 from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.randomness import isolated
@@ -52,7 +53,14 @@ def load(
     code_dir: PathLike | None = None,
 ) -> "Trained":
     """Open a checkpoint, or a run folder's best checkpoint, else its last."""
-    path, stored = read_run(Path(checkpoint))
+    return load_in(ALONE, checkpoint, overrides, trust_code, code_dir)
+
+
+def load_in(
+    group: Group, checkpoint: PathLike, overrides: Sequence[str], trust_code: bool, code_dir: PathLike | None
+) -> "Trained":
+    """The processes of the group share the work of scoring and predicting, and each gets all the results."""
+    path, stored = group.from_first(lambda: read_run(Path(checkpoint)))
     if path != Path(checkpoint):
         note(f"using {path}, from step {stored['step']}")
     if "model" not in stored["config"]:
@@ -63,13 +71,13 @@ def load(
     admit_code(root, trust_code, Path(code_dir).absolute() if code_dir else None)
     _drop_training(root)
     with located(root):
-        return Trained(root, stored, trust_code)
+        return Trained(root, stored, trust_code, group)
 
 
 class Trained:
     """A trained `model` in eval mode, with the `config` that made it."""
 
-    def __init__(self, root: Node, stored: dict[str, Any], trust_code: bool) -> None:
+    def __init__(self, root: Node, stored: dict[str, Any], trust_code: bool, group: Group) -> None:
         if not all(isinstance(stored["data"].get(key), dict) for key in ("state", "facts", "fingerprints")):
             raise InputError(f"{root.origin.where} is damaged: it lacks the state of its data")
         experiment = check_config(root, trust_code, training=False)
@@ -82,7 +90,7 @@ class Trained:
         with isolated("load"), nullcontext() if trust_code else no_larger_than(stored["model"]):
             model, loss, metrics = build_scored_model(experiment, facts)
         batching = Batching(**batching_options(experiment, self._task, facts))
-        self._judge = make_judge(model, loss, metrics, batching, options, experiment.seed)
+        self._judge = make_judge(model, loss, metrics, batching, options, experiment.seed, group)
         is_own_loss = all(not node.origin.trusted for _, node in root.nearest("loss").walk())
         kept = {path: value for path, value in stored["attributes"].items() if is_own_loss or path.startswith("model.")}
         same_terms = stored if is_own_loss else stored | {"loss": {}, "attributes": kept}
@@ -105,6 +113,7 @@ class Trained:
             dataset = self._read(Path(data)) if data else task.dataset(self._checked(split or "dev"))
             observe = (lambda output, target: pairs.update(task.label_pairs(output, target))) if counts_pairs else None
             result = self._judge.score(dataset, observe)
+        pairs = sum(self._judge.group.gather(pairs), Counter())
         return dict(without_nan(result | (breakdown(pairs) if pairs else {})))
 
     def predict(self, records: Iterable[Record], *, probabilities: bool = False) -> list[dict[str, Any]]:
@@ -125,12 +134,14 @@ class Trained:
             yield from self._predictions(records, probabilities)
 
     def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
-        task, pending = self._predicting_task(), iter(records)
-        while chunk := list(itertools.islice(pending, self._judge.size)):
+        task, pending, group = self._predicting_task(), iter(records), self._judge.group
+        while chunk := list(itertools.islice(pending, self._judge.batching.batch_size)):
             if odd := [record for record in chunk if not isinstance(record, Mapping)]:
                 raise InputError(f'a record is a dict of fields, such as {{"text": ...}}, not {shown(odd[0])}')
             with self._judge.evaluating():
-                results = task.predict(chunk, self._run_model)
+                share = chunk[group.share(len(chunk), self._judge.batching.batch_size)]
+                shares = group.gather(task.predict(share, self._run_model) if share else [])
+            results = list(itertools.chain.from_iterable(shares))
             if probabilities and "probabilities" not in results[0]:
                 raise InputError("this model predicts no single class, so there are no probabilities; leave them out")
             for record, result in zip(chunk, results, strict=True):

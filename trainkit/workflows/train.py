@@ -4,13 +4,14 @@ import itertools
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from trainkit.config.load import load_config, read_saved_config, stored_config
 from trainkit.config.node import Node
 from trainkit.errors import InputError
-from trainkit.notes import copied_to
+from trainkit.notes import copied_to, note
 
 PathLike = str | os.PathLike[str]
 
@@ -35,35 +36,60 @@ def train(
     root = _read(path, [overrides] if isinstance(overrides, str) else overrides, resume)
 
     # Only now, so that a slip in the YAML is reported without waiting for torch.
+    from trainkit.engine.options import MOST_PROCESSES
+    from trainkit.workflows.processes import on_processes
+
+    asked = root.nearest("trainer").children().get("processes")
+    is_valid = asked and type(asked.value) is int and 0 < asked.value <= MOST_PROCESSES  # or the check says why not
+    folder = Path(code_dir).absolute() if code_dir else None
+    work = partial(_train, root, path, resume, overwrite, trust_code, folder, extensions)
+    return on_processes(asked.value if asked and is_valid else None, work)
+
+
+def _train(
+    root: Node,
+    path: Path,
+    resume: bool,
+    overwrite: bool,
+    trust_code: bool,
+    code_dir: Path | None,
+    extensions: Sequence[Any],
+) -> dict[str, Any]:
     from trainkit.build.assemble import build_trainer, located
     from trainkit.build.experiment import check_config
     from trainkit.build.trust import no_larger_than
+    from trainkit.engine.group import join
     from trainkit.engine.layout import numbered_runs
     from trainkit.engine.run_folder import RunFolder
 
+    def look() -> tuple[Path | None, Path | None, dict[str, Any] | None]:
+        """Where to write, what to resume, and its weights and data."""
+        out = shortened(experiment.option("out"))
+        source = path if path.is_dir() else out or next(reversed(numbered_runs(runs)), None) if resume else None
+        if out := out or source:
+            RunFolder(out).check_writable(experiment.option("best_name"), resume or overwrite)
+        last = RunFolder(source).read_last(quiet=True) if source else None
+        return out, source, last and {key: last[1][key] for key in ("model", "data")}
+
     notes: list[str] = []
-    runs = Path("runs", path.stem)
+    runs, group = Path("runs", path.stem), join()
     with located(root):
         with copied_to(notes.append):
-            experiment = check_config(root, trust_code, Path(code_dir).absolute() if code_dir else None)
-            out = shortened(experiment.option("out"))
-            source = path if path.is_dir() else out or next(reversed(numbered_runs(runs)), None) if resume else None
-            out = out or source
-            if out:
-                RunFolder(out).check_writable(experiment.option("best_name"), resume or overwrite)
-            last = RunFolder(source).read_last(quiet=True) if source else None
-            is_data = last and path.is_dir() and not trust_code
-            with no_larger_than(last[1]["model"]) if last and is_data else nullcontext():
-                trainer = build_trainer(experiment, last and last[1]["data"])
+            experiment = check_config(root, trust_code, code_dir)
+            if (asked := experiment.option("processes")) and asked != group.size > 1:
+                note(f"trainer.processes is {asked}, but the launcher has started {group.size}, which all take part")
+            out, source, last = group.from_first(look)
+            with no_larger_than(last["model"]) if last and path.is_dir() and not trust_code else nullcontext():
+                trainer = build_trainer(experiment, last and last["data"])
             del last
         for extension in extensions:
             trainer.extend(extension)
         trainer.provenance.notes = notes
-        trainer.out = out or claim_numbered(runs)
+        trainer.out = out or group.from_first(partial(claim_numbered, runs))
         try:
             return trainer.run(resume=source if source and source != out else resume, overwrite=overwrite)
         finally:
-            if not out:  # a run that never began leaves no folder, and no empty ones above it
+            if not out and group.is_first:  # a run that never began leaves no folder, and no empty ones above it
                 for folder in (trainer.out, runs, runs.parent):
                     with suppress(OSError):
                         folder.rmdir()

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from trainkit.engine.batch import Stacked
+
 Inputs = dict[str, Tensor]
 
 
@@ -15,10 +17,10 @@ class Encoded:
     categories: Tensor  # (rows, columns of categories), 0 where unknown
     labels: Tensor | None  # if they are numbers
 
-    def inputs(self, indices: Sequence[int]) -> list[Inputs]:
+    def inputs(self, indices: Sequence[int]) -> Stacked:
         rows = torch.tensor(indices)
-        pairs = zip(self.numbers[rows], self.categories[rows].long(), strict=True)
-        return [{"numbers": numbers, "categories": categories} for numbers, categories in pairs]
+        numbers, categories = self.numbers.index_select(0, rows), self.categories.index_select(0, rows)
+        return Stacked({"numbers": numbers, "categories": categories.long()}, len(rows))
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,9 @@ class LabeledRows:
         return len(self.targets)
 
     def __getitem__(self, index: int) -> tuple[Inputs, int | float]:
-        return self.__getitems__([index])[0]
+        return self.encoded.inputs([index])[0], self.targets[index].item()
 
-    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Inputs, int | float]]:
-        return list(zip(self.encoded.inputs(indices), self.targets[torch.tensor(indices)].tolist(), strict=True))
+    def __getitems__(self, indices: Sequence[int]) -> Stacked:
+        targets = self.targets[torch.tensor(indices)]
+        targets = targets.float() if targets.is_floating_point() else targets.long()
+        return Stacked((self.encoded.inputs(indices).collated, targets), len(targets))

@@ -1,0 +1,32 @@
+"""Tensors that FSDP has split among processes: putting them together, and splitting saved ones again."""
+
+import sys
+from typing import Any
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+
+def is_shard(value: Any) -> bool:
+    module = sys.modules.get("torch.distributed.tensor")  # slow to import, and there are none without it
+    return module is not None and isinstance(value, module.DTensor)
+
+
+def whole(tensor: Any) -> Any:
+    """Every process must call it."""
+    return tensor.full_tensor() if is_shard(tensor) else tensor
+
+
+def shard_like(model: Any, saved: Any) -> Any:
+    """This process's part of a tensor that every process has whole."""
+    if not is_shard(model) or is_shard(saved) or not isinstance(saved, Tensor) or saved.shape != model.shape:
+        return saved
+    from torch.distributed.tensor import distribute_tensor
+
+    return distribute_tensor(saved, model.device_mesh, model.placements, src_data_rank=None)
+
+
+def shard_optimizer_state(optimizer: Optimizer) -> None:
+    for parameter, state in getattr(optimizer, "state", {}).items():
+        if is_shard(parameter):
+            state.update({key: shard_like(parameter, value) for key, value in state.items()})

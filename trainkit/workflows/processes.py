@@ -1,0 +1,123 @@
+"""Runs a piece of work in several processes of this machine, as if it ran in this one."""
+
+import logging
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing import resource_tracker
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch.multiprocessing.spawn import ProcessContext, ProcessExitedException, start_processes
+
+from trainkit.engine.group import is_lost_peer, join
+from trainkit.engine.hardware import available_threads
+from trainkit.engine.launch import fall_silent, launched_rank
+from trainkit.engine.signals import STOP_SIGNALS, caught_signals
+from trainkit.errors import InputError, Interrupted, RunError, explained
+
+Result = TypeVar("Result")
+
+_GRACE_SECONDS = 3.0  # for the others to notice an end by themselves, and close their files
+_REPORTED = 75  # the exit status of a process that has left its error in a file
+
+
+def on_processes(count: int | None, work: Callable[[], Result]) -> Result:
+    """The first process's result, or the error that came first. Under torchrun, this process is one of them."""
+    if launched_rank() is not None or count in (None, 1):
+        if (threads := available_threads()) < torch.get_num_threads():
+            torch.set_num_threads(threads)
+        return work()
+    assert count is not None
+    with tempfile.TemporaryDirectory() as name, caught_signals() as received:
+        folder = Path(name)
+        context = _start(count, folder, work)
+        first_to_end = _wait(context, received)
+        if (folder / "cause").exists():
+            error, trace = pickle.loads((folder / "cause").read_bytes())
+            if isinstance(error, Interrupted):
+                raise Interrupted(next(iter(received), error.signal), error.out)
+            raise error from RuntimeError(trace)
+        if first_to_end is None:
+            return pickle.loads((folder / "result").read_bytes())  # type: ignore[no-any-return]
+        if received:  # before the run had anything to save
+            raise SystemExit(128 + received[0])
+        raise _death(context, first_to_end, folder)
+
+
+def _start(count: int, folder: Path, work: Callable[[], Any]) -> ProcessContext:
+    """They inherit blocked stop signals, so that Ctrl-C during their imports prints no tracebacks."""
+    resource_tracker.ensure_running()  # which would unblock them
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        threads = max(available_threads() // count, 1)
+        return start_processes(_work, (count, folder, threads, work), count, join=False)  # type: ignore[no-any-return]
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _wait(context: ProcessContext, received: list[int]) -> int | None:
+    """Until all have ended. Gives the rank of the first that failed."""
+    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
+    is_passed_on = False
+    try:
+        while not context.join(timeout=0.1, grace_period=_GRACE_SECONDS):
+            if received and not is_passed_on:  # not as SIGINT: after the terminal's own, that would be the second
+                is_passed_on = True
+                context.processes[0].terminate()
+    except ProcessExitedException as ended:
+        return int(ended.error_index)
+    finally:
+        for process in context.processes:
+            process.kill()
+            process.join()
+    return None
+
+
+def _death(context: ProcessContext, first_to_end: int, folder: Path) -> RunError:
+    statuses = {rank: context.processes[rank].exitcode for rank in (first_to_end, *range(len(context.processes)))}
+    for rank, status in statuses.items():
+        if status < 0:
+            cause = ", as when memory runs out" if status == -signal.SIGKILL else ""
+            return RunError(f"process {rank} was killed by {signal.Signals(-status).name}{cause}; the last save stands")
+        if status != _REPORTED:
+            return RunError(f"process {rank} exited early, with status {status}; the last save stands")
+    return RunError(f"the processes lost touch: {pickle.loads((folder / 'echo').read_bytes())[0]}")
+
+
+def _work(rank: int, count: int, folder: Path, threads: int, work: Callable[[], Any]) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    os.environ.update(LOCAL_RANK=str(rank), LOCAL_WORLD_SIZE=str(count))
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    torch.set_num_threads(threads)
+    if rank:
+        fall_silent()
+    try:
+        join(init_method=(folder / "store").as_uri(), rank=rank, world_size=count)
+        result = work()
+    except (Exception, Interrupted) as error:
+        is_ours = isinstance(error, InputError | RunError | Interrupted)
+        told = error if is_ours else RunError(f"in process {rank}:\n{explained(error)}")  # type: ignore[arg-type]
+        (own := folder / str(rank)).write_bytes(pickle.dumps((told, traceback.format_exc())))
+        with suppress(FileExistsError):  # the first one stands
+            (folder / ("echo" if is_lost_peer(error) else "cause")).hardlink_to(own)
+        sys.stdout.flush()
+        os._exit(_REPORTED)  # closing the group in order would wait for the others
+    if rank == 0:
+        (folder / "result").write_bytes(pickle.dumps(result))
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
