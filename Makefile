@@ -5,7 +5,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 CPU_INDEX := https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test lint data
+.PHONY: demo test lint data bench
 
 demo: .venv/.demo
 	$(BIN)/trainkit train configs/digits.yaml trainer.out=runs/demo --overwrite
@@ -23,14 +23,22 @@ lint: .venv/.dev
 data:
 	$(PYTHON) benchmarks/fetch.py "$${TRAINKIT_DATA:-data}"
 
-.venv/.torch:
-	$(PYTHON) -m venv .venv
+# As in `make bench ARGS="mlp trec"` or `make bench ARGS="--device cuda"`.
+bench: .venv-bench/.peers
+	.venv-bench/bin/python -m benchmarks.speed $(ARGS)
+
+.venv/.torch .venv-bench/.torch: %/.torch:
+	$(PYTHON) -m venv $*
 	command -v nvidia-smi >/dev/null \
-		|| $(BIN)/pip install -q --no-deps --retries 0 --index-url $(CPU_INDEX) $(TORCH) 2>/dev/null \
+		|| $*/bin/pip install -q --no-deps --retries 0 --index-url $(CPU_INDEX) $(TORCH) 2>/dev/null \
 		|| echo "The CPU build's own index is out of reach; taking torch from pip's usual index."
-	$(BIN)/pip install -q $(TORCH)
+	$*/bin/pip install -q $(TORCH)
 	touch $@
 
 .venv/.demo .venv/.dev: .venv/.%: pyproject.toml .venv/.torch
 	$(BIN)/pip install -q -e '.[$*]'
+	touch $@
+
+.venv-bench/.peers: pyproject.toml benchmarks/speed/requirements.txt .venv-bench/.torch
+	.venv-bench/bin/pip install -q -e '.[demo]' -r benchmarks/speed/requirements.txt
 	touch $@

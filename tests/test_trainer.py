@@ -123,7 +123,7 @@ def test_a_loss_in_float16_gets_a_warning(capsys):
 
 def test_a_compiled_model_is_saved_with_plain_keys(monkeypatch):
     compile_with = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda model: compile_with(model, backend="eager"))
+    monkeypatch.setattr(torch, "compile", lambda model, mode=None: compile_with(model, backend="eager"))
     toy_trainer(out="plain").run()
     torch.manual_seed(0)
     with warnings.catch_warnings(action="ignore"):

@@ -114,8 +114,6 @@ def test_saves_come_each_epoch_and_ten_minutes_unless_they_would_cost_too_much(
 ):
     trainer, saved = toy_trainer(epochs=4, out="run"), []
     monkeypatch.setattr(time, "monotonic", lambda: 1 + step_seconds * trainer.step + save_seconds * len(saved))
-    monkeypatch.setattr(
-        snapshot, "write_checkpoint", lambda path, checkpoint, keep_as: saved.append(checkpoint["step"])
-    )
+    monkeypatch.setattr(snapshot, "write_checkpoint", lambda path, checkpoint, *_: saved.append(checkpoint["step"]))
     trainer.run()
     assert saved == steps

@@ -40,12 +40,13 @@ VARIANTS = {
               "trainer.micro_batch_size=2"],
     "optimizers": ["optimizer=[{type: sgd, lr: 0.1, momentum: 0.9, params: layers}, {type: adagrad, eps: 0.001}]",
                    "trainer.freeze=head.bias"],
-    "extensions": ["extensions=[ema, {type: keep_checkpoints, last: 1, best: 1}, {type: layer_stats, trigger: 2 steps}]"],
+    "extensions": ["extensions=[ema, {type: keep_checkpoints, last: 1, best: 1}]",
+                   "extensions+={type: layer_stats, trigger: 2 steps}"],
     "stream": [f"data.train={{type: {CODE}:Stream}}"],
     "recomputed": ["trainer.activation_checkpointing=true"],
 }  # fmt: skip
 LBFGS = ["optimizer={type: lbfgs, max_iter: 2, lr: 0.1}", "trainer.epochs=1"]
-GAN = [str(ROOT / "configs" / "examples" / "gan.yaml"), ["trainer.max_steps=4"]]
+GAN = [str(ROOT / "configs" / "examples" / "gan.yaml"), ["trainer.max_steps=4", f"extensions+={{type: {CODE}:mishap}}"]]
 
 
 def once(*overrides, mishap=None, config="tagger.yaml"):
@@ -66,8 +67,8 @@ def jobs(count):
             found[f"whole.{name}"] = once(*overrides, **where)
             found[f"resumed.{name}"] = stopped(*overrides, **where) + once(*overrides, **where)
         found |= {
-            "whole.gan": [(GAN[0], [*GAN[1], f"extensions+={{type: {CODE}:mishap}}"], None)],
-            "resumed.gan": [(GAN[0], [*GAN[1], f"extensions+={{type: {CODE}:mishap}}"], m) for m in ("SIGTERM@1@2", None)],
+            "whole.gan": [(*GAN, None)],
+            "resumed.gan": [(*GAN, "SIGTERM@1@2"), (*GAN, None)],
             "to_fsdp": stopped() + once(*FSDP),
             "to_three": stopped(*FSDP),
             "to_one": stopped(*FSDP),

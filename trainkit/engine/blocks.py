@@ -30,7 +30,9 @@ def find_blocks(model: nn.Module, globs: Globs | None) -> dict[str, nn.Module]:
         picked |= found
     for path, module in () if patterns else modules.items():
         holder = model.get_submodule(path.rpartition(".")[0])
-        if isinstance(holder, nn.ModuleList | nn.Sequential) and any(True for _ in module.parameters()):
+        # A bare layer in a ModuleList may be there for its weights alone, and never be called.
+        is_member = isinstance(holder, nn.Sequential) or (isinstance(holder, nn.ModuleList) and module._modules)
+        if is_member and list(module.parameters()):
             picked.add(path)
     blocks: dict[str, nn.Module] = {}
     for path, module in modules.items():

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,18 +26,24 @@ def _constant(value: float, dtype: torch.dtype) -> Tensor:
     return torch.scalar_tensor(value, dtype=dtype, device="cpu")
 
 
-def gradient_norm(parameters: list[Tensor]) -> Tensor | float:
-    """A number on the CPU. On a GPU it stays a tensor, so that it can be read together with the loss."""
-    gradients, are_plain = [], True
+def gradient_norm(parameters: list[Tensor]) -> Tensor:
+    """With the bits of `clip_grad_norm_`'s."""
+    gradients = [dense_values(parameter.grad) for parameter in parameters if parameter.grad is not None]
+    norm = torch.nn.utils.get_total_norm([gradient for gradient in gradients if not is_shard(gradient)])
+    if shards := list(filter(is_shard, gradients)):
+        return torch.hypot(whole(torch.nn.utils.get_total_norm(shards)), norm)
+    return norm
+
+
+def quick_norm(parameters: list[Tensor]) -> Tensor | float:
+    """The same but for rounding, and on a CPU in a third of the time."""
+    gradients = []
     for parameter in parameters:
         if (gradient := parameter.grad) is not None:
-            gradients.append(dense_values(gradient) if gradient.is_sparse else gradient)
-            are_plain = are_plain and type(gradient) is Tensor and gradient.is_cpu
-    if gradients and are_plain:
-        return math.hypot(*map(Tensor.item, torch._foreach_norm(gradients)))
-    shards, rest = [g for g in gradients if is_shard(g)], [g for g in gradients if not is_shard(g)]
-    norm = torch.nn.utils.get_total_norm(rest)
-    return (whole(torch.nn.utils.get_total_norm(shards)).square() + norm.square()).sqrt() if shards else norm  # type: ignore[no-any-return]
+            if type(gradient) is not Tensor or gradient.is_sparse or not gradient.is_cpu:
+                return gradient_norm(parameters)
+            gradients.append(gradient)
+    return math.hypot(*map(Tensor.item, torch._foreach_norm(gradients))) if gradients else 0.0
 
 
 def scale_gradients(parameters: list[Tensor], factor: Tensor | float) -> None:
@@ -48,6 +55,7 @@ def scale_gradients(parameters: list[Tensor], factor: Tensor | float) -> None:
             torch._foreach_mul_(gradients, factor)
 
 
-def clip_gradients(parameters: list[Tensor], norm: Tensor | float, limit: float) -> None:
-    factor = limit / (norm + 1e-6)
-    scale_gradients(parameters, factor.clamp(max=1) if isinstance(factor, Tensor) else min(factor, 1))
+def clip_gradients(parameters: list[Tensor], norm: Any, limit: float) -> None:
+    factor = (limit / (norm + 1e-6)).clamp(max=1)
+    if not (factor.is_cpu and factor == 1):
+        scale_gradients(parameters, factor)

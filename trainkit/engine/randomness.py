@@ -82,7 +82,7 @@ def _memory_of(generator: np.random.BitGenerator) -> "ctypes.Array[ctypes.c_char
 
 def _numpy_state() -> Any:
     """Asking NumPy takes a fifth of a small step, so it is asked only when the generator's memory has changed."""
-    memory = _memory_of(np.random.get_bit_generator()).raw
+    memory = _memory_of(np.random.get_bit_generator()).raw  # type: ignore[attr-defined]
     if memory != _last_numpy[0]:
         state: Any = np.random.get_state()
         name, keys, position, has_spare, spare = state

@@ -28,7 +28,8 @@ class ShardedExchange(Exchange):
     ) -> None:
         super().__init__(roots, device)
         self.model: Any = roots[0]
-        self.group, self.units = group, [*reversed(blocks), self.model]
+        self.group = group
+        self.units: list[Any] = [*reversed(blocks), self.model]
         names = {parameter: name for name, parameter in self.model.named_parameters()}
         mesh = init_device_mesh(device.type, (group.size,))
         scalars = {parameter for parameter in names if not parameter.dim()}
@@ -43,8 +44,8 @@ class ShardedExchange(Exchange):
         # A parameter that only some processes use needs zeros from the rest. One that none uses must stay without.
         self._used: set[str] = set()
         self._watched: set[str] = set()
-        if hasattr(self.model, "set_reduce_scatter_unused_params"):  # from torch 2.13 on
-            self.model.set_reduce_scatter_unused_params(True)
+        if fill_with_zeros := getattr(self.model, "set_reduce_scatter_unused_params", None):  # not in older torch
+            fill_with_zeros(True)
         for path, module in self.model.named_modules():
             if module in self.units:
                 module.register_forward_pre_hook(partial(self._watch, path))

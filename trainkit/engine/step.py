@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from trainkit.engine.batch import Batch
-from trainkit.engine.gradients import backward, clip_gradients, gradient_norm, scale_gradients
+from trainkit.engine.gradients import backward, clip_gradients, gradient_norm, quick_norm, scale_gradients
 from trainkit.engine.loading import Loaded
 from trainkit.engine.nonfinite import NonFiniteError, locate_in_forward, locate_in_gradients
 from trainkit.engine.objective import Term
@@ -73,12 +73,13 @@ class Step:
         sums = own.over(learner.group) if learner.exchange else own
         if not sums.terms:
             raise InputError("returned an empty dict; return (0, 0) for a term with nothing to count", "loss")
-        value, norm = sums.loss(), gradient_norm(parameters)
+        limit = learner.options.clip_grad_norm
+        value, norm = sums.loss(), gradient_norm(parameters) if limit else quick_norm(parameters)
         if not math.isfinite(value + norm):  # on a GPU, the one point at which a step waits
             if math.isfinite(value):
                 raise NonFiniteError("gradient", partial(locate_in_gradients, learner.objective))
             raise NonFiniteError("loss", partial(self._locate, compute, is_here=not math.isfinite(own.loss())))
-        if limit := learner.options.clip_grad_norm:
+        if limit:
             clip_gradients(parameters, norm, limit)
         self.tally.terms = (
             self.tally.terms | sums.terms | self.tally.terms

@@ -140,7 +140,7 @@ class Trained:
                 raise InputError(f'a record is a dict of fields, such as {{"text": ...}}, not {shown(odd[0])}')
             with self._judge.evaluating():
                 share = chunk[group.share(len(chunk), self._judge.batching.batch_size)]
-                shares = group.gather(task.predict(share, self._run_model) if share else [])
+                shares: list[Any] = group.gather(task.predict(share, self._run_model) if share else [])
             results = list(itertools.chain.from_iterable(shares))
             if probabilities and "probabilities" not in results[0]:
                 raise InputError("this model predicts no single class, so there are no probabilities; leave them out")
