@@ -4,6 +4,7 @@ import importlib
 import runpy
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ import yaml
 
 import trainkit
 from tests.support import ROOT
+from trainkit.data.tasks.language_modeling import LanguageModeling
 from trainkit.registry import components
+from trainkit.workflows.export.encodings import encoding_of
 
 pytestmark = pytest.mark.usefixtures("quick_tracing")
 
@@ -83,3 +86,11 @@ def test_large_numbers_from_dates_in_a_table_without_categories(cli):
     records.append({"sold": "", "rooms": "-1"})
     wanted = [row["prediction"] for row in trained.predict(records)]
     assert [program.predict(record) for record in records] == pytest.approx(wanted, rel=1e-5)
+
+
+def test_a_prompt_is_closed_as_in_training():
+    Path("pairs.csv").write_text("question,response\n1 and 1,2\n")
+    task = LanguageModeling(Path("pairs.csv"), prompt="question")
+    task.fit()
+    (tokens,) = Exported.language_modeling(SimpleNamespace(encoding=encoding_of(task)), {"question": "2 and x"})
+    assert tokens.tolist() == task.encoder.prompt("2 and x")

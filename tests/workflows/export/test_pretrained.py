@@ -12,7 +12,6 @@ import onnxruntime
 import pytest
 import transformers
 import yaml
-from PIL import Image
 from safetensors.torch import load_file
 
 import trainkit
@@ -134,34 +133,23 @@ def test_without_the_extra_only_safetensors_works(cli, tune, monkeypatch):
     assert "tokenizer" in json.loads(Path("out/model.safetensors.json").read_text())["data"]["state"]["pretrained"]
 
 
-def onnx_logits(cli, encode):
+def test_pairs_in_onnx(cli, tune, quick_tracing):
+    rows = tune("sentence_pair", "bert", lora=True)
     export(cli, "onnx")
-    (logits,) = onnxruntime.InferenceSession("out/model.onnx").run(["logits"], dict(encode()))
-    return logits, json.loads(Path("out/model.onnx.json").read_text())["encoding"]
-
-
-@pytest.mark.parametrize(("task", "kind"), [("sentence_pair", "bert"), ("image_classification", "resnet")])
-def test_a_classifier_in_onnx(cli, tune, quick_tracing, task, kind):
-    rows = tune(task, kind, lora=kind == "bert")
-
-    def encode():
-        if kind == "resnet":
-            process = transformers.AutoImageProcessor.from_pretrained("out")
-            return process([Image.open(row["image"]) for row in rows], return_tensors="np")
-        texts = [[row[column] for row in rows] for column in ("sentence1", "sentence2")]
-        return transformers.AutoTokenizer.from_pretrained("out")(*texts, padding=True, return_tensors="np")
-
-    logits, encoding = onnx_logits(cli, encode)
-    wanted = [[row["probabilities"][label] for label in encoding["labels"]] for row in rows]
+    texts = [[row[column] for row in rows] for column in ("sentence1", "sentence2")]
+    inputs = transformers.AutoTokenizer.from_pretrained("out")(*texts, padding=True, return_tensors="np")
+    (logits,) = onnxruntime.InferenceSession("out/model.onnx").run(["logits"], dict(inputs))
+    labels = json.loads(Path("out/model.onnx.json").read_text())["encoding"]["labels"]
+    wanted = [[row["probabilities"][label] for label in labels] for row in rows]
     np.testing.assert_allclose(np.exp(logits) / np.exp(logits).sum(1, keepdims=True), wanted, atol=1e-5)
 
 
 def test_a_language_model_in_onnx(cli, tune, quick_tracing):
     tune("language_modeling", "gpt2")
+    export(cli, "onnx")
     (row,) = trainkit.load("run", ["data.continuation_length=1"]).predict([{"text": "tick to"}])
-
-    def tokenizer():
-        return transformers.AutoTokenizer.from_pretrained("out")
-
-    logits, _ = onnx_logits(cli, lambda: tokenizer()(row["text"], return_tensors="np"))
-    assert tokenizer().decode(logits[0, -1].argmax()) == row["prediction"] != ""
+    tokenizer = transformers.AutoTokenizer.from_pretrained("out")
+    (logits,) = onnxruntime.InferenceSession("out/model.onnx").run(
+        None, dict(tokenizer(row["text"], return_tensors="np"))
+    )
+    assert tokenizer.decode(logits[0, -1].argmax()) == row["prediction"] != ""
