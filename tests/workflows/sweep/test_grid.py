@@ -144,7 +144,8 @@ def test_jobs_run_side_by_side(cli, config):
     assert_same_weights("alone/last.pt", "run/trial-1-seed-1/last.pt")
 
 
-def test_a_job_takes_its_share_of_the_threads(config):
+def test_a_job_takes_its_share_of_the_threads(config, monkeypatch):
+    monkeypatch.setattr("trainkit.engine.hardware._CPU_QUOTA", Path("no quota"))
     torch.set_num_threads(5)
     assert Job(Path(config()), ["trainer.epochs=1"], [], slot=1, num_slots=2)() == ("finished", None)
     assert summary("run")["hardware"]["threads"] == 2

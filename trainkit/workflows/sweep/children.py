@@ -60,10 +60,11 @@ class Child:
         self.answers.close()
 
 
-def explained(error: BaseException) -> str:
+def in_one_line(error: BaseException) -> str:
     """An exception may not survive the way to another process, so it goes as one line."""
     if isinstance(error, InputError | RunError):
-        return " ".join(str(error).splitlines())
+        lines = str(error).splitlines()  # with several processes, they may hold a traceback
+        return " ".join(line for line in lines if not line.startswith((" ", "Traceback")))
     places = [f" ({frame.filename}:{frame.lineno})" for frame in user_frames(error)]
     return f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ") + "".join(places[-1:])
 

@@ -22,7 +22,7 @@ from trainkit.workflows.train import shortened
 
 _MAY_CHANGE = re.compile(
     r"sweep\b.*|seed|data\.(workers|eval_batch_size)"
-    r"|trainer\.(out|max_time|checkpoint_every|print_every_step|writers|device|threads|micro_batch_size)\b.*"
+    r"|trainer\.(out|max_time|checkpoint_every|print_every_step|writers|device|threads|processes|micro_batch_size)\b.*"
 )
 _IN_USE = "is in use by another sweep or run; wait for it, or pick another folder"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from trainkit.config.load import load_config
 from trainkit.errors import Interrupted
-from trainkit.workflows.sweep.children import explained
+from trainkit.workflows.sweep.children import in_one_line
 from trainkit.workflows.sweep.record import Status
 from trainkit.workflows.train import train
 
@@ -31,14 +31,16 @@ class Job:
             return "interrupted", None
         except (Exception, SystemExit) as error:
             traceback.print_exc()
-            return "failed", explained(error)
+            return "failed", in_one_line(error)
         return "finished", None
 
     def _take_share(self) -> None:
         """Through the environment, so that the run's config does not depend on --jobs."""
         import torch
 
-        threads = max(torch.get_num_threads() // self.num_slots, 1)
+        from trainkit.engine.hardware import available_threads
+
+        threads = max(available_threads() // self.num_slots, 1)
         torch.set_num_threads(threads)
         os.environ["OMP_NUM_THREADS"] = str(threads)
         root = load_config(self.config, self.overrides)

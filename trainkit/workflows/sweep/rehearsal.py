@@ -10,7 +10,7 @@ from trainkit.config.load import load_config
 from trainkit.data.task import Task
 from trainkit.engine.options import Watch
 from trainkit.errors import InputError, RunError
-from trainkit.workflows.sweep.children import explained
+from trainkit.workflows.sweep.children import in_one_line
 from trainkit.workflows.sweep.space import Settings, Space
 
 _MOST_PROBLEMS = 8
@@ -33,7 +33,7 @@ def rehearse(config: Path, overrides: Sequence[str], space: Space) -> InputError
             where = space.text(settings)
             problems |= {line: where for line in str(error).splitlines() if line not in problems}
         except Exception as error:
-            crashes.append(explained(error))
+            crashes.append(in_one_line(error))
         if len(problems) >= _MOST_PROBLEMS or (len(crashes) >= len(cover) + _MOST_CRASHES and not stage.monitors):
             break
     if problems:
