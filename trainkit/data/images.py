@@ -35,9 +35,8 @@ class Decoded:
                 note(f"{path}: read {index + 1:,} of {len(sources):,} images")
 
     def __getitem__(self, index: int) -> Pixels:
-        if index < len(self.kept):
-            return self.kept[index]
-        return pixels_of(self.sources[index], self.shape, self.resize)
+        is_kept = index < len(self.kept)
+        return self.kept[index] if is_kept else pixels_of(self.sources[index], self.shape, self.resize)
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class LanguageEncoder(SubwordEncoder):
 
     def files(self) -> dict[str, str]:
         draws = {"temperature": self.temperature, "top_k": 0} if self.temperature else {}
-        generation = {"do_sample": bool(draws), **draws, "max_new_tokens": self.most_new}
+        generation: dict[str, Any] = {"do_sample": bool(draws), **draws, "max_new_tokens": self.most_new}
         generation |= {"eos_token_id": self.stops, "pad_token_id": self.state["padding"]}
         settings = inert(self.state["tokenizer_config"]) | {"model_max_length": self.state["max_length"]}
         files = {"tokenizer_config.json": settings, "generation_config.json": generation}

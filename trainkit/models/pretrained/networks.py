@@ -47,7 +47,7 @@ class Pretrained(nn.Module):
     def _logits(self, inputs: dict[str, Tensor], **options: Any) -> Tensor:
         """On a CPU, padding costs as much as tokens do, so rows of like length go through the network together."""
         mask = inputs["attention_mask"]
-        if not mask.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing():
+        if not mask.is_cpu or torch.compiler.is_compiling():
             return self.network(**inputs, **options).logits  # type: ignore[no-any-return]
         lengths, order = mask.sum(1).sort(stable=True)
         if len(ends := group_ends(lengths.tolist(), _CALL_COST[torch.is_grad_enabled()])) == 1:

@@ -27,7 +27,7 @@ class Subwords:
         from tokenizers import Tokenizer
 
         with quietly("the tokenizer cannot be used"):
-            self.tokenizer = Tokenizer.from_str(serialized)
+            self.tokenizer: Any = Tokenizer.from_str(serialized)
             self.tokenizer.no_padding()
             self.tokenizer.no_truncation()
             self.frames = {count: self._frame(count) for count in (1, 2)}
