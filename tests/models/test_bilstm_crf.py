@@ -31,7 +31,7 @@ def batch(lengths):
 def test_each_sentence_gets_the_states_that_it_has_alone(kind, lengths):
     torch.manual_seed(0)
     layer, sentences = RaggedBiLstm(3, 2), [5 * torch.randn(length, 3) for length in lengths]
-    ahead, back = layer.directions
+    ahead, back = layer.ahead, layer.back
     expected = [torch.cat([ahead(one)[0], back(one.flip(0))[0].flip(0)], 1) for one in sentences]
     spans = kind(batch(lengths)[0][0])
     found = spans.pad(layer(spans.pack(pad_sequence(sentences, batch_first=True)), spans))

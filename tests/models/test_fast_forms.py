@@ -27,7 +27,7 @@ def pairs():
 
 def sentences():
     tokens = texts()[0]
-    return tokens, torch.randint(4, (*tokens.shape, 5)), torch.randint(3, (*tokens.shape, 1))
+    return tokens, torch.randint(4, (*tokens.shape, 5)), torch.randint(3, (*tokens.shape, 2))
 
 
 CASES = {
@@ -37,7 +37,7 @@ CASES = {
     "ngram_bag": (lambda: NgramBag(10, NUM_SUBWORDS, 3, 6, ngrams=4), texts),
     "text_bilstm": (lambda: TextBiLstm(10, NUM_SUBWORDS, 3, 6, 4, 2), texts),
     "esim": (lambda: Esim(10, NUM_SUBWORDS, 3, 6, 4), pairs),
-    "bilstm_crf": (lambda: BiLstmCrf(10, 4, [3], 5, 5, None, None, 6, 7, 2, 4, 2), sentences),
+    "bilstm_crf": (lambda: BiLstmCrf(10, 4, [3, 3], 5, 5, None, None, 6, 7, 2, 4, 2), sentences),
 }
 
 

@@ -98,9 +98,10 @@ class TextInputs:
         rows = b"".join([self._rows.get(token) or self._row(token) for tokens in texts for token in tokens])
         lengths = np.array([len(tokens) for tokens in texts])
         present = np.arange(max(lengths.max(), 1)) < lengths[:, None]
-        batch = np.zeros((*present.shape, 1 + _MOST_SUBWORDS), np.int64)
-        batch[present] = np.frombuffer(rows, np.int32).reshape(-1, 1 + _MOST_SUBWORDS)
-        return torch.from_numpy(batch[..., 0].copy()), torch.from_numpy(batch[..., 1:])
+        found = np.frombuffer(rows, np.int32).reshape(-1, 1 + _MOST_SUBWORDS)
+        words, pieces = np.zeros(present.shape, np.int64), np.zeros((*present.shape, _MOST_SUBWORDS), np.int64)
+        words[present], pieces[present] = found[:, 0], found[:, 1:]
+        return torch.from_numpy(words), torch.from_numpy(pieces)
 
     def _row(self, token: str) -> bytes:
         pieces = (piece.encode(errors="surrogatepass") for piece in subwords(token, self.vocabulary.lowercase))

@@ -48,10 +48,12 @@ class BiLstmCrf(nn.Module):
         super().__init__()
         self.embedding = token_embedding(vocab_size, embedding_dim, vectors, std=0.1)
         self.characters = CharacterCnn(num_characters, num_filters, kernel_size)
-        self.features = nn.ModuleList(nn.Embedding(size, _FEATURE_DIM) for size in feature_sizes)
+        # The first feature is the token's shape. Added to the spelling, it does not widen the LSTM's input.
+        self.shapes = token_embedding(feature_sizes[0], num_filters, None, std=0.3)
+        self.features = nn.ModuleList(nn.Embedding(size, _FEATURE_DIM) for size in feature_sizes[1:])
         for parameter in self.features.parameters():
             nn.init.normal_(parameter, std=0.5)
-        widths = [embedding_dim + num_filters + _FEATURE_DIM * len(feature_sizes), *[2 * hidden_size] * num_layers]
+        widths = [embedding_dim + num_filters + _FEATURE_DIM * len(self.features), *[2 * hidden_size] * num_layers]
         self.layers = nn.ModuleList(RaggedBiLstm(width, hidden_size) for width in widths[:-1])
         self.output = nn.Linear(widths[-1], num_tags)
         self.crf = Crf(num_tags) if head == "crf" else None
@@ -91,8 +93,9 @@ class BiLstmCrf(nn.Module):
 
     def _emissions(self, spans: Spans, tokens: Tensor, characters: Tensor, features: Tensor) -> Tensor:
         words = self.embedding(self._forget(spans.pack(tokens), self.word_dropout))
-        parts = [words, self.characters(spans.pack(characters))]
-        columns = self._forget(spans.pack(features), self.word_dropout / 6).unbind(1)  # so that one may be absent
+        # Features are forgotten too, so that one may be absent.
+        shapes, *columns = self._forget(spans.pack(features), self.word_dropout / 6).unbind(1)
+        parts = [words, self.characters(spans.pack(characters)) + self.shapes(shapes)]
         parts += [embedding(column) for embedding, column in zip(self.features, columns, strict=True)]
         hidden = self.dropout(torch.cat(parts, 1))  # (tokens, width)
         for layer in self.layers:

@@ -17,7 +17,8 @@ class RaggedBiLstm(nn.Module):
 
     def __init__(self, input_size: int, hidden_size: int) -> None:
         super().__init__()
-        self.directions = nn.ModuleList(nn.LSTM(input_size, hidden_size) for _ in range(2))
+        # Not in a ModuleList, whose members FSDP gathers only when they are called.
+        self.ahead, self.back = nn.LSTM(input_size, hidden_size), nn.LSTM(input_size, hidden_size)
         self.hidden_size = hidden_size
 
     def forward(self, inputs: Tensor, spans: Spans) -> Tensor:
@@ -26,7 +27,6 @@ class RaggedBiLstm(nn.Module):
 
     def _padded(self, inputs: Tensor, spans: Spans) -> Tensor:
         """Each direction has its padding at the end, where it changes no state that is used."""
-        ahead, back = self.directions
         (size, longest), device = spans.present.shape, inputs.device
         steps = (spans.lengths[:, None] - 1 - torch.arange(longest, device=device)).clamp(min=0)
         mirror = (torch.arange(size, device=device)[:, None] * longest + steps).flatten()
@@ -35,7 +35,7 @@ class RaggedBiLstm(nn.Module):
             found: Tensor = lstm(values.unflatten(0, (size, longest)).transpose(0, 1))[0]
             return found.transpose(0, 1).flatten(0, 1)
 
-        return torch.cat([states(ahead, inputs), states(back, inputs[mirror])[mirror]], 1)
+        return torch.cat([states(self.ahead, inputs), states(self.back, inputs[mirror])[mirror]], 1)
 
     def _in_lanes(self, inputs: Tensor, spans: Spans) -> Tensor:
         """Sentences share the rows of a batch. Between them one more input shuts every gate, which clears the state.
@@ -47,7 +47,7 @@ class RaggedBiLstm(nn.Module):
         gaps = functional.pad(inputs.new_zeros(time * num_lanes, inputs.shape[1]), (0, 1), value=1)
         lanes = gaps.index_copy_(0, slots, functional.pad(inputs, (0, 1))).view(time, num_lanes, -1)
         weights = []
-        for lstm in self.directions:
+        for lstm in (self.ahead, self.back):
             weights += [functional.pad(lstm.weight_ih_l0, (0, 1), value=_SHUT), lstm.weight_hh_l0]
             weights += [lstm.bias_ih_l0, lstm.bias_hh_l0]
         zeros = inputs.new_zeros(2, num_lanes, self.hidden_size)

@@ -118,7 +118,7 @@ class Tabular(FileTask[Row]):
         decay = min(1.0, float(f"{1000 / self.num_samples:.1g}"))
         sections = {
             "data": {"batch_size": batch_size},
-            "optimizer": {"type": "adamw", "lr": 2e-3, "weight_decay": decay},
+            "optimizer": {"type": "adamw", "lr": 2e-3, "weight_decay": decay, "fused": True},
         }
         if not self.target:
             return sections | {"loss": "cross_entropy", "metrics": ["accuracy", "macro_f1", "auroc"]}
