@@ -86,3 +86,12 @@ def test_dropout_keeps_its_share_independently_and_the_mean(rate):
     assert (values == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.01)
     assert values.unique().tolist() == pytest.approx([0, 1 / (1 - rate)], rel=1e-3)
     assert (values.T.corrcoef() - torch.eye(4)).abs().max() < 0.02
+
+
+@pytest.mark.parametrize("case", ["text_cnn", "bilstm_crf"], indirect=True)
+def test_a_compiled_model_gives_the_same(case):
+    model, inputs = case
+    expected = outputs_and_gradients(model.eval(), inputs)
+    model.compile(backend="eager")
+    torch.testing.assert_close(outputs_and_gradients(model, inputs), expected, rtol=1e-4, atol=1e-4)
+    assert outputs_and_gradients(model.train(), inputs).keys() == expected.keys()

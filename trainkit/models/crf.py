@@ -80,17 +80,15 @@ def _forward_algorithm(emissions: Tensor, transitions: Tensor, lengths: Tensor) 
 @torch.no_grad()
 def best_paths(emissions: Tensor, transitions: Tensor, lengths: Tensor) -> Tensor:
     """The Viterbi algorithm: (batch, time) tags, of which those past a sentence's length mean nothing."""
-    emissions = emissions.to(transitions.dtype)
-    into = transitions[:-1, :-1].T.contiguous()  # (to, from)
-    staying = torch.arange(len(into), device=into.device)
-    scores, pointers = emissions[:, 0] + transitions[-1, :-1], []
-    for time in range(1, emissions.shape[1]):
-        best, previous = (scores[:, None] + into).max(2)
-        best += emissions[:, time]
-        goes_on = (time < lengths)[:, None]
-        scores = torch.where(goes_on, best - best.amax(1, keepdim=True), scores)  # near 0, where floats are finest
-        pointers.append(torch.where(goes_on, previous, staying))
-    path = [(scores + transitions[:-1, -1]).argmax(1, keepdim=True)]
-    for previous in reversed(pointers):
-        path.append(previous.gather(1, path[-1]))
-    return torch.cat(path[::-1], 1)
+    first, *rest = emissions.to(transitions.dtype).unbind(1)
+    edge, between = len(transitions) - 1, transitions[:-1, :-1].contiguous()
+    scores = [first + transitions[-1, :-1]]
+    for emitted in rest:  # without the argmax, which is slow, and which only the best path needs
+        best = (scores[-1][:, :, None] + between).amax(1).add_(emitted)
+        scores.append(best.sub_(best.amax(1, keepdim=True)))  # near 0, where floats are finest
+    into = transitions[:-1].T.contiguous()  # (to, from)
+    is_past = torch.arange(len(scores), device=lengths.device)[:, None] >= lengths
+    path = [torch.full_like(lengths, edge)]
+    for score, past in zip(scores[::-1], is_past.unbind()[::-1], strict=True):
+        path.append(score.add_(into.index_select(0, path[-1])).argmax(1).masked_fill_(past, edge))
+    return torch.stack(path[:0:-1], 1).clamp_(max=edge - 1)

@@ -17,7 +17,8 @@ def pooled_convolution(rows: Tensor, filters: Tensor, bias: Tensor, num_windows:
 
     A window starts at each row. The first text has the first `num_windows[0]` of them, and so on.
     """
-    pooled: Tensor = _PooledConvolution.apply(rows, filters, bias, num_windows)  # type: ignore[no-untyped-call]
+    arguments = rows, filters, bias, num_windows, torch.is_grad_enabled()
+    pooled: Tensor = _PooledConvolution.apply(*arguments)  # type: ignore[no-untyped-call]
     return pooled
 
 
@@ -25,7 +26,7 @@ class _PooledConvolution(torch.autograd.Function):
     """Only one window of a text has a gradient for each filter, so the backward pass is sparse."""
 
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, filters: Tensor, bias: Tensor, num_windows: Array) -> Tensor:
+    def forward(ctx: Any, rows: Tensor, filters: Tensor, bias: Tensor, num_windows: Array, needs_grad: bool) -> Tensor:
         owners = torch.from_numpy(np.arange(len(num_windows)).repeat(num_windows))
         # As an image one pixel high with its channels last, which oneDNN reads as it lies.
         image = functional.conv2d(rows[None, None].permute(0, 3, 1, 2), filters[:, None].permute(0, 3, 1, 2), bias)
@@ -36,7 +37,7 @@ class _PooledConvolution(torch.autograd.Function):
             return values.new_zeros(len(num_windows), len(filters)).scatter_reduce_(0, index, values, "amax")
 
         pooled = highest(responses)
-        if any(ctx.needs_input_grad):  # this is several times as fast as torch's argmax
+        if needs_grad:  # this is several times as fast as torch's argmax
             numbers = torch.arange(len(owners), dtype=pooled.dtype)[:, None]
             winners = highest(responses.eq_(pooled.index_select(0, owners)).mul_(numbers))
             ctx.save_for_backward(rows.contiguous(), filters, pooled, winners)
@@ -44,7 +45,7 @@ class _PooledConvolution(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
         rows, filters, pooled, winners = ctx.saved_tensors
         (num_filters, size, width), margin = filters.shape, filters.shape[1] - 1
         gradient = gradient * pooled.sign()
@@ -58,4 +59,4 @@ class _PooledConvolution(torch.autograd.Function):
         of_windows = by_window.times(filters.flatten(1), len(rows) + margin)
         # A row is the last of one window, the last but one of the next, and so on.
         parts = of_windows.as_strided((len(rows), size, width), (size * width, margin * width, 1), margin * width)
-        return parts.sum(1), of_filters, gradient.sum(0), None
+        return parts.sum(1), of_filters, gradient.sum(0), None, None

@@ -23,7 +23,8 @@ class Entries(NamedTuple):
     weights: Array
 
     def transposed(self) -> "Entries":
-        order = np.sort(self.rows << 32 | np.arange(len(self.rows))) & 0xFFFFFFFF  # a stable argsort, but vectorized
+        keys = self.rows.astype(np.int64, copy=False) << 32 | np.arange(len(self.rows))
+        order = np.sort(keys) & 0xFFFFFFFF  # a stable argsort, but vectorized
         return Entries(self.rows[order], self.sums[order], self.weights[order])
 
     def times(self, table: Tensor, num_sums: int) -> Tensor:
