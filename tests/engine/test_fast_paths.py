@@ -120,11 +120,13 @@ def test_the_gradient_norm_is_torchs():
     assert quick_norm(list(model.parameters())) == pytest.approx(float(expected), rel=1e-6)
 
 
-def test_the_remembered_numpy_state_is_never_stale():
+def test_the_remembered_random_state_is_never_stale():
     """One normal number in two comes from a spare, and leaves the generator's memory as it was."""
     choices = random.Random(0)
     for _ in range(200):
         choices.choice([np.random.normal, np.random.rand, lambda: None, lambda: np.random.seed(1)])()
+        choices.choice([random.gauss, random.random, lambda: None, lambda: random.seed(1)])()
+        assert RandomState().python == random.getstate()
         name, keys, *rest = np.random.get_state()
         assert RandomState().numpy == (name, keys.tolist(), *rest)
 

@@ -53,6 +53,7 @@ class _Passage(nn.Module):
         super().__init__()
         self.exchanged = nn.ParameterList(parameters)
         self.anchor = nn.Parameter(torch.zeros((), device=device))  # a gradient that every process has
+        self.idle = nn.Parameter(torch.zeros((), device=device))  # or DDP warns that nothing was unused
 
     def forward(self, loss: Tensor | None) -> Tensor:
         self.anchor.grad = None

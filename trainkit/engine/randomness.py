@@ -1,9 +1,10 @@
 """The global random generators of Python, NumPy and torch: seeding, saving, and keeping uses apart."""
 
+import _random
 import ctypes
 import hashlib
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -42,8 +43,8 @@ class RandomState:
 
     def __init__(self, device: torch.device = CPU) -> None:
         self.device = device
-        self.python = random.getstate()
-        self.numpy = _numpy_state()
+        self.python = _remembered(random._inst).get(_python_state)  # type: ignore[attr-defined]
+        self.numpy = _remembered(np.random.get_bit_generator()).get(_numpy_state)  # type: ignore[attr-defined]
         self.torch = {"cpu": torch.default_generator.get_state()}
         if device != CPU:
             self.torch[device.type] = torch.get_device_module(device).get_rng_state(device)
@@ -70,25 +71,37 @@ class RandomState:
         self.restore()
 
 
-_last_numpy: list[Any] = [None, None]  # the generator's memory, and its state then
+class _Remembered:
+    """A generator's state. Asking for it takes a tenth of a small step, so that waits until its memory has changed."""
+
+    def __init__(self, generator: Any) -> None:
+        if type(generator) is random.Random:  # the words and the position follow the object's header
+            start, size = id(generator) + object.__basicsize__, _random.Random.__basicsize__ - object.__basicsize__
+        elif type(generator) is np.random.MT19937:
+            start, size = generator.ctypes.state_address, 625 * 4
+        else:
+            raise InputError("NumPy's global generator was replaced; keep its default, and give your code its own")
+        self.memory = (ctypes.c_char * size).from_address(start)
+        self.seen: bytes | None = None
+
+    def get(self, ask: Callable[[], tuple[Any, bool]]) -> Any:
+        if (now := self.memory.raw) != self.seen:
+            self.state, has_spare = ask()
+            self.seen = None if has_spare else now  # a spare normal number is used up without a change in that memory
+        return self.state
 
 
-@lru_cache(1)
-def _memory_of(generator: np.random.BitGenerator) -> "ctypes.Array[ctypes.c_char]":
-    if type(generator) is not np.random.MT19937:
-        raise InputError("NumPy's global generator was replaced; keep its default, and give your code its own")
-    return (ctypes.c_char * (625 * 4)).from_address(generator.ctypes.state_address)  # 624 words and a position
+_remembered = lru_cache(2)(_Remembered)  # which keeps each generator alive
 
 
-def _numpy_state() -> Any:
-    """Asking NumPy takes a fifth of a small step, so it is asked only when the generator's memory has changed."""
-    memory = _memory_of(np.random.get_bit_generator()).raw  # type: ignore[attr-defined]
-    if memory != _last_numpy[0]:
-        state: Any = np.random.get_state()
-        name, keys, position, has_spare, spare = state
-        # A spare normal number is used up without a change in that memory. The restricted loader reads no array.
-        _last_numpy[:] = None if has_spare else memory, (name, keys.tolist(), position, has_spare, spare)
-    return _last_numpy[1]
+def _python_state() -> tuple[Any, bool]:
+    state = random.getstate()
+    return state, state[2] is not None
+
+
+def _numpy_state() -> tuple[Any, bool]:
+    state: Any = np.random.get_state()
+    return (state[0], state[1].tolist(), *state[2:]), bool(state[3])  # the restricted loader reads no array
 
 
 @contextmanager

@@ -11,10 +11,10 @@ from trainkit.engine.roster import LOG, apart, call_hook
 from trainkit.engine.tally import Tally
 from trainkit.errors import InputError
 from trainkit.extensions.lines import Console, Lines, LogFile
-from trainkit.extensions.terminal import Terminal
 from trainkit.extensions.writers import JsonLines, TensorBoard
 
 if TYPE_CHECKING:
+    from trainkit.extensions.terminal import Terminal
     from trainkit.trainer import Trainer
 
 
@@ -29,17 +29,21 @@ class Log:
         self.options, self.window = options, Tally()
         self.result: dict[str, Any] | None = None  # of a run that has finished, for the writers' finalizers
         self._writers: list[Any] = []
+        self._terminal: Terminal | None = None
         self._notes: list[str] = []
         self._file: LogFile | None = None
         self._exits = ExitStack()
 
     def initialize(self, trainer: "Trainer") -> None:
-        self._screen = Terminal() if sys.stdout.isatty() and not trainer.rank else Console()
         if trainer.rank:
             return
+        if sys.stdout.isatty():
+            from trainkit.extensions.terminal import Terminal  # rich takes time and memory to import
+
+            self._terminal = Terminal()
         self._file = LogFile(trainer.out, [*trainer.provenance.notes, *self._notes]) if trainer.out else None
         files = [self._file, JsonLines(trainer.out), TensorBoard(trainer.out)] if trainer.out else []
-        self._writers = [*files, self._screen, *self.options.writers]
+        self._writers = [*files, self._terminal or Console(), *self.options.writers]
         with ExitStack() as exits:
             for writer in self._writers:
                 call_hook(writer, "initialize", trainer)
@@ -65,8 +69,8 @@ class Log:
             )
             if is_line or ends_silent_epoch or (is_news and not every and not trainer.progress.is_over):
                 self.window = Tally()
-        if isinstance(self._screen, Terminal):
-            self._screen.refresh()
+        if self._terminal:
+            self._terminal.refresh()
 
     def write(self, trainer: "Trainer", values: Mapping[str, float]) -> None:
         place = {"step": trainer.step, "epoch": trainer.epoch, "elapsed": round(trainer.elapsed_time, 3)}
@@ -77,8 +81,8 @@ class Log:
 
     def say(self, line: str) -> None:
         """A closing line, which goes below the table of dev scores."""
-        if isinstance(self._screen, Terminal):
-            self._screen.finalize()
+        if self._terminal:
+            self._terminal.finalize()
         for writer in self._writers:
             if isinstance(writer, Lines):
                 writer.say(line)

@@ -1,9 +1,10 @@
 """`trainkit train`."""
 
+import gc
 import itertools
 import os
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,8 +37,9 @@ def train(
     root = _read(path, [overrides] if isinstance(overrides, str) else overrides, resume)
 
     # Only now, so that a slip in the YAML is reported without waiting for torch.
-    from trainkit.engine.options import MOST_PROCESSES
-    from trainkit.workflows.processes import on_processes
+    with _collector_paused():
+        from trainkit.engine.options import MOST_PROCESSES
+        from trainkit.workflows.processes import on_processes
 
     asked = root.nearest("trainer").children().get("processes")
     is_valid = asked and type(asked.value) is int and 0 < asked.value <= MOST_PROCESSES  # or the check says why not
@@ -55,12 +57,13 @@ def _train(
     code_dir: Path | None,
     extensions: Sequence[Any],
 ) -> dict[str, Any]:
-    from trainkit.build.assemble import build_trainer, located
-    from trainkit.build.experiment import check_config
-    from trainkit.build.trust import no_larger_than
-    from trainkit.engine.group import join
-    from trainkit.engine.layout import numbered_runs
-    from trainkit.engine.run_folder import RunFolder
+    with _collector_paused():
+        from trainkit.build.assemble import build_trainer, located
+        from trainkit.build.experiment import check_config
+        from trainkit.build.trust import no_larger_than
+        from trainkit.engine.group import join
+        from trainkit.engine.layout import numbered_runs
+        from trainkit.engine.run_folder import RunFolder
 
     def look() -> tuple[Path | None, Path | None, dict[str, Any] | None]:
         """Where to write, what to resume, and its weights and data."""
@@ -75,7 +78,8 @@ def _train(
     runs, group = Path("runs", path.stem), join()
     with located(root):
         with copied_to(notes.append):
-            experiment = check_config(root, trust_code, code_dir)
+            with _collector_paused():  # it imports the components, and much of torch with the first optimizer
+                experiment = check_config(root, trust_code, code_dir)
             if (asked := experiment.option("processes")) and asked != group.size > 1:
                 note(f"trainer.processes is {asked}, but the launcher has started {group.size}, which all take part")
             out, source, last = group.from_first(look)
@@ -93,6 +97,21 @@ def _train(
                 for folder in (trainer.out, runs, runs.parent):
                     with suppress(OSError):
                         folder.rmdir()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Imports make a million objects that all stay, and Python would spend a fifth of its time looking at them."""
+    if not gc.isenabled() or gc.get_freeze_count():  # the caller has plans of their own
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # which leaves them in the oldest generation
+        gc.enable()
 
 
 def _read(path: Path, overrides: Sequence[str], resume: bool) -> Node:

@@ -1,0 +1,102 @@
+"""How much faster two processes are than one, and how much memory FSDP saves each of them.
+
+    python benchmarks/processes.py [speed] [memory]
+
+It needs Linux and two idle cores. Each process has one thread.
+"""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from torch.utils.data import TensorDataset
+
+ROUNDS = 5
+VOCABULARY = 256
+WAYS = {
+    "one process": [],
+    "two, ddp": ["trainer.processes=2"],
+    "two, fsdp": ["trainer.processes=2", "trainer.strategy=fsdp"],
+}
+
+
+def windows(length: int) -> TensorDataset:
+    tokens = torch.randint(VOCABULARY, (1024, length + 1), generator=torch.Generator().manual_seed(0))
+    return TensorDataset(tokens[:, :-1], tokens[:, 1:])
+
+
+class Probe:
+    """Writes down when each step ended, and this process's peak memory before and after the closing save."""
+
+    def __init__(self) -> None:
+        self.ends: list[float] = []
+
+    def __call__(self, trainer) -> None:
+        self.ends.append(time.perf_counter())
+        self.training = peak_megabytes()
+
+    def finalize(self, trainer) -> None:
+        found = {
+            "step": (self.ends[-1] - self.ends[1]) / (len(self.ends) - 2),
+            "training": self.training,
+            "saving": peak_megabytes(),
+            "size": sum(parameter.numel() for parameter in trainer.model.parameters()),
+        }
+        Path(f"probe.{trainer.rank}.json").write_text(json.dumps(found))
+
+
+def peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 2**10
+
+
+def run(way: str, width: int, depth: int, batch_size: int, length: int, steps: int) -> list[dict[str, float]]:
+    """What each process found."""
+    here = Path(__file__).resolve()
+    config = {
+        "data": {"type": "dataset", "train": {"type": f"{here}:windows", "length": length}, "batch_size": batch_size},
+        "model": {"type": "gpt", "vocab_size": VOCABULARY, "embedding_dim": width, "num_layers": depth, "num_heads": 8},
+        "loss": {"type": "cross_entropy", "class_dim": -1},
+        "optimizer": {"type": "adamw", "lr": 3e-4},
+        "trainer": {"max_steps": steps, "threads": 1, "clip_grad_norm": 1, "device": "cpu"},
+        "extensions": [{"type": f"{here}:Probe"}],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "run.yaml").write_text(json.dumps(config))
+        command = [sys.executable, "-m", "trainkit", "train", "run.yaml", *WAYS[way]]
+        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        return [json.loads(path.read_text()) for path in sorted(Path(folder).glob("probe.*.json"))]
+
+
+def spread(values: list[float]) -> str:
+    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
+def speed() -> None:
+    rounds = [{way: run(way, 256, 4, 32, 128, steps=7)[0] for way in WAYS} for _ in range(ROUNDS)]
+    print(f"A GPT of {rounds[0]['one process']['size']:,} parameters, 32 × 128 tokens a step; {ROUNDS} rounds\n")
+    print("| | seconds a step | × as fast |\n|---|---|---|")
+    for way in WAYS:
+        times = [found[way]["step"] for found in rounds]
+        gains = [found["one process"]["step"] / found[way]["step"] for found in rounds]
+        print(f"| {way} | {spread(times)} | {spread(gains)} |", flush=True)
+
+
+def memory() -> None:
+    found = {way: run(way, 768, 16, 2, 32, steps=3) for way in WAYS}
+    alone = found["one process"][0]
+    print(f"\nA GPT of {alone['size']:,} parameters, 2 × 32 tokens a step; the process with the highest peak\n")
+    print("| | peak MB in training | × one process | peak MB with a save |\n|---|---|---|---|")
+    for way, processes in found.items():
+        training, saving = (max(process[key] for process in processes) for key in ("training", "saving"))
+        print(f"| {way} | {training:,.0f} | {training / alone['training']:.2f} | {saving:,.0f} |")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["speed", "memory"]:
+        {"speed": speed, "memory": memory}[name]()

@@ -1,0 +1,120 @@
+"""Starting and ending several processes, through the commands."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+import trainkit
+from tests.samples import text_classification
+from tests.support import ROOT, assert_same_run, summary, toy_trainer
+
+MISHAP = [{"type": f"{ROOT}/tests/fixtures/parallel.py:mishap"}]
+
+
+def assert_no_orphans(seconds=0):
+    def is_running(pid):
+        return subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True).stdout[:1] not in (b"", b"Z")
+
+    pids, deadline = [path.read_text() for path in Path().glob("pid.*")], time.monotonic() + seconds
+    while any(map(is_running, filter(None, pids))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert len(pids) == 2 and not any(map(is_running, filter(None, pids)))
+
+
+@pytest.fixture
+def recipe():
+    """The TREC recipe, on a few generated rows."""
+    data = text_classification.write(Path.cwd()) | {"batch_size": 8}
+    config = yaml.safe_load((ROOT / "configs" / "trec.yaml").read_text())
+    config |= {"data": data, "extensions": MISHAP, "trainer": {"epochs": 2, "checkpoint_every": "2 steps"}}
+    Path("trec.yaml").write_text(yaml.safe_dump(config))
+    return "trec.yaml"
+
+
+def test_a_signal_to_the_parent_saves_and_only_the_first_process_prints(cli, config, monkeypatch):
+    monkeypatch.setenv("MISHAP", "parent SIGINT@1@2")
+    result = cli("train", config(extensions=MISHAP), "trainer.processes=2", "trainer.epochs=100000")
+    assert result.status == 130 and result.err.count("Saved after SIGINT") == 1 and "Warning" not in result.err
+    assert result.out.count("step 2 ") == 1 and summary("run")["status"] == "interrupted"
+    assert_no_orphans()
+
+
+@pytest.mark.parametrize(
+    ("mishap", "cause"), [("raise@1@3", "KeyError: 'only here'"), ("SIGKILL@1@3", "process 1 was killed by SIGKILL")]
+)
+def test_an_error_or_a_death_ends_all_with_the_cause_shown_once(cli, config, monkeypatch, mishap, cause):
+    monkeypatch.setenv("MISHAP", mishap)
+    result = cli("train", config(extensions=MISHAP), "trainer.processes=2")
+    assert result.status == 1 and result.err.count(cause) == 1 and "gloo" not in result.err
+    assert summary("run")["status"] == "failed"
+    assert_no_orphans()
+
+
+def test_the_processes_end_with_their_parent(config, monkeypatch):
+    monkeypatch.setenv("MISHAP", "parent SIGKILL@0@3")
+    command = ["-m", "trainkit", "train", config(extensions=MISHAP), "trainer.processes=2", "trainer.epochs=100000"]
+    assert subprocess.run([sys.executable, *command], capture_output=True).returncode == -signal.SIGKILL
+    assert_no_orphans(seconds=10)
+
+
+def test_eval_and_predict_give_each_sample_once_and_in_order(cli, recipe):
+    cli("train", recipe, "trainer.out=run", "~extensions")
+    scoring = ["eval", "run", "--json", "--by-class", "data.eval_batch_size=3"]
+    alone, together = cli(*scoring).json, cli(*scoring, "trainer.processes=2").json
+    assert together == alone | {"metrics": pytest.approx(alone["metrics"], abs=1e-5)}
+    predicting = ["predict", "run", "--split", "dev", "data.eval_batch_size=3"]
+    rows = cli(*predicting).out
+    assert cli(*predicting, "trainer.processes=2").out == rows and len(rows.splitlines()) == alone["samples"]
+
+
+def two_nodes(*arguments):
+    """Two torchrun agents of one process each, which meet over the loopback interface."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    agents = [
+        subprocess.Popen([*launcher, f"--node-rank={rank}", "-m", "trainkit", *arguments], env=environment, **pipes)
+        for rank in range(2)
+    ]
+    try:
+        return [(*agent.communicate(), agent.returncode) for agent in agents]
+    finally:
+        for agent in agents:
+            agent.terminate()
+
+
+def test_two_nodes_resume_exactly_after_a_worker_is_killed(recipe, monkeypatch):
+    whole = trainkit.train(recipe, ["trainer.out=whole", "trainer.processes=2"])
+    command = ["train", recipe, "trainer.out=run", "--resume", "--json"]
+    monkeypatch.setenv("MISHAP", "SIGKILL@1@5")
+    first, second = two_nodes(*command)
+    assert first[2] != 0 != second[2] and first[1].count("another process has ended") == 1
+    assert_no_orphans()
+    monkeypatch.delenv("MISHAP")
+    first, second = two_nodes(*command)
+    assert (first[2], second[2], second[0]) == (0, 0, "") and "resuming from step 4" in first[1]
+    assert json.loads(first[0]) == whole | {"out": "run"}
+    assert_same_run("whole", "run")
+
+
+@pytest.mark.parametrize("count", ["0", "two", "1000"])
+def test_a_number_of_processes_that_cannot_be_is_refused(cli, config, count):
+    cli("train", config(), f"trainer.processes={count}").assert_refused("trainer.processes")
+    cli("eval", "run", f"trainer.processes={count}").assert_refused("trainer.processes")
+
+
+def test_a_trainer_in_python_names_torchrun():
+    with pytest.raises(trainkit.InputError, match="torchrun --nproc-per-node 2"):
+        toy_trainer(processes=2).run()
