@@ -15,6 +15,6 @@ def is_eager_on_cpu(tensor: Tensor) -> bool:
 
 
 def rounded_up(size: int, bits: int) -> int:
-    """To so many significant bits. oneDNN compiles code for each shape that it meets, and keeps it."""
+    """To so many significant bits. oneDNN compiles and keeps code for each shape, which also fragments the heap."""
     step = 1 << max(size.bit_length() - bits, 0)
     return -(-size // step) * step

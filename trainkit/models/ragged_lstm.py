@@ -62,7 +62,7 @@ def _lanes(lengths: list[int]) -> tuple[list[int], int, int]:
 
     The longest go first, each into the fullest lane that has room for it.
     """
-    time, places = rounded_up(max(lengths), bits=3), {}
+    time, places = rounded_up(max(lengths), bits=2), {}
     rooms: list[tuple[int, int]] = []  # the free steps of each lane, with its number, ascending
     for sentence in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
         found = bisect.bisect_left(rooms, (lengths[sentence], 0))
