@@ -12,7 +12,7 @@ demo: .venv/.demo
 	$(BIN)/trainkit eval runs/demo --split test --trust-code
 
 test: .venv/.dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check

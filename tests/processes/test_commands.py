@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -10,6 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
 import trainkit
@@ -75,13 +78,16 @@ def test_eval_and_predict_give_each_sample_once_and_in_order(cli, recipe):
     assert cli(*predicting, "trainer.processes=2").out == rows and len(rows.splitlines()) == alone["samples"]
 
 
-def two_nodes(*arguments):
-    """Two torchrun agents of one process each, which meet over the loopback interface."""
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+def two_nodes(*arguments):
+    """Two torchrun agents of one process each, which meet over the loopback interface."""
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
-    launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     agents = [
@@ -118,3 +124,20 @@ def test_a_number_of_processes_that_cannot_be_is_refused(cli, config, count):
 def test_a_trainer_in_python_names_torchrun():
     with pytest.raises(trainkit.InputError, match="torchrun --nproc-per-node 2"):
         toy_trainer(processes=2).run()
+
+
+def test_the_commands_in_the_docs(cli, recipe):
+    """Slurm's two commands are stand-ins, for a job of one node."""
+    page = (ROOT / "docs" / "scaling.md").read_text()
+    Path(recipe).rename("run.yaml")
+    for line in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines()[1:3]:  # the others run above
+        assert cli(*shlex.split(line)[1:]).status == 0
+    for name, body in {"scontrol": "echo 127.0.0.1", "srun": 'exec "$@"'}.items():
+        Path(name).write_text(f"#!/bin/sh\n{body}\n")
+        Path(name).chmod(0o755)
+    job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "1", "PROCESSES": "2", "PORT": str(free_port())}
+    job |= {"PATH": f"{Path.cwd()}:{Path(sys.executable).parent}:{os.environ['PATH']}", "GLOO_SOCKET_IFNAME": "lo"}
+    script = ["bash", "-c", re.search(r"```bash\n(.*?)```", page, re.DOTALL)[1]]
+    ended = subprocess.run(script, env=os.environ | job | {"MISHAP": "parent SIGTERM@0@2"}, capture_output=True)
+    assert summary("runs/7")["hardware"]["processes"] == 2 and ended.returncode != 0
+    assert torch.load("runs/7/last.pt", weights_only=True)["step"] == summary("runs/7")["steps"] > 0
