@@ -32,7 +32,12 @@ def export(
     code_dir: CodeDir = None,
     debug: Debug = False,
 ) -> None:
-    """Write a checkpoint's model for use without trainkit."""
+    """Write a checkpoint's model for use without trainkit.
+
+    \b
+    Example:
+      trainkit export runs/reviews/1 --format safetensors --output weights
+    """
     with command(debug), _unwinding_on_signals():
         from trainkit.workflows.export import export as write
 
