@@ -3,10 +3,13 @@
     python benchmarks/advice.py [CASE...]
 
 The score is the lowest dev loss of a run, as the mean of three seeds. Costs are CPU seconds on one thread, reading
-the data included. The grid's best rate is picked over all seeds; the advice is asked for each seed anew.
+the data included. The grid runs on the first seed, and is moved for free until its best rate is not at an edge. Its
+best three rates run on the other seeds too, and the best mean counts. The advice is asked for each seed anew, with
+time enough that a busy machine does not shorten its trials.
 """
 
 import contextlib
+import functools
 import io
 import math
 import statistics
@@ -39,25 +42,34 @@ def timed(seconds: list[float]):
     seconds.append(time.process_time() - start)
 
 
-def dev_loss(config: Path, overrides: list[str], seconds: list[float]) -> float:
-    """Infinite for a run that diverged."""
+def dev_loss(config: Path, overrides: list[str]) -> tuple[float, float]:
+    """Infinite for a run that diverged. With the run's cost."""
+    seconds: list[float] = []
     with tempfile.TemporaryDirectory() as out, timed(seconds):
         try:
             best = trainkit.train(config, [*overrides, f"trainer.out={out}"])["best"]
         except trainkit.RunError:
             best = None
-    return best["metrics"]["loss"] if best else math.inf
+    return best["metrics"]["loss"] if best else math.inf, seconds[0]
 
 
 def grid(config: Path, overrides: list[str], lowest: float) -> tuple[float, list[float], float]:
     """The best rate, its loss for each seed, and the cost of the grid for one seed."""
-    seconds: list[float] = []
-    losses = {
-        rate: [dev_loss(config, [*overrides, f"seed={seed}", f"optimizer.lr={rate}"], seconds) for seed in SEEDS]
-        for rate in (float(f"{lowest * 10 ** (power / 2):.2g}") for power in range(7))
-    }
-    best = min(losses, key=lambda rate: sum(losses[rate]))
-    return best, losses[best], sum(seconds) / len(SEEDS)
+
+    def rate(power: int) -> float:
+        return float(f"{lowest * 10 ** (power / 2):.2g}")
+
+    @functools.cache
+    def run(power: int, seed: int = SEEDS[0]) -> tuple[float, float]:
+        return dev_loss(config, [*overrides, f"seed={seed}", f"optimizer.lr={rate(power)}"])
+
+    powers = range(7)
+    while (edge := min(powers, key=run)) in (powers[0], powers[-1]):
+        powers = range(edge - 1, edge + 6) if edge == powers[0] else range(edge - 5, edge + 2)
+    leaders = sorted(powers, key=run)[:3]
+    losses = {power: [run(power)[0], *(run(power, seed)[0] for seed in SEEDS[1:])] for power in leaders}
+    best = min(losses, key=lambda power: sum(losses[power]))
+    return rate(best), losses[best], sum(run(power)[1] for power in powers)
 
 
 def advised(config: Path, overrides: list[str]) -> tuple[list[str], list[float], float]:
@@ -67,9 +79,11 @@ def advised(config: Path, overrides: list[str]) -> tuple[list[str], list[float],
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder, "advised.yaml")
             with timed(seconds):
-                advice = trainkit.diagnose(config, [*overrides, f"seed={seed}"], output=output)["advice"]
+                advice = trainkit.diagnose(config, [*overrides, f"seed={seed}"], output=output, timeout="1 hour")[
+                    "advice"
+                ]
             winners.append(advice["winner"])
-            losses.append(dev_loss(output, [], []))
+            losses.append(dev_loss(output, [])[0])
     return winners, losses, statistics.fmean(seconds)
 
 
@@ -80,7 +94,7 @@ def spread(losses: list[float]) -> str:
 def main(names: list[str]) -> None:
     print("| case | optimizer | best rate | grid's dev loss | advised dev loss | per layer | grid | advice | cost |")
     print("|---|---|---|---|---|---|---|---|---|")
-    dev_loss(ROOT / CASES["loud_head"][0], [*QUIET, "trainer.epochs=1"], [])  # pays for the imports
+    dev_loss(ROOT / CASES["loud_head"][0], [*QUIET, "trainer.epochs=1"])  # pays for the imports
     for name in names:
         for optimizer, (options, lowest) in OPTIMIZERS.items():
             config, overrides = ROOT / CASES[name][0], [*CASES[name][1], *QUIET, f"optimizer={options}"]

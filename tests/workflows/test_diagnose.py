@@ -9,6 +9,9 @@ import yaml
 
 import trainkit
 from tests.support import ROOT, rows
+from trainkit.workflows.diagnose.advice import bounded_rates
+from trainkit.workflows.diagnose.survey import Readings
+from trainkit.workflows.diagnose.trials import squeezed
 
 CODE = """
 import torch
@@ -192,6 +195,27 @@ def test_the_advice_beats_any_single_rate_on_a_badly_scaled_network(cli):
         single = cli("train", config, *short, f"optimizer.lr={rate}", "--json").json
         assert advised["best"]["metrics"]["loss"] < single["best"]["metrics"]["loss"] * 0.75
     cli("diagnose", config, "--output", "advised.yaml").assert_refused("exists")
+
+
+@pytest.mark.parametrize(
+    ("warmup", "length", "factors"),
+    [
+        (0, 4, [100, 75, 50, 25]),
+        (2, 9, [98, 99, 100, 86, 72, 58, 44, 30, 16]),  # kept whole
+        (40, 6, [60, 80, 100, 85, 70, 55]),  # cut to a third of the trial
+    ],
+)
+def test_a_trial_keeps_the_warmup(warmup, length, factors):
+    assert squeezed(lambda step: 100 - abs(step - warmup), 100, length) == factors
+
+
+def test_advised_rates_are_capped_by_the_size_of_the_weights():
+    layers = {"dense": (0.1, 0.1), "large": (50, 25), "embedding": (50, 1), "dead": (None, None)}
+    readings = {name: Readings() for name in layers}
+    for name, (rate, whole_move) in layers.items():
+        readings[name].add("gauss_newton", rate)
+        readings[name].add("whole_move", whole_move)
+    assert bounded_rates(readings) == {"dense": 0.1, "large": 50, "embedding": 3, "dead": None}
 
 
 def test_the_advised_config_keeps_optimizers_groups_and_overrides(cli, config):

@@ -25,7 +25,7 @@ from trainkit.extensions.schedule import Schedule
 from trainkit.notes import note
 from trainkit.signature import checked, signature_of
 from trainkit.trainer import Trainer
-from trainkit.workflows.diagnose.advice import OutOfTimeError, advise
+from trainkit.workflows.diagnose.advice import OutOfTimeError, advise, bounded_rates
 from trainkit.workflows.diagnose.advised import advised_config
 from trainkit.workflows.diagnose.directions import Direction, as_direction
 from trainkit.workflows.diagnose.findings import findings
@@ -153,9 +153,10 @@ def _advice(
         began = time.monotonic()
         surface.gradient()
         most_steps = (deadline - began) / max(time.monotonic() - began, 1e-6) / 3  # a step costs more than a gradient
-    measured = {name: readings.median("gauss_newton") for name, readings in survey.readings.items()}
     try:
-        advice = advise(Trials(trainer, layers, should_stop), measured, most_steps, settings.on_progress)
+        advice = advise(
+            Trials(trainer, layers, should_stop), bounded_rates(survey.readings), most_steps, settings.on_progress
+        )
     except OutOfTimeError:
         note("no config was written, as the trials did not finish; raise --timeout")
         return None

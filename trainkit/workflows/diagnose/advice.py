@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from trainkit.workflows.diagnose.survey import Readings
 from trainkit.workflows.diagnose.trials import Trials, run_length
 
 _STEP = math.sqrt(10)
-_MOST_RATIO = 300.0  # of a layer's rate to the typical one
+_MOST_MOVE = 3.0  # of a layer's weights, for their size, as a multiple of the layers' lower quartile
 _SHORT, _LONG = 0.08, 0.25  # the trials' lengths, as shares of the run
 _FEWEST_STEPS = 15
 _MOST_SHORT_TRIALS = 7
@@ -39,10 +40,21 @@ class _Family:
         return best + ((low - high) / (2 * bend) if 0 < bend < math.inf else 0)
 
 
+def bounded_rates(readings: Mapping[str, Readings]) -> dict[str, float | None]:
+    """Each layer's Gauss-Newton rate, lowered where it would move the weights by much for their size.
+
+    One batch bends little along an embedding, whose rate would then hold the common factor down for all the others.
+    """
+    pairs = {name: (layer.median("gauss_newton"), layer.median("whole_move")) for name, layer in readings.items()}
+    moves = sorted(rate / whole for rate, whole in pairs.values() if rate and whole)
+    most = _MOST_MOVE * moves[len(moves) // 4] if moves else 0
+    return {name: min(rate, most * whole) if rate and whole else None for name, (rate, whole) in pairs.items()}
+
+
 def advise(
     trials: Trials, measured: Mapping[str, float | None], most_steps: float, on_progress: Callable[[str], None]
 ) -> dict[str, Any]:
-    """`measured` has each layer's Gauss-Newton rate, and `most_steps` is how many there is time for."""
+    """`measured` is from `bounded_rates`, and `most_steps` is how many there is time for."""
     total = run_length(trials.trainer)
     squeeze = min(1.0, most_steps / (total * (2 * _MOST_SHORT_TRIALS * _SHORT + 3 * _LONG)))
     short, long = (min(total, max(round(total * share * squeeze), _FEWEST_STEPS)) for share in (_SHORT, _LONG))
@@ -63,7 +75,7 @@ def advise(
     leader = min(families, key=lambda family: min(family.losses.values()))
     for family in families:
         expected = family.best_power() + _correction(short, long)
-        powers = (expected - 0.4, expected + 0.4) if family is leader else (expected,)
+        powers = (expected - 1 / 3, expected + 1 / 3) if family is leader else (expected,)
         finalists += [(attempt(family, power, long), power, family) for power in powers]
     loss, power, winner = min(finalists, key=lambda finalist: finalist[0])
     rates = {name: float(f"{rate:.2g}") for name, rate in winner.rates(power + _correction(long, total)).items()}
@@ -76,8 +88,8 @@ def advise(
 
 
 def _correction(tried: int, used: int) -> float:
-    """A run ten times as long wants about a third of the rate. In powers of _STEP."""
-    return -min(math.log10(used / tried), 2)
+    """A run ten times as long wants about half the rate. In powers of _STEP."""
+    return -0.6 * min(math.log10(used / tried), 2)
 
 
 def _families(measured: Mapping[str, float | None], trials: Trials) -> list[_Family]:
@@ -89,10 +101,8 @@ def _families(measured: Mapping[str, float | None], trials: Trials) -> list[_Fam
     boost = 1.0 if {"betas", "alpha"} & optimizer.defaults.keys() else 0.1
     single = _Family("single", dict.fromkeys(measured, boost * min(known)))
     typical = statistics.geometric_mean(known)
-    # From above only: to lift a sensitive layer's rate would hold the common factor down for all the others.
-    bounded = {name: min(rate or typical, typical * _MOST_RATIO) for name, rate in measured.items()}
-    per_layer = _Family("per_layer", {name: boost * rate / len(known) ** 0.5 for name, rate in bounded.items()})
-    return [single, per_layer] if len(known) > 1 else [single]
+    shape = {name: boost * (rate or typical) / len(known) ** 0.5 for name, rate in measured.items()}
+    return [single, _Family("per_layer", shape)] if len(known) > 1 else [single]
 
 
 def _climb(family: _Family, attempt: Callable[[int], float], untrained: float) -> None:
@@ -101,7 +111,7 @@ def _climb(family: _Family, attempt: Callable[[int], float], untrained: float) -
     while len(losses) < _MOST_SHORT_TRIALS:
         losses[power] = attempt(power)
         best = min(sorted(losses), key=losses.__getitem__)
-        open_sides = [side for side in (best - 1, best + 1) if side not in losses]
+        open_sides = [side for side in (best + 1, best - 1) if side not in losses]
         if losses[best] >= untrained:  # every rate so far did harm
             power = min(losses) - 2
         elif open_sides:

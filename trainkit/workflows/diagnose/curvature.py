@@ -31,7 +31,7 @@ class Bend:
 def bend_along(surface: Surface, gradient: Vector, direction: Vector) -> Bend:
     """The probe is sized to change the gradient by far more than rounding does, and yet by little."""
     wanted = min(0.3, 4 * surface.epsilon ** (1 / 3))
-    probe = _small_step(surface, direction, wanted / 4)
+    probe = rate_to_move(surface, direction, wanted / 4)
     for tries_left in range(4, -1, -1):
         with surface.moved(direction, probe):
             change = {name: values - gradient[name] for name, values in surface.gradient()[1].items()}
@@ -47,7 +47,7 @@ def gauss_newton_rate(surface: Surface, outputs: list[Any], direction: Vector, s
 
     None where the loss does not bend in the output, as an L1 loss and a loss that the model returns do not.
     """
-    probe = _small_step(surface, direction, surface.epsilon ** (1 / 3))
+    probe = rate_to_move(surface, direction, surface.epsilon ** (1 / 3))
     for tries_left in range(2, -1, -1):
         with surface.moved(direction, probe):
             changed = detached_outputs(surface)
@@ -81,7 +81,7 @@ def _copied(value: Any) -> Any:
     )
 
 
-def _small_step(surface: Surface, direction: Vector, share: float) -> float:
+def rate_to_move(surface: Surface, direction: Vector, share: float) -> float:
     """The rate that moves these weights by a share of their size, which is taken as at least 0.01 a weight."""
     weights = {name: surface.parameters[name] for name in direction}
     floor = 0.01 * math.sqrt(sum(values.numel() for values in weights.values()))

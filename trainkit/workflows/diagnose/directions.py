@@ -58,7 +58,8 @@ def _on_copies(optimizer: Optimizer) -> Iterator[None]:
 
     groups, state = optimizer.param_groups, optimizer.state
     own = [(parameter, parameter.data, parameter.grad) for group in groups for parameter in group["params"]]
-    optimizer.param_groups = [group | {"lr": 1.0} for group in groups]
+    # A fused kernel takes it on trust that the strides of weights, gradients and state are equal.
+    optimizer.param_groups = [group | {"lr": 1.0, "fused": False} for group in groups]
     optimizer.state = defaultdict(dict, map_tensors(widened, state))
     for parameter, data, _ in own:
         parameter.grad, parameter.data = None, widened(data.reshape(-1)).reshape(data.shape)

@@ -16,7 +16,7 @@ from trainkit.engine.loading import Loaded
 from trainkit.engine.randomness import isolated
 from trainkit.errors import RunError
 from trainkit.trainer import Trainer
-from trainkit.workflows.diagnose.curvature import bend_along, detached_outputs, gauss_newton_rate
+from trainkit.workflows.diagnose.curvature import bend_along, detached_outputs, gauss_newton_rate, rate_to_move
 from trainkit.workflows.diagnose.directions import Direction
 from trainkit.workflows.diagnose.line_search import LineSearch
 from trainkit.workflows.diagnose.surface import Surface, Vector, dot, norm
@@ -100,6 +100,7 @@ class Survey:
             slope = dot(step, gradient)
             guesses[name] = gauss_newton_rate(surface, outputs, step, slope) if slope < 0 else None
             readings.add("gauss_newton", guesses[name])
+            readings.add("whole_move", rate_to_move(surface, step, 1) if slope < 0 else None)
             if bend and norm(own):
                 size, estimate = norm(_part(bend.h, layer)), bend.estimate(gradient, step)
                 readings.add("h_norm", size)

@@ -52,7 +52,7 @@ class Trials:
         trainer = self.trainer
         with (
             no_trace(trainer),
-            self._grouped_by_layer(rates) as set_rates,
+            self._grouped_by_layer(rates, length) as set_rates,
             isolated(trainer.seed, "trial", device=trainer.device),
             silenced(),
             closing(batches(trainer, trainer.seed)) as feed,
@@ -61,7 +61,7 @@ class Trials:
                 for step, loaded in enumerate(itertools.islice(feed, length)):
                     if self.should_stop():
                         return None
-                    set_rates(step / length)
+                    set_rates(step)
                     self.num_steps += 1
                     trainer.learner.update(loaded, step + 1, with_metrics=False)
             except RunError:
@@ -82,19 +82,21 @@ class Trials:
         return tally.scores()["loss"]
 
     @contextmanager
-    def _grouped_by_layer(self, rates: Mapping[str, float]) -> Iterator[Callable[[float], None]]:
-        """Yields a function that sets the rates for a share of the run, with its schedule squeezed to fit."""
+    def _grouped_by_layer(self, rates: Mapping[str, float], length: int) -> Iterator[Callable[[int], None]]:
+        """Yields a function that sets the rates for a step of the trial, with the run's schedule squeezed to fit."""
         trainer = self.trainer
         curves = {
-            id(s.optimizer): s.lr_lambdas[0] for s in trainer.learner.optimizers.schedulers if isinstance(s, LambdaLR)
+            id(scheduler.optimizer): squeezed(scheduler.lr_lambdas[0], run_length(trainer), length)
+            for scheduler in trainer.learner.optimizers.schedulers
+            if isinstance(scheduler, LambdaLR)
         }
         before = [optimizer.param_groups for optimizer in trainer.optimizers]
         for optimizer in trainer.optimizers:
             optimizer.param_groups = [part for group in optimizer.param_groups for part in self._split(group, rates)]
 
-        def set_rates(share: float) -> None:
+        def set_rates(step: int) -> None:
             for optimizer in trainer.optimizers:
-                factor = curves[id(optimizer)](int(share * run_length(trainer))) if id(optimizer) in curves else 1
+                factor = curves[id(optimizer)][step] if id(optimizer) in curves else 1
                 for group in optimizer.param_groups:
                     group["lr"] = group["initial_lr"] * factor
 
@@ -110,6 +112,15 @@ class Trials:
             if id(parameter) in self.layer_of:
                 by_rate[rates[self.layer_of[id(parameter)]]].append(parameter)
         return [group | {"params": parameters, "initial_lr": rate} for rate, parameters in by_rate.items()]
+
+
+def squeezed(curve: Callable[[int], float], total: int, length: int) -> list[float]:
+    """A schedule's factors for a trial. The warm-up decides how high a rate is stable, so it is squeezed last."""
+    warmup = next((step for step in range(total) if curve(step + 1) <= curve(step)), total)
+    rise = min(warmup, length // 3)
+    rising = [step * warmup // rise for step in range(rise)]
+    rest = [warmup + step * (total - warmup) // (length - rise) for step in range(length - rise)]
+    return [curve(step) for step in rising + rest]
 
 
 def run_length(trainer: Trainer) -> int:
