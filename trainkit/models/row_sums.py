@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
-from torch.nn import functional
 
 from trainkit.models.cpu import Array
+
+_SUM = 0  # embedding_bag's mode, past the checks in `functional`, which take as long as a small sum
 
 
 class Entries(NamedTuple):
@@ -30,9 +31,8 @@ class Entries(NamedTuple):
     def times(self, table: Tensor, num_sums: int) -> Tensor:
         starts = np.bincount(self.sums + 1, minlength=num_sums + 1).cumsum()
         rows, offsets, weights = map(torch.from_numpy, (self.rows, starts, self.weights))
-        return functional.embedding_bag(
-            rows, table.detach(), offsets, mode="sum", per_sample_weights=weights.to(table), include_last_offset=True
-        )
+        weights = weights if weights.dtype == table.dtype else weights.to(table.dtype)
+        return torch.embedding_bag(table.detach(), rows, offsets, False, _SUM, False, weights, True)[0]
 
 
 Term = tuple[Tensor, Entries]
