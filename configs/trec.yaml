@@ -6,4 +6,4 @@ data:
   test: ${env:TRAINKIT_DATA,../data}/trec/test.tsv
 model: text_cnn
 trainer:
-  epochs: 13
+  epochs: 24

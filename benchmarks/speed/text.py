@@ -10,8 +10,8 @@ from benchmarks.speed.race import Contestant, Result, Settings, race
 from benchmarks.speed.tables import Target, memory, ratios, show, spread
 from benchmarks.speed.work import Work
 
-OPTIONS = {"trec": ["trainer.precision=bf16"], "conll2000": []}
-"""The documented options that trade something for speed. They leave the batch size alone."""
+OPTIONS = {"trec": ["model.embedding_dim=32", "model.num_filters=50", "model.bag_share=0.6"], "conll2000": []}
+"""The documented options that trade something for speed: here a model half as wide as the textbook's."""
 
 _SCORES = {"trec": ("accuracy", 0.85), "conll2000": ("span F1", 0.90)}
 _SPEEDUPS = {"trec": 2.3, "conll2000": 3.5}
