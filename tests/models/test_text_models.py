@@ -55,8 +55,10 @@ def test_a_new_word_is_known_by_its_subwords():
     assert subwords("Cat", lowercase=True) == ["<Capitalized>", "<ca", "cat", "at>", "<cat", "cat>", "<cat>"]
 
 
+@pytest.mark.parametrize("is_plain", [False, True])
 @pytest.mark.parametrize("size", [1, 8])
-def test_training_gives_each_text_to_one_path(size):
+def test_training_gives_each_text_to_one_path(size, is_plain, monkeypatch):
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: is_plain)
     model = built(TextCNN, {"dropout": 0, "word_dropout": 0})
     model.bag.eval()
     texts = [" ".join("abcdeabc"[: n + 1]) for n in range(size)]

@@ -30,7 +30,7 @@ class Crf(nn.Module):
 
 
 class _LogPartition(torch.autograd.Function):
-    """Its gradient is how often each tag and each move is expected. Autograd takes twice as long to find that."""
+    """Its gradient is how often each tag and each move is expected, which takes fewer operations than autograd's."""
 
     @staticmethod
     def forward(ctx: Any, emissions: Tensor, transitions: Tensor, lengths: Tensor) -> Tensor:
