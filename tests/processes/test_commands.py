@@ -141,3 +141,9 @@ def test_the_commands_in_the_docs(cli, recipe):
     ended = subprocess.run(script, env=os.environ | job | {"MISHAP": "parent SIGTERM@0@2"}, capture_output=True)
     assert summary("runs/7")["hardware"]["processes"] == 2 and ended.returncode != 0
     assert torch.load("runs/7/last.pt", weights_only=True)["step"] == summary("runs/7")["steps"] > 0
+
+
+def test_stored_code_is_refused_as_it_is_by_one_process(cli, config):
+    Path("my.py").write_text("import torch\ndef net():\n    return torch.nn.Linear(4, 3)\n")
+    assert cli("train", config(model="./my.py:net")).status == 0
+    cli("eval", "run", "trainer.processes=2").assert_refused("my.py:net", "--trust-code")

@@ -15,9 +15,13 @@ from trainkit.errors import InputError, shown
 
 class UntrustedCodeError(InputError):
     def __init__(self, source: str, names: list[str]) -> None:
-        lines = [f"  {name if name.isprintable() else shown(name)}" for name in dict.fromkeys(names)]
+        self.source = source
+        self.names = [name if name.isprintable() else shown(name) for name in dict.fromkeys(names)]
         fix = "Nothing was run. If you trust this code, pass --trust-code (trust_code=True in Python)."
-        super().__init__("\n".join([f"{source} names code:", *lines, fix]))
+        super().__init__("\n".join([f"{source} names code:", *(f"  {name}" for name in self.names), fix]))
+
+    def __reduce__(self) -> tuple[type, tuple[str, list[str]]]:
+        return UntrustedCodeError, (self.source, self.names)
 
 
 def named_code(root: Node) -> Iterator[Node]:

@@ -63,8 +63,7 @@ def find_mistakes(run: Run, colour: str, trust_code: bool, code_dir: Path | None
         with silenced():
             return _summarized(judge(run, trust_code, code_dir), colour)
     except UntrustedCodeError as error:
-        names = ", ".join(line.strip() for line in str(error).splitlines()[1:-1])
-        return Mistakes(f"the checkpoint names code, which only --trust-code runs: {names}")
+        return Mistakes(f"the checkpoint names code, which only --trust-code runs: {', '.join(error.names)}")
     except InputError as error:  # its further lines, and what follows a semicolon, advise on `eval`
         return Mistakes(_first_problem(error, run))
     except Exception as error:
