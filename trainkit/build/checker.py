@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from trainkit.build.code import load_object
-from trainkit.build.kinds import EXTRAS, home_of, own_options, registry_of
+from trainkit.build.kinds import EXTRAS, RUN_FACTS, home_of, own_options, registry_of
 from trainkit.build.spec import Setting, Spec, map_specs
 from trainkit.build.trust import UntrustedCodeError
 from trainkit.build.values import NotPlainError, plain, readings, with_absolute_paths
@@ -140,7 +140,7 @@ class Checker:
     def _may_be_fact(self, spec: Spec, name: str) -> bool:
         if spec.kind in ("data", "dataset"):
             return False
-        return self.fact_names is None or name in (*self.fact_names, "total_steps", "steps_per_epoch")
+        return self.fact_names is None or name in (*self.fact_names, *RUN_FACTS)
 
 
 def _takes_code(option: Option, address: str) -> bool:

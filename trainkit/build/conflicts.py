@@ -1,6 +1,7 @@
 """Mistakes that no single option shows, and that still take no data to find."""
 
 from difflib import get_close_matches
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,27 +20,21 @@ def check_conflicts(checker: Checker, experiment: "Experiment") -> None:
     def complain(key: str, message: str) -> None:
         checker.complain(root.nearest(key), key, message)
 
-    def is_unset(key: str) -> bool:
-        section, _, name = key.partition(".")
-        node = root.children().get(section)
-        node = node.children().get(name) if node and name else node
-        return node is None or node.value is None
-
     if data is None:
         return
     for section in ("model", "optimizer"):
         is_left_to_task = experiment.defaults_pending and section not in root.value
-        is_empty = is_unset(section) or root.value[section].value == []
+        is_empty = not root.get(section) or root.value[section].value == []
         if is_empty and not experiment.specs[section] and not is_left_to_task:
             complain(section, f"missing; name one of `trainkit list {section}`, or your own as ./file.py:Name")
     if _is_built_in(data):
-        for name, setting in data.settings.items():
-            if name == "vectors":  # a resumed run has them in its weights; a new one misses the file when it reads it
-                continue
-            for path in filter(lambda path: isinstance(path, Path) and not path.exists(), _items(setting.value)):
+        # What an encoder reads goes into checkpoints, so a resumed run can do without those files.
+        for name in [name for name in data.settings if name not in getattr(data.factory, "encoder_options", ())]:
+            paths = [item for item in _items(data.settings[name].value) if isinstance(item, Path)]
+            for path in filterfalse(Path.exists, paths):
                 near = get_close_matches(path.name, [file.name for file in path.parent.glob("*")], 1, 0.8)
                 complain(f"data.{name}", f"there is no file {path}" + (f"; did you mean {near[0]}?" if near else ""))
-    if "dev" in data.options and is_unset("data.dev"):
+    if "dev" in data.options and not root.get("data.dev"):
         if root.nearest("trainer.validate").value is True:
             complain("trainer.validate", "is true, but there is no dev data; set data.dev, or remove this")
         for spec in [*experiment.all("extensions"), *experiment.all("scheduler")]:

@@ -101,8 +101,8 @@ def check_config(
 
 
 def _check_imports(checker: Checker, experiment: Experiment) -> None:
-    node = experiment.root.value.get("imports")
-    for item in [] if node is None or node.value is None else node.value if isinstance(node.value, list) else [node]:
+    node = experiment.root.get("imports")
+    for item in [] if node is None else node.value if isinstance(node.value, list) else [node]:
         try:
             if not isinstance(item.value, str):
                 raise InputError("expected a list of files or modules, such as [./plugins.py]")

@@ -34,6 +34,7 @@ EXTRAS = {
     }.items()
 }
 
+RUN_FACTS = ("steps_per_epoch", "total_steps")  # offered beside those of the task
 _NUM_LEADING = {"optimizer": 1, "scheduler": 1}  # arguments that come from trainkit: parameters, an optimizer
 _ARITY = {"loss": 2, "loss part": 2, "updater": 1, "extension": 1, "trigger": 1, "function": 1, "part": 1}
 

@@ -36,9 +36,8 @@ def check_groups(checker: Checker, spec: Spec, node: Node) -> None:
         checked.append({name: setting.value for name, setting in found.items() if setting})
     if checked:
         spec.extras["groups"] = replace(spec.extras["groups"], value=checked)
-    if spec.factory.__module__.startswith(
-        "torch.optim"
-    ) and spec.settings.keys() >= node.children().keys() - spec.extras.keys() - {"type"}:
+    are_all_valid = spec.settings.keys() >= node.children().keys() - spec.extras.keys() - {"type"}
+    if are_all_valid and spec.factory.__module__.startswith("torch.optim"):
         try:  # torch checks ranges in its constructors, not in its annotations
             spec.build(Facts({}), [nn.Parameter(torch.zeros(1, 1))])
         except InputError as error:

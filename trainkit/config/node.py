@@ -48,6 +48,14 @@ class Node:
         for name, child in self.children().items():
             yield from child.walk(join(key, name))
 
+    def get(self, key: str) -> "Node | None":
+        """The node at a dotted key, unless that is absent or null."""
+        name, _, rest = key.partition(".")
+        child = self.children().get(name)
+        if child is None or child.value is None:
+            return None
+        return child.get(rest) if rest else child
+
     def nearest(self, key: str) -> "Node":
         """The node at a dotted key, or the closest one above it."""
         name, _, rest = key.partition(".")

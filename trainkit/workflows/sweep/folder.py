@@ -28,8 +28,7 @@ _IN_USE = "is in use by another sweep or run; wait for it, or pick another folde
 
 
 def given_folder(root: Node) -> Path | None:
-    node = root.nearest("trainer").children().get("out")
-    if node is None or node.value is None:
+    if not (node := root.get("trainer.out")):
         return None
     if isinstance(node.value, dict | list | bool) or not str(node.value):
         raise InputError(node.problem("trainer.out", "expected the path of a folder"))

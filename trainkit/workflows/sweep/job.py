@@ -44,11 +44,11 @@ class Job:
         torch.set_num_threads(threads)
         os.environ["OMP_NUM_THREADS"] = str(threads)
         root = load_config(self.config, self.overrides)
+        device, processes = root.get("trainer.device"), root.get("trainer.processes")
         count = torch.cuda.device_count()  # this does not start CUDA, which reads the variable only then
-        if count and ":" not in str(_option(root.plain(), "device")):
+        if count and not (device and ":" in str(device.value)):
             visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
-            processes = _option(root.plain(), "processes")
-            least = processes if isinstance(processes, int) else 1
+            least = processes.value if processes and isinstance(processes.value, int) else 1
             os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(share(visible, self.slot, self.num_slots, least))
 
 
@@ -56,7 +56,3 @@ def share(gpus: list[str], slot: int, num_slots: int, least: int) -> list[str]:
     """Equal shares of at least `least`. They overlap only where there are too few to go round."""
     size = min(max(len(gpus) // num_slots, least), len(gpus))
     return [gpus[(slot * size + index) % len(gpus)] for index in range(size)]
-
-
-def _option(config: dict[str, Any], name: str) -> Any:
-    return (config.get("trainer") or {}).get(name)
