@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from trainkit.config.interpolate import escaped
-from trainkit.config.syntax import dump
+from trainkit.config.node import join
+from trainkit.config.syntax import dump, dump_inline
 
 _CREDENTIAL = re.compile(
     r"token|(.*_)?(password|passwd|secret|credentials?|(api|access|secret|private)_?key"
@@ -30,3 +31,17 @@ def without_credentials(value: Any) -> Any:
 def config_text(config: dict[str, Any]) -> str:
     """YAML that loads back to the same values."""
     return dump(escaped(config))
+
+
+def value_text(value: Any) -> str:
+    """The same on one line, as for an override."""
+    return dump_inline(escaped(value))
+
+
+def flattened(value: Any, key: str = "") -> dict[str, Any]:
+    """A config by the keys that overrides use."""
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        return {key: value}
+    return {k: v for name, item in value.items() for k, v in flattened(item, join(key, name)).items()}

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from trainkit.config.save import flattened
 from trainkit.engine.files import to_json, write_text
 from trainkit.engine.layout import TRACKED
 from trainkit.errors import InputError
@@ -128,15 +129,6 @@ class Tracker:
         if self._trainer.out:
             own = {self.extra: {"token": self._token, "step": self._last_sent}}
             write_text(self._trainer.out / TRACKED, to_json(self._bookmarks() | own) + "\n")
-
-
-def flattened(value: Any, key: str = "") -> dict[str, Any]:
-    """A config by the keys that overrides use."""
-    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
-        value = dict(enumerate(value))
-    if not isinstance(value, dict):
-        return {key: value}
-    return {k: v for name, item in value.items() for k, v in flattened(item, f"{key}.{name}".lstrip(".")).items()}
 
 
 def numbers_in(row: Row) -> dict[str, float]:

@@ -2,9 +2,10 @@
 
 import os
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from trainkit.config.save import flattened
 from trainkit.engine.files import without_nan
 from trainkit.workflows.runs import Run, find_runs
 
@@ -36,7 +37,7 @@ def standing(score: Mapping[str, Any] | None, mode: str) -> tuple[bool, float, f
 
 def settings_of(run: Run) -> dict[str, Any]:
     """The config by dotted key, as overrides name them, without the seed and without what is null or empty."""
-    return dict(_flat({key: value for key, value in run.config.items() if key != "seed"}, ""))
+    return {key: value for key, value in flattened(run.config).items() if key != "seed" and value not in (None, [])}
 
 
 def differing_settings(runs: Sequence[Run]) -> list[dict[str, Any]]:
@@ -110,16 +111,6 @@ def _by_metric(results: list[dict[str, float | None]]) -> dict[str, Any]:
             if score is not None:
                 scores.setdefault(name, []).append(score)
     return {name: over_seeds(values) for name, values in scores.items()}
-
-
-def _flat(value: Any, key: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        value = dict(enumerate(value))
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from _flat(item, f"{key}.{name}".removeprefix("."))
-    elif value is not None:
-        yield key, value
 
 
 def _differs(key: str, flats: list[dict[str, Any]]) -> bool:

@@ -120,7 +120,7 @@ def find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[Run]:
     for path in map(Path, paths):
         if not path.is_dir():
             raise InputError(f"{path} is not a folder; name the folder of a run or a sweep, or a folder of runs")
-        found = list(_runs_in(path, MAX_DEPTH))
+        found = list(_runs_under(path, MAX_DEPTH))
         if not found and (path / RECORD).is_file():
             raise InputError(f"{path} holds a sweep that has no run yet")
         if not found:
@@ -130,7 +130,7 @@ def find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[Run]:
     return list(runs.values())
 
 
-def read_run(path: Path) -> Run | None:
+def run_in(path: Path) -> Run | None:
     """None if the folder holds no run."""
     summary = _summary(path)
     if summary.get("status") == "running" and not is_locked(path):
@@ -152,7 +152,7 @@ def sweep_runs(folder: Path, record: SweepRecord) -> Iterator[Run]:
     for trial in record.trials:
         for entry in trial.runs:
             path = folder / trial.folder(entry.seed)
-            run = read_run(path) or Run(path, entry.status, config={"seed": entry.seed})
+            run = run_in(path) or Run(path, entry.status, config={"seed": entry.seed})
             if entry.status == "pruned" or (entry.error and run.status not in ("running", "finished")):
                 run.status, run.error = entry.status, entry.error
             if run.summary or run.error:
@@ -181,16 +181,16 @@ def number(value: Any) -> float | None:
     return None
 
 
-def _runs_in(folder: Path, depth: int) -> Iterator[Run]:
+def _runs_under(folder: Path, depth: int) -> Iterator[Run]:
     if (folder / RECORD).is_file():
         yield from sweep_runs(folder, read_record(folder))
-    elif run := read_run(folder):
+    elif run := run_in(folder):
         is_trial = depth == MAX_DEPTH and (folder.parent / RECORD).is_file()
         siblings = sweep_runs(folder.parent, read_record(folder.parent)) if is_trial else ()
         yield next((sibling for sibling in siblings if sibling.path == folder), run)
     elif depth:
         for child in sorted(folder.glob("[!.]*/"), key=_counting_order):
-            yield from _runs_in(child, depth - 1)
+            yield from _runs_under(child, depth - 1)
 
 
 def _counting_order(path: Path) -> list[str]:

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from trainkit.config.interpolate import escaped
-from trainkit.config.syntax import dump_inline
+from trainkit.config.save import value_text
 from trainkit.data.readers.options import TableOptions
 from trainkit.signature import checked, signature_of
 
@@ -41,7 +40,7 @@ class Draft:
         for key in dict.fromkeys([*(key for key in _FIRST if key in self.values), *self.values]):
             value, reason = self.values[key], self.guessed.get(key)
             value = _seen_from(folder, value) if isinstance(value, Path) else value
-            lines.append(f"  {key}: {dump_inline(escaped(value))}" + (f"  {_comment(reason)}" if reason else ""))
+            lines.append(f"  {key}: {value_text(value)}" + (f"  {_comment(reason)}" if reason else ""))
         lines += [f"  {_comment(remark)}" for remark in self.remarks]
         lines += ["trainer:", f"  epochs: {epochs}  # suits the size of the data"]
         lines += ["extensions:", f"  - {{type: early_stopping, patience: {max(epochs // 2, 2)}}}"]

@@ -1,6 +1,5 @@
 """A sweep's folder: taking it, and what may differ when the sweep in it resumes."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from trainkit.engine.files import without_nan
 from trainkit.engine.layout import LOCK, SUMMARY
 from trainkit.errors import InputError, listed, shown
 from trainkit.workflows.runs import is_locked
-from trainkit.workflows.sweep.record import RECORD, WINNER, Entry, SweepRecord, Trial, read_record
+from trainkit.workflows.sweep.record import RECORD, WINNER, Entry, SweepRecord, Trial, identity, read_record
 from trainkit.workflows.sweep.space import Settings, Space
 from trainkit.workflows.train import shortened
 
@@ -68,9 +67,9 @@ def plan(out: Path | None, root: Node, space: Space, resume: bool, retry: bool) 
         new: Any = "pruned" if trial.status == "pruned" else "pending"
         seeds = dict.fromkeys([*(entry.seed for entry in trial.runs), *space.seeds])
         trial.runs = [kept.get(seed) or Entry(seed=seed, status=new) for seed in seeds]
-    tried = {json.dumps(trial.settings, sort_keys=True) for trial in record.trials}
+    tried = {identity(trial.settings) for trial in record.trials}
     for settings in () if space.is_search else space.grid():
-        if json.dumps(settings, sort_keys=True) not in tried:
+        if identity(settings) not in tried:
             add_trial(record, settings, space)
     return record
 

@@ -1,5 +1,6 @@
 """`sweep.json`: what a sweep tries, and how each of its runs has ended. It is plain data."""
 
+import json
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -70,3 +71,8 @@ def read_record(folder: Path) -> SweepRecord:
         first = error.errors()[0]
         problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
         raise InputError(f"{folder / RECORD} is damaged, or from a later trainkit ({problem})") from None
+
+
+def identity(settings: dict[str, Any]) -> str:
+    """Not `==`, which takes true for 1."""
+    return json.dumps(settings, sort_keys=True)

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from trainkit.config.interpolate import escaped
-from trainkit.config.syntax import dump_inline
+from trainkit.config.save import value_text
 from trainkit.engine.figures import clock_text, number_text
 from trainkit.engine.signals import caught_signals
 from trainkit.errors import Interrupted
-from trainkit.workflows.runs import Run, read_run
+from trainkit.workflows.runs import Run, run_in
 from trainkit.workflows.sweep.children import Child
 from trainkit.workflows.sweep.folder import add_trial
 from trainkit.workflows.sweep.job import Job
@@ -77,7 +76,7 @@ class Schedule:
 
     def _start(self, slot: int, trial: Trial, entry: Entry) -> None:
         folder = self.out / trial.folder(entry.seed)
-        own = [f"seed={entry.seed}", f"trainer.out={dump_inline(escaped(str(folder.absolute())))}"]
+        own = [f"seed={entry.seed}", f"trainer.out={value_text(str(folder.absolute()))}"]
         overrides = [*self.overrides, *self.space.overrides(trial.settings), *own]
         pruners = []
         if self.space.prune and entry is trial.runs[0]:
@@ -118,7 +117,7 @@ class Schedule:
 
     def _run(self, trial: Trial, entry: Entry) -> Run:
         folder = self.out / trial.folder(entry.seed)
-        return read_run(folder) or Run(folder, entry.status)
+        return run_in(folder) or Run(folder, entry.status)
 
     def _curve(self, trial: Trial) -> list[float | None]:
         if trial.number not in self._curves:

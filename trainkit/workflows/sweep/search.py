@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from trainkit.workflows.sweep.axes import Choices, Range
-from trainkit.workflows.sweep.record import SweepRecord, Trial
+from trainkit.workflows.sweep.record import SweepRecord, Trial, identity
 from trainkit.workflows.sweep.space import Settings, Space
 
 if TYPE_CHECKING:
@@ -36,11 +36,11 @@ def suggest_trial(space: Space, record: SweepRecord, lengths: dict[int, int]) ->
         params = {key: _param(axis, trial.settings[key]) for key, axis in space.axes.items()}
         outcome = _outcome(trial, lengths.get(trial.number, 0))
         study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, **outcome))
-    tried = {json.dumps(trial.settings, sort_keys=True) for trial in record.trials}
+    tried = {identity(trial.settings) for trial in record.trials}
     for _ in range(_MOST_DRAWS):
         params = study.ask(distributions).params
         settings = {key: _setting(axis, params[key]) for key, axis in space.axes.items()}
-        if json.dumps(settings, sort_keys=True) not in tried:
+        if identity(settings) not in tried:
             return settings
         if study.sampler is sampler:
             study.sampler = optuna.samplers.RandomSampler(seed)
