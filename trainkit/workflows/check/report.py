@@ -42,7 +42,7 @@ class Report:
             places = [f"{frame.filename}:{frame.lineno}" for frame in user_frames(error)]
             is_explained = isinstance(error, InputError | RunError)
             fix = "Training would stop here; correct this" + ("." if is_explained else ". --debug shows the traceback.")
-            message = f"{doing}: {explained(error)}" if doing else explained(error)
+            message = f"{doing}: {error_text(error)}" if doing else error_text(error)
             self.add("error", code, message, fix, where or (places[-1] if places else None))
 
     @contextmanager
@@ -53,7 +53,7 @@ class Report:
         except Exception as error:
             if self.debug:
                 raise
-            self.skip(what, f"the attempt failed with {explained(error).splitlines()[0]}")
+            self.skip(what, f"the attempt failed with {error_text(error).splitlines()[0]}")
 
     def result(self) -> dict[str, Any]:
         findings = sorted(self._findings, key=lambda finding: finding["level"] != "error")
@@ -68,7 +68,7 @@ class Report:
         }
 
 
-def explained(error: Exception) -> str:
+def error_text(error: Exception) -> str:
     text = str(error) if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {error}"
     return "\n".join([text, *getattr(error, "__notes__", ())])
 

@@ -10,6 +10,7 @@ from trainkit.data.tasks.language_modeling import LanguageModeling
 from trainkit.data.tasks.sequence_labeling import SequenceLabeling
 from trainkit.data.tasks.tabular import Tabular
 from trainkit.data.text_task import TextTask
+from trainkit.errors import counted
 from trainkit.workflows.check.data.any_dataset import survey_dataset
 from trainkit.workflows.check.data.images import survey_images
 from trainkit.workflows.check.data.labels import check_balance, check_unseen
@@ -49,9 +50,7 @@ def check_data(experiment: Experiment, task: Any, datasets: dict[str, Any], repo
         if survey.size is not None and survey.size < _FEWEST_SAMPLES:
             problem = "too few to learn from" if name == "train" else "so its scores are mostly noise"
             fix = f"Check that data.{name if name in ('train', 'dev') else 'test'} is what you meant, or add samples."
-            report.warn(
-                "small_split", f"{name} has only {survey.size} sample{'s' * (survey.size != 1)}, {problem}", fix
-            )
+            report.warn("small_split", f"{name} has only {counted(survey.size, 'sample')}, {problem}", fix)
         if name != "train":
             figures["overlap"] = check_overlap(name, survey, dict(list(surveys.items())[:place]), report)
             check_unseen(name, survey, train, report)

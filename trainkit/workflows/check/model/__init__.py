@@ -12,11 +12,10 @@ from trainkit.engine.batch import Caller
 from trainkit.errors import listed
 from trainkit.trainer import Trainer
 from trainkit.workflows.check.data.survey import Survey
-from trainkit.workflows.check.model.chance import check_first_loss
+from trainkit.workflows.check.model.chance import FIRST_LOSS, check_first_loss
 from trainkit.workflows.check.model.cost import estimate_cost
-from trainkit.workflows.check.model.neighbours import check_neighbours
-from trainkit.workflows.check.model.overfit import WHAT as OVERFITTING
-from trainkit.workflows.check.model.overfit import Start, check_overfitting
+from trainkit.workflows.check.model.neighbours import NEIGHBOURS, check_neighbours
+from trainkit.workflows.check.model.overfit import OVERFITTING, Start, check_overfitting
 from trainkit.workflows.check.model.parameters import GradientWatch, list_layers
 from trainkit.workflows.check.model.round_trip import check_round_trip
 from trainkit.workflows.check.model.trial import few_samples, score_a_little, take_steps, try_suspects
@@ -40,10 +39,10 @@ def check_model(trainer: Trainer, root: Node, surveys: dict[str, Survey], report
         eval_seconds = score_a_little(trainer, report)
         try_suspects(trainer, surveys, report)
         estimate_cost(trainer, trial, eval_seconds, surveys, report)
-        with report.attempting("the first loss against chance"):
+        with report.attempting(FIRST_LOSS):
             check_first_loss(trainer, trial, report)
         check_round_trip(trainer, trial.first.parts[0], folder / "check.pt", report)
-        with report.attempting("whether samples affect each other"):
+        with report.attempting(NEIGHBOURS):
             check_neighbours(trainer, few_samples(trainer), report)
         with report.attempting(OVERFITTING):
             if start:

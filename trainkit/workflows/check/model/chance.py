@@ -10,10 +10,12 @@ from torch import Tensor, nn
 from trainkit.engine.batch import Batch
 from trainkit.engine.shapes import as_tensors
 from trainkit.engine.torch_losses import is_plain_sum
+from trainkit.engine.triggers import is_built_in
 from trainkit.trainer import Trainer
 from trainkit.workflows.check.model.trial import Trial
 from trainkit.workflows.check.report import Report
 
+FIRST_LOSS = "the first loss against chance"
 _HIGH_FOR_CLASSES, _HIGH_FOR_ERRORS, _LOW = 3, 10, 0.2
 _FEWEST_VALUES = 8
 _OF_ERRORS = (nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.SmoothL1Loss)
@@ -29,7 +31,7 @@ class Scale(NamedTuple):
 def scale_of(trainer: Trainer, parts: Sequence[Batch]) -> Scale | None:
     """Of the weighted sum of the terms, if each is known."""
     objective, facts = trainer.learner.objective, trainer.provenance.data["facts"]
-    if objective.is_own and "num_tags" in facts and type(trainer.model).__module__.startswith("trainkit."):
+    if objective.is_own and "num_tags" in facts and is_built_in(trainer.model):
         return _over_classes(torch.cat([part.target.flatten() for part in parts]), facts["num_tags"])
     terms = [(part.weight, _of_term(part.component, pairs)) for part, pairs in _selected(trainer, parts)]
     known = [[weight * value for value in scale] for weight, scale in terms if scale and weight >= 0]
@@ -42,7 +44,7 @@ def check_first_loss(trainer: Trainer, trial: Trial, report: Report) -> None:
     _check_pairing(trainer, trial.first.parts[0], report)
     if trainer.options.updater or not (scale := scale_of(trainer, trial.first.parts)):
         why = "your updater decides on the loss" if trainer.options.updater else "chance is unknown for this loss"
-        report.skip("the first loss against chance", why)
+        report.skip(FIRST_LOSS, why)
         return
     report.model["chance_loss"] = scale.chance
     against = f"the first loss is {loss:.4g}, where chance is {scale.chance:.4g}"

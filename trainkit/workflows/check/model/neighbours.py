@@ -13,7 +13,7 @@ from trainkit.workflows.check.model.outputs import gap, named_tensors
 from trainkit.workflows.check.model.trial import as_batch
 from trainkit.workflows.check.report import Report
 
-_WHAT = "whether samples affect each other"
+NEIGHBOURS = "whether samples affect each other"
 
 
 def check_neighbours(trainer: Trainer, samples: Sequence[Any], report: Report) -> None:
@@ -28,13 +28,13 @@ def check_neighbours(trainer: Trainer, samples: Sequence[Any], report: Report) -
     (whole,) = as_batch(trainer, samples).parts
     together, again = run(whole), run(whole, 1)
     if drawn := [name for name, one in together.items() if one.shape != again[name].shape or gap(one, again[name])]:
-        report.skip(_WHAT, f"{drawn[0]} is random in eval mode")
+        report.skip(NEIGHBOURS, f"{drawn[0]} is random in eval mode")
         if whole.target is not None:
             fix = "Use nn.Dropout, or pass training=self.training to the function that draws."
             report.warn("random_in_eval", f"in eval mode, {drawn[0]} differs between two runs on one batch", fix)
         return
     if len(samples) < 2:
-        report.skip(_WHAT, "a batch holds one sample")
+        report.skip(NEIGHBOURS, "a batch holds one sample")
         return
 
     gaps: dict[str, float] = {}
@@ -46,7 +46,7 @@ def check_neighbours(trainer: Trainer, samples: Sequence[Any], report: Report) -
             for name, ways in _rows(together, run(pair), place, len(samples)).items():
                 gaps[name] = max(gaps.get(name, 0), min(gap(*both) for both in ways))
     if not gaps:
-        report.skip(_WHAT, "no output has a row for each sample, or collate changes the samples")
+        report.skip(NEIGHBOURS, "no output has a row for each sample, or collate changes the samples")
         return
     report.model["independent"] = not any(gaps.values())
     if any(gaps.values()):

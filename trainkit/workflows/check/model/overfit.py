@@ -14,6 +14,7 @@ from trainkit.engine import updaters
 from trainkit.engine.loading import Loaded
 from trainkit.engine.optimizers import Optimizers
 from trainkit.engine.randomness import isolated
+from trainkit.engine.triggers import is_built_in
 from trainkit.errors import RunError
 from trainkit.notes import silenced
 from trainkit.trainer import Trainer
@@ -22,7 +23,7 @@ from trainkit.workflows.check.model.parameters import full_rate
 from trainkit.workflows.check.model.trial import as_batch, update
 from trainkit.workflows.check.report import Report
 
-WHAT = "overfitting one batch"
+OVERFITTING = "overfitting one batch"
 
 _MOST_STEPS, _RAMP_STEPS, _SECONDS = 200, 10, 3.0
 _ADAM_RATES = (1e-2, 1e-3)
@@ -69,10 +70,10 @@ class _Descent:
 def check_overfitting(trainer: Trainer, start: Start, samples: Sequence[Any], report: Report) -> None:
     """If the configured optimizer falls short, Adam tells a fault of the model from a rate that does not suit it."""
     if trainer.options.updater and len(trainer.optimizers) > 1:
-        report.skip(WHAT, "with an updater of your own and several optimizers, the loss need not fall")
+        report.skip(OVERFITTING, "with an updater of your own and several optimizers, the loss need not fall")
         return
     batch, learner = as_batch(trainer, samples, trainer.options.micro_batch_size), trainer.learner
-    is_own = learner.updater not in (updaters.standard, updaters.closure)
+    is_own = not is_built_in(learner.updater)
     scale = None if is_own else scale_of(trainer, batch.parts)
     enough = _ENOUGH if scale else _ENOUGH_IF_UNKNOWN
     start.restore()
@@ -109,7 +110,7 @@ def check_overfitting(trainer: Trainer, start: Start, samples: Sequence[Any], re
             "Change optimizer.lr, most likely upwards; trainkit diagnose measures what suits.",
         )
     if fits is None:
-        report.skip(WHAT, "your updater may not aim at it" if is_own else f"time ran out after {steps} steps")
+        report.skip(OVERFITTING, "your updater may not aim at it" if is_own else f"time ran out after {steps} steps")
     elif not fits:
         report.warn(
             "cannot_overfit",

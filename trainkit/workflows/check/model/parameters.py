@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from trainkit.engine import updaters
 from trainkit.engine.layers import layers_of
 from trainkit.engine.nonfinite import dense_values
+from trainkit.engine.triggers import is_built_in
 from trainkit.errors import counted, listed
 from trainkit.trainer import Trainer
 from trainkit.workflows.check.report import Report
@@ -54,7 +54,7 @@ def list_layers(trainer: Trainer, report: Report) -> None:
             "Use nn.ModuleList, nn.ModuleDict or nn.ParameterList.",
         )
     if all(owner["lr"] == 0 for owner in owners.values()):
-        is_known = trainer.updater in (updaters.standard, updaters.closure) and not trainer.roster.has_own
+        is_known = is_built_in(trainer.updater) and not trainer.roster.has_own
         message = "every learning rate is 0, so no weight will change"
         report.add("error" if is_known else "warning", "nothing_learns", message, "Set optimizer.lr above 0.")
 
@@ -76,7 +76,7 @@ class GradientWatch(ExitStack):
         optimized = set(trainer.learner.optimizers.parameters(None))
         named = trainer.learner.objective.named_parameters()
         self.parameters = {name: p for name, p in named.items() if p in optimized and p.numel()}
-        self.is_usual = trainer.updater in (updaters.standard, updaters.closure)
+        self.is_usual = is_built_in(trainer.updater)
         self.is_nonzero: dict[str, bool] = {}
         for name, parameter in self.parameters.items():
             self.enter_context(parameter.register_post_accumulate_grad_hook(partial(self._see, name)))

@@ -10,7 +10,7 @@ from trainkit.engine.saving import full_checkpoint, restore
 from trainkit.notes import silenced
 from trainkit.trainer import Trainer
 from trainkit.workflows.check.model.outputs import gap, named_tensors
-from trainkit.workflows.check.report import Report, explained
+from trainkit.workflows.check.report import Report, error_text
 from trainkit.workflows.load import load
 
 _WHAT = "the checkpoint's outputs"
@@ -31,7 +31,7 @@ def check_round_trip(trainer: Trainer, batch: Batch, path: Path, report: Report)
     except Exception as error:
         report.model["round_trip"] = False
         fix = "Correct this, or eval and predict will not open the run's checkpoints as they are."
-        report.warn("cannot_load", f"building the model again from its checkpoint: {explained(error)}", fix)
+        report.warn("cannot_load", f"building the model again from its checkpoint: {error_text(error)}", fix)
         return
 
     def run(model: nn.Module) -> dict[str, Tensor]:
