@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from trainkit.data.readers.header import Row
 from trainkit.data.readers.records import Dropped
+from trainkit.data.readers.text import Line
 
 _REASON = "left blank"
 
@@ -24,6 +25,6 @@ def with_blanks(rows: Iterable[Row], are_rows: bool, dropped: Dropped) -> Iterat
         dropped.add(blank, _REASON)
 
 
-def lines_with_blanks(lines: Iterable[tuple[int, str]], are_rows: bool, dropped: Dropped) -> Iterator[tuple[int, str]]:
+def lines_with_blanks(lines: Iterable[Line], are_rows: bool, dropped: Dropped) -> Iterator[Line]:
     rows = ((number, [line] if line.strip() else []) for number, line in lines)
     return ((number, "".join(cells)) for number, cells in with_blanks(rows, are_rows, dropped))

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from trainkit.data.readers.records import Dropped
+from trainkit.data.readers.text import Line
 from trainkit.errors import InputError, counted, shown
 
-Line = tuple[int, str]
 Rows = list[tuple[int, list[str]]]
 """A sentence: the line number and the cells of each token."""
 

@@ -24,10 +24,8 @@ from trainkit.data.readers.header import (
 )
 from trainkit.data.readers.options import TableOptions
 from trainkit.data.readers.records import Dropped, Record
-from trainkit.data.readers.text import MAX_LINE_LENGTH
+from trainkit.data.readers.text import MAX_LINE_LENGTH, Line
 from trainkit.errors import InputError, counted
-
-Line = tuple[int, str]
 
 _SEP_LINE = re.compile(r'"?sep=(?P<delimiter>[^"])"?[,;\t ]*', re.IGNORECASE)
 _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')

@@ -8,10 +8,11 @@ from typing import Any
 
 from trainkit.data.readers.header import Wanted, column_names, folded
 from trainkit.data.readers.records import Record
+from trainkit.data.readers.text import Line
 from trainkit.errors import InputError
 
 
-def read_jsonl(path: Path, lines: Iterable[tuple[int, str]], wanted: Wanted) -> Iterator[Record]:
+def read_jsonl(path: Path, lines: Iterable[Line], wanted: Wanted) -> Iterator[Record]:
     """A key that a record lacks is a missing value; one that every record lacks is an error."""
 
     @lru_cache(maxsize=64)

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from trainkit.data.readers.header import Row, Wanted, column_names, to_records
 from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.text import Line
 from trainkit.errors import InputError
 
 _PREFIX = "__label__"
 
 
-def looks_labeled(top: list[tuple[int, str]]) -> bool:
+def looks_labeled(top: list[Line]) -> bool:
     """Whether lines open with a few words that repeat, and are no table that lacks its header."""
     lines = [line.strip() for _, line in top if line.strip()]
     words = [line.split(maxsplit=1)[0] for line in lines]
@@ -23,15 +24,13 @@ def looks_labeled(top: list[tuple[int, str]]) -> bool:
     return 2 * num_tabular < len(lines) and 10 * num_lone <= len(lines)
 
 
-def open_with_labels(top: list[tuple[int, str]], labels: frozenset[str]) -> bool:
+def open_with_labels(top: list[Line], labels: frozenset[str]) -> bool:
     """Whether most lines open with one of these labels, or with any in fastText's spelling."""
     words = [line.split(maxsplit=1)[0] for _, line in top if line.strip()]
     return 2 * sum(word in labels or word.startswith(_PREFIX) for word in words) > len(words)
 
 
-def read_labeled_lines(
-    path: Path, lines: Iterable[tuple[int, str]], wanted: Wanted, dropped: Dropped
-) -> Iterator[Record]:
+def read_labeled_lines(path: Path, lines: Iterable[Line], wanted: Wanted, dropped: Dropped) -> Iterator[Record]:
     names = column_names([wanted.get("label", "label"), wanted.get("text", "text")], wanted, str(path))
     return to_records(path, names, (_row(path, *line) for line in lines if line[1].strip()), dropped)
 

@@ -3,14 +3,14 @@
 import re
 from array import array
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from trainkit.data.readers.conll import CONLLU_COLUMNS, ColumnFile, Line, Rows, conllu_sentences, looks_like_conllu
+from trainkit.data.readers.conll import CONLLU_COLUMNS, ColumnFile, Rows, conllu_sentences, looks_like_conllu
 from trainkit.data.readers.jsonl import read_jsonl
 from trainkit.data.readers.records import Dropped, Record
-from trainkit.data.readers.text import read_lines
+from trainkit.data.readers.text import Line, first_filled, read_top, suffix_of
 from trainkit.engine.options import about
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
@@ -18,7 +18,6 @@ from trainkit.notes import note
 Kind = Literal["conll", "conllu", "jsonl"]
 SentenceFormat = Annotated[Kind | None, about("default: by the file's suffix and first lines; conll is any columns")]
 
-_TOP_LINES = 1000
 _FOR_RAW_TEXT = 'for running text, use JSON Lines like {"text": "Ann lives here."}'
 _PROGRESS_LINES = 250_000
 _KINDS: dict[str, Kind] = {".conllu": "conllu", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -33,8 +32,7 @@ class SentenceFile:
     """Reads once, from the start, so that a pipe works too."""
 
     def __init__(self, path: Path, kind: SentenceFormat, encoding: str) -> None:
-        rest = read_lines(path, encoding)
-        top = list(islice(rest, _TOP_LINES))
+        top, rest = read_top(path, encoding)
         self.path, self.kind = path, kind or _guess_kind(path, top)
         self._lines, self._columns = chain(top, rest), ColumnFile(path, top)
         self._top = top
@@ -115,8 +113,8 @@ class SentenceFile:
 
 
 def _guess_kind(path: Path, top: Sequence[Line]) -> Kind:
-    if kind := _KINDS.get(Path(path.name.lower().removesuffix(".gz")).suffix):
+    if kind := _KINDS.get(suffix_of(path)):
         return kind
-    if re.match(r'\s*\{\s*"[^"]+"\s*:', next((line for _, line in top if line.strip()), "")):
+    if re.match(r'\{\s*"[^"]+"\s*:', first_filled(top)):
         return "jsonl"
     return "conllu" if looks_like_conllu(top) else "conll"

@@ -2,23 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 from trainkit.data.readers.blanks import lines_with_blanks
-from trainkit.data.readers.delimited import Layout, Line, find_layout, read_delimited
+from trainkit.data.readers.delimited import Layout, find_layout, read_delimited
 from trainkit.data.readers.header import Wanted, folded
 from trainkit.data.readers.jsonl import read_jsonl
 from trainkit.data.readers.labeled_lines import looks_labeled, open_with_labels, read_labeled_lines
 from trainkit.data.readers.options import Format, TableOptions
 from trainkit.data.readers.parquet import read_parquet
 from trainkit.data.readers.records import Dropped, Record
-from trainkit.data.readers.text import read_lines
+from trainkit.data.readers.text import Line, first_filled, read_top, suffix_of
 from trainkit.data.readers.xlsx import read_xlsx
 from trainkit.errors import InputError, listed
 from trainkit.notes import note
 
-_TOP_LINES = 1000
 _PROGRESS_ROWS = 250_000
 _FORMATS: dict[str, Format] = {
     ".csv": "csv",
@@ -50,20 +49,16 @@ def read_table(path: Path, wanted: Wanted, options: TableOptions) -> Iterator[Re
 def has_labeled_lines(path: Path, wanted: Wanted, options: TableOptions) -> bool:
     """Whether `read_table` takes the file for lines of `label text`."""
     kind = options.format or format_by_suffix(path)
-    top = [] if kind else list(islice(read_lines(path, options.encoding), _TOP_LINES))
+    top = [] if kind else read_top(path, options.encoding)[0]
     return (kind or _guess_format(path, top, wanted, options)) == "lines"
 
 
 def format_by_suffix(path: Path) -> Format:
-    return _FORMATS.get(_suffix(path))
-
-
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return _FORMATS.get(suffix_of(path))
 
 
 def _records(path: Path, wanted: Wanted, options: TableOptions, dropped: Dropped) -> Iterator[Record]:
-    suffix = _suffix(path)
+    suffix = suffix_of(path)
     kind = options.format or _FORMATS.get(suffix)
     if kind == "parquet":
         return read_parquet(path, wanted)
@@ -71,8 +66,7 @@ def _records(path: Path, wanted: Wanted, options: TableOptions, dropped: Dropped
         return read_xlsx(path, wanted, options, dropped)
     if not kind and suffix in _NOT_TABLES:
         raise InputError(f"{path}: cannot read {suffix} files; save the table as CSV, or xlsx")
-    rest = read_lines(path, options.encoding)
-    top = list(islice(rest, _TOP_LINES))
+    top, rest = read_top(path, options.encoding)
     if options.line_labels is not None and kind in (None, "lines"):
         if (kind or not options.columns) and open_with_labels(top, options.line_labels):
             note(f"{path}: read as lines of `label text`")
@@ -94,7 +88,7 @@ def _records(path: Path, wanted: Wanted, options: TableOptions, dropped: Dropped
 
 
 def _opens_an_object(top: list[Line]) -> bool:
-    return next((line.lstrip() for _, line in top if line.strip()), "").startswith("{")
+    return first_filled(top).startswith("{")
 
 
 def _is_prose(path: Path, top: list[Line], wanted: Wanted, options: TableOptions) -> bool:

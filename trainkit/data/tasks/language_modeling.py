@@ -18,7 +18,7 @@ from trainkit.data.readers.header import Wanted, column_names, folded
 from trainkit.data.readers.options import Encoding, TableOptions
 from trainkit.data.readers.records import Dropped, Record, as_text
 from trainkit.data.readers.table import read_table
-from trainkit.data.readers.text import read_blocks, read_lines
+from trainkit.data.readers.text import first_filled, read_blocks, read_lines
 from trainkit.data.splits import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.tails import Passage, TailSplits
 from trainkit.data.task import RunModel
@@ -122,8 +122,8 @@ class LanguageModeling(FileTask[Any]):
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         """The rows of a table; of any other file, each line."""
-        first_line = "" if _is_table(path) else next((x for _, x in read_lines(path, self.encoding) if x.strip()), "")
-        if _is_table(path) or re.fullmatch(r'\s*\{\s*".*\}\s*', first_line):  # standard input has no suffix
+        first_line = "" if _is_table(path) else first_filled(read_lines(path, self.encoding))
+        if _is_table(path) or re.fullmatch(r'\{\s*".*\}', first_line):  # standard input has no suffix
             rows = read_table(path, self.asked, TableOptions(encoding=self.encoding, predicted=""))
             return ((row.line, row.fields) for row in rows)
         (column,) = self.asked.values()

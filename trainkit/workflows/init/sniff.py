@@ -8,11 +8,11 @@ from pathlib import Path
 
 from trainkit.data.columns.cells import is_number
 from trainkit.data.readers.conll import looks_like_conllu
-from trainkit.data.readers.delimited import Line, find_layout
+from trainkit.data.readers.delimited import find_layout
 from trainkit.data.readers.jsonl import read_jsonl
 from trainkit.data.readers.labeled_lines import looks_labeled
 from trainkit.data.readers.table import format_by_suffix
-from trainkit.data.readers.text import read_lines
+from trainkit.data.readers.text import Line, first_filled, read_top
 from trainkit.errors import InputError
 from trainkit.workflows.init.draft import Draft
 
@@ -28,9 +28,8 @@ def guess_task(draft: Draft, label: str | None, texts: Sequence[str]) -> None:
     kind = draft.values.get("format") or format_by_suffix(path)
     if kind in ("parquet", "xlsx", "csv") or "columns" in draft.values:
         return
-    top = list(itertools.islice(read_lines(path, draft.values.get("encoding", "utf-8")), 1000))
-    first = next((line.strip() for _, line in top if line.strip()), None)
-    if first is None:
+    top = read_top(path, draft.values.get("encoding", "utf-8"))[0]
+    if not (first := first_filled(top)):
         raise InputError(f"{path} is empty")
     if kind == "jsonl" or re.match(r'\{\s*"', first):
         if _holds_tokens(path, top, label):
