@@ -115,3 +115,10 @@ def test_dev_loss_is_per_character_at_any_batch_size(cli, tmp_path):
     assert expected < 1.2
     assert scores == pytest.approx({"loss": expected, "perplexity": math.exp(expected)}, rel=1e-5)
     assert trainkit.load("run", ["data.eval_batch_size=3"]).evaluate()["metrics"] == pytest.approx(scores, rel=1e-5)
+
+
+@pytest.mark.parametrize("suffix", [".tsv", ".tab"])
+def test_a_table_has_the_suffixes_that_it_has_for_other_tasks(suffix):
+    path = Path(f"pairs{suffix}")
+    path.write_text("prompt\tresponse\nhi\tthere\n")
+    assert LanguageModeling(path).files.samples("train") == [(2, "hi", "there")]

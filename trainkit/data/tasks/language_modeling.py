@@ -17,7 +17,7 @@ from trainkit.data.next_tokens import IGNORED, Exchange, Exchanges, Sample, Wind
 from trainkit.data.readers.header import Wanted, column_names, folded
 from trainkit.data.readers.options import Encoding, TableOptions
 from trainkit.data.readers.records import Dropped, Record, as_text
-from trainkit.data.readers.table import read_table
+from trainkit.data.readers.table import format_by_suffix, read_table
 from trainkit.data.readers.text import first_filled, read_blocks, read_lines
 from trainkit.data.splits import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.tails import Passage, TailSplits
@@ -27,8 +27,6 @@ from trainkit.engine.randomness import generator_for
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 from trainkit.registry import register
-
-_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 
 
 @register("data", "language_modeling")
@@ -213,7 +211,7 @@ class LanguageModeling(FileTask[Any]):
 
 
 def _is_table(path: Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith(_TABLES)
+    return format_by_suffix(path) is not None
 
 
 def _as_written(fields: Mapping[str, Any], column: str, where: str) -> str:
