@@ -25,5 +25,5 @@ class FileTask(Generic[T]):
         return self.files.fingerprint(split)
 
     def places(self, split: str) -> tuple[Path, set[int] | None]:
-        is_part = split in self.files.shares or (split == "train" and self.files.shares)
+        is_part = self.files.is_carved(split)
         return self.files.path(split), {sample.line for sample in self.files.samples(split)} if is_part else None

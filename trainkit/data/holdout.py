@@ -27,11 +27,9 @@ def hold_out(
     A share is of all the samples. It takes the latest `times`, else whole `groups`, else the same part of
     each class. Except by time, every class keeps a sample in train. Pass plain values, not tensors.
     """
-    if sum(shares.values()) >= 1:
-        raise InputError("together with the test share it leaves nothing to train on; lower one", "data.dev")
     classes = [None] * num_samples if classes is None else classes
     rest, splits = list(range(num_samples)), {}
-    for name in sorted(shares, key=lambda name: name != "test"):  # so that test does not depend on dev
+    for name in in_order(shares):
         size = max(1, round(shares[name] * num_samples))
         generator = random.Random(f"{name} {seed}")
         if times is not None:
@@ -51,6 +49,13 @@ def hold_out(
         splits[name] = [index for index in rest if index in taken]
         rest = [index for index in rest if index not in taken]
     return {"train": rest} | {name: splits[name] for name in shares}
+
+
+def in_order(shares: dict[str, float]) -> list[str]:
+    """Test is taken first, so that it does not depend on dev."""
+    if sum(shares.values()) >= 1:
+        raise InputError("together with the test share it leaves nothing to train on; lower one", "data.dev")
+    return sorted(shares, key=lambda name: name != "test")
 
 
 def _shuffled(items: list[T], generator: random.Random) -> list[T]:

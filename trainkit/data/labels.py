@@ -15,7 +15,7 @@ from trainkit.engine.options import about
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 
-UNSEEN_INDEX = -100
+UNSEEN_INDEX, UNSEEN = -100, "(not in train)"
 
 SkipLabels = Annotated[list[str] | None, about("drop the rows with these labels")]
 LabelMap = Annotated[dict[str, str] | None, about("rename or merge labels: {old: new}")]
@@ -77,7 +77,7 @@ class Labels:
     def pairs(self, logits: Tensor, target: Tensor) -> list[tuple[str, str]]:
         """The true and the predicted name of each sample."""
         return [
-            ("(not in train)" if true == UNSEEN_INDEX else self.names[true], self.names[predicted])
+            (UNSEEN if true == UNSEEN_INDEX else self.names[true], self.names[predicted])
             for true, predicted in zip(target.tolist(), logits.argmax(-1).tolist(), strict=True)
         ]
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import torch
 
 from trainkit.data.encoder import EncodesLanguage
-
-IGNORED = -100
+from trainkit.metrics.spans import PADDING_INDEX
 
 Sample = tuple[list[int], list[int] | None]
 
@@ -61,4 +60,4 @@ class Exchanges:
 
     def __getitem__(self, index: int) -> Sample:
         prompt, response = self.encoded[index]
-        return [*prompt, *response[:-1]], [*[IGNORED] * (len(prompt) - 1), *response]
+        return [*prompt, *response[:-1]], [*[PADDING_INDEX] * (len(prompt) - 1), *response]

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from trainkit.metrics.spans import PADDING_INDEX
 
 
 def padded(sequences: Sequence[Sequence[int]]) -> Tensor:
@@ -13,3 +16,9 @@ def padded(sequences: Sequence[Sequence[int]]) -> Tensor:
     for row, sequence in zip(batch, sequences, strict=True):
         row[: len(sequence)] = sequence
     return torch.from_numpy(batch)
+
+
+def padded_targets(targets: Sequence[list[int] | None]) -> Tensor | None:
+    """None for the samples of a prediction, which have none."""
+    rows = [torch.tensor(target) for target in targets if target is not None]
+    return pad_sequence(rows, batch_first=True, padding_value=PADDING_INDEX) if rows else None

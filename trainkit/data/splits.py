@@ -88,7 +88,7 @@ class FileSplits(Generic[T]):
     def samples(self, split: str) -> list[T]:
         if split not in self.loaded:
             with self._file_of(split) as path:
-                if self._is_carved(split):
+                if self.is_carved(split):
                     self.loaded |= self._carve(path)
                 else:
                     self.loaded[split] = [sample for _, sample in self.read(path, {})]
@@ -98,14 +98,14 @@ class FileSplits(Generic[T]):
         with self._file_of(split) as path, reading(path), path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
         decided_by: list[Any] = [self.settings]
-        if self._is_carved(split):
+        if self.is_carved(split):
             shares = {"test": self.shares["test"]} if split == "test" else self.shares
             by = {"time": self.rule.time, "group": self.rule.group} if self.rule else None
             decided_by += [split, shares, self.seed, by]
         digest.update(json.dumps(decided_by, sort_keys=True).encode())
         return digest.hexdigest()
 
-    def _is_carved(self, split: str) -> bool:
+    def is_carved(self, split: str) -> bool:
         return split in self.shares or (split == "train" and bool(self.shares))
 
     @contextmanager

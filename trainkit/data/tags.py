@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trainkit.data.labels import UNSEEN
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.metrics.spans import Span, continues, parse_tag, spans_of
 from trainkit.notes import note
-
-_UNSEEN = "(not in train)"
 
 
 class Tagged(NamedTuple):
@@ -56,7 +55,7 @@ class Tagset:
 
     def __init__(self, tags: Iterable[str] = (), scheme: Sequence[bool] | None = None) -> None:
         self.tags, self.scheme = list(tags), Scheme(*scheme) if scheme else None
-        self.labels = [*self.tags, *([f"B-{_UNSEEN}", f"I-{_UNSEEN}"] if scheme else [_UNSEEN])]
+        self.labels = [*self.tags, *([f"B-{UNSEEN}", f"I-{UNSEEN}"] if scheme else [UNSEEN])]
         self.numbers = {tag: number for number, tag in enumerate(self.tags)}
 
     @classmethod

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from trainkit.data.holdout import in_order
 from trainkit.data.splits import FileSplits
 from trainkit.errors import InputError, counted
 
@@ -16,14 +17,12 @@ class Passage(NamedTuple):
 
 
 class TailSplits(FileSplits[Passage]):
-    """Each split is a single passage. Test comes last, so that it does not depend on dev."""
+    """Each split is a single passage. Test is the very end."""
 
     def _carve(self, path: Path) -> dict[str, list[Passage]]:
-        if sum(self.shares.values()) >= 1:
-            raise InputError("together with the test share it leaves nothing to train on; lower one", "data.dev")
         ((_, whole),) = self.read(path, {})
         parts, end = {}, len(whole.text)
-        for name in sorted(self.shares, key=lambda name: name != "test"):
+        for name in in_order(self.shares):
             start = end - max(1, round(self.shares[name] * len(whole.text)))
             if start < 1:
                 size = counted(len(whole.text), "character")

@@ -1,7 +1,9 @@
 """What the `data` section of a config builds. `docs/extending.md` describes it for authors of new tasks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
+
+from torch import Tensor
 
 RunModel = Callable[[Sequence[Any]], Any]
 """Collates samples, whose target is None, and gives the model's output for them in eval mode."""
@@ -51,3 +53,8 @@ class Task(Protocol):
     def state_dict(self) -> dict[str, Any]: ...
 
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+def logits_of(output: Any) -> Tensor:
+    logits: Tensor = output["logits"] if isinstance(output, Mapping) else output
+    return logits

@@ -14,7 +14,7 @@ from trainkit.data.file_task import FileTask
 from trainkit.data.labels import LabelMap, Labels, SkipLabels, require_known, with_labels
 from trainkit.data.readers.header import Wanted, column_names, folded
 from trainkit.data.readers.options import TableOptions
-from trainkit.data.readers.records import Record, as_text
+from trainkit.data.readers.records import Record, text_in
 from trainkit.data.readers.table import read_table
 from trainkit.data.splits import Dev, FileSplits, Split, Test
 from trainkit.data.task import RunModel
@@ -54,7 +54,7 @@ class LabeledTexts:
 class TextTask(FileTask[Example]):
     """`texts` has the columns of texts by the option that names each."""
 
-    fact_names = ("vocab_size", "num_subwords", "vectors", "num_classes", "labels", "unseen_index")
+    fact_names = ("vocab_size", "num_subwords", "vectors", *Labels().facts())
     encoder_options = ("lowercase", "min_count", "max_vocab_size", "vectors")
     defaults: ClassVar[dict[str, Any]] = {
         "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
@@ -158,10 +158,4 @@ class TextTask(FileTask[Example]):
 
     def _texts_in(self, record: Mapping[str, Any], where: str) -> Texts:
         fields = dict(zip(column_names(list(map(str, record)), self.texts, where), record.values(), strict=True))
-        texts = []
-        for name in self.texts.values():
-            try:
-                texts.append(as_text(fields[name]))
-            except ValueError as error:
-                raise InputError(f"{where}: {name!r} {error}") from None
-        return self.encoder.split(texts)[0]
+        return self.encoder.split([text_in(fields, name, where) for name in self.texts.values()])[0]

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,14 @@ class Record:
             return as_text(self.fields[column])
         except ValueError as error:
             raise InputError(f"{self.where}: {column!r} {error}") from None
+
+
+def text_in(fields: Mapping[str, Any], column: str, where: str) -> str:
+    """`Record.text` for a record that may come from Python."""
+    try:
+        return as_text(fields.get(column))
+    except ValueError as error:
+        raise InputError(f"{where}: {column!r} {error}") from None
 
 
 def as_text(value: Any) -> str:

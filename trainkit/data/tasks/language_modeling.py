@@ -8,20 +8,20 @@ from typing import Annotated, Any, ClassVar
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from trainkit.data.alphabet import Alphabet
 from trainkit.data.encoder import EncodesLanguage, limit_of
 from trainkit.data.file_task import FileTask
-from trainkit.data.next_tokens import IGNORED, Exchange, Exchanges, Sample, Windows
+from trainkit.data.next_tokens import Exchange, Exchanges, Sample, Windows
 from trainkit.data.readers.header import Wanted, column_names, folded
 from trainkit.data.readers.options import Encoding, TableOptions
-from trainkit.data.readers.records import Dropped, Record, as_text
+from trainkit.data.readers.records import Dropped, Record, text_in
 from trainkit.data.readers.table import format_by_suffix, read_table
 from trainkit.data.readers.text import first_filled, read_blocks, read_lines
+from trainkit.data.sequences import padded_targets
 from trainkit.data.splits import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.tails import Passage, TailSplits
-from trainkit.data.task import RunModel
+from trainkit.data.task import RunModel, logits_of
 from trainkit.engine.options import Count, about
 from trainkit.engine.randomness import generator_for
 from trainkit.errors import InputError, counted, listed, shown
@@ -114,9 +114,9 @@ class LanguageModeling(FileTask[Any]):
         return path, lines
 
     def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
-        targets = [torch.tensor(target) for _, target in samples if target is not None]
-        target = pad_sequence(targets, batch_first=True, padding_value=IGNORED) if targets else None
-        return self.encoder.collate([tokens for tokens, _ in samples]), target
+        return self.encoder.collate([tokens for tokens, _ in samples]), padded_targets(
+            [target for _, target in samples]
+        )
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         """The rows of a table; of any other file, each line."""
@@ -194,9 +194,7 @@ class LanguageModeling(FileTask[Any]):
         """Alone in its batch and seeded by its prompt: not even rounding depends on the other records."""
 
         def last_logits(inputs: Any) -> Tensor:
-            output = run_model([(inputs, None)])
-            logits: Tensor = output["logits"] if isinstance(output, Mapping) else output
-            return logits[0, -1].float().cpu()
+            return logits_of(run_model([(inputs, None)]))[0, -1].float().cpu()
 
         encoder, generator = self.encoder, generator_for("continuation", text)
         prompt, added, score = encoder.prompt(text), list[int](), encoder.scorer(last_logits)
@@ -216,8 +214,4 @@ def _is_table(path: Path) -> bool:
 
 def _as_written(fields: Mapping[str, Any], column: str, where: str) -> str:
     """A text keeps its spaces and line ends, which say how it goes on."""
-    value = fields.get(column)
-    try:
-        return value if isinstance(value, str) else as_text(value)
-    except ValueError as error:
-        raise InputError(f"{where}: {column!r} {error}") from None
+    return value if isinstance(value := fields.get(column), str) else text_in(fields, column, where)

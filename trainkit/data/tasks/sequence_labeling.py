@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from trainkit.data.encoder import EncodesWords
 from trainkit.data.file_task import FileTask
@@ -17,15 +15,17 @@ from trainkit.data.readers.options import Encoding
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.roles import Roles
 from trainkit.data.readers.sentences import SentenceFile, SentenceFormat
+from trainkit.data.sequences import padded_targets
 from trainkit.data.splits import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.tags import Tagged, Tagset
-from trainkit.data.task import RunModel
+from trainkit.data.task import RunModel, logits_of
 from trainkit.data.text_inputs import TokenOptions
+from trainkit.data.text_task import MaxVocabSize, MinCount
 from trainkit.data.token_inputs import WordEncoder
 from trainkit.data.vectors import Vectors
 from trainkit.engine.options import Count, about
 from trainkit.errors import InputError, counted, listed
-from trainkit.metrics.spans import PADDING_INDEX, span_pairs, tag_sequences
+from trainkit.metrics.spans import span_pairs, tag_sequences
 from trainkit.notes import note
 from trainkit.registry import register
 
@@ -84,8 +84,8 @@ class SequenceLabeling(FileTask[Tagged]):
         columns: Annotated[list[str] | None, about("names for the columns of a column file")] = None,
         max_length: Annotated[Count, about("a longer training sentence is cut into pieces")] = 400,
         lowercase: Annotated[bool, about("words ignore letter case; their characters keep it")] = True,
-        min_count: Annotated[Count, about("a token that is rarer in train is unknown")] = 2,
-        max_vocab_size: Annotated[Count, about("only the commonest tokens are known")] = 50_000,
+        min_count: MinCount = 2,
+        max_vocab_size: MaxVocabSize = 50_000,
         vectors: Vectors = None,
     ) -> None:
         if columns and len(set(columns)) < len(columns):
@@ -143,9 +143,7 @@ class SequenceLabeling(FileTask[Tagged]):
         return self._dataset(path, sentences)
 
     def collate(self, samples: Sequence[Sample]) -> tuple[Mapping[str, Tensor], Tensor | None]:
-        targets = [torch.tensor(target) for _, target in samples if target is not None]
-        target = pad_sequence(targets, batch_first=True, padding_value=PADDING_INDEX) if targets else None
-        return self.encoder.collate([rows for rows, _ in samples]), target
+        return self.encoder.collate([rows for rows, _ in samples]), padded_targets([target for _, target in samples])
 
     def label_pairs(self, output: Any, target: Tensor) -> list[tuple[str | None, str | None]]:
         sentences = tag_sequences(output, target, self.tagset.labels)
@@ -165,8 +163,7 @@ class SequenceLabeling(FileTask[Tagged]):
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         sentences = [self.roles.inputs(record, f"record {number}") for number, record in enumerate(records, 1)]
         output = run_model([(self.encoder.encode(columns), None) for columns in sentences])
-        logits = output["logits"] if isinstance(output, Mapping) else output
-        paths = logits[..., : len(self.tagset.tags)].argmax(-1).tolist()
+        paths = logits_of(output)[..., : len(self.tagset.tags)].argmax(-1).tolist()
         return [
             ({} if self.roles.has_tokens(record) else {"tokens": tokens}) | self.tagset.decode(path, tokens)
             for record, (tokens, *_), path in zip(records, sentences, paths, strict=True)
