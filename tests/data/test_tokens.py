@@ -2,7 +2,12 @@ import pytest
 
 from trainkit.data.sequences import padded
 from trainkit.data.tokenizer import tokenize
-from trainkit.data.vocabulary import RESERVED, Vocabulary
+from trainkit.data.vectors import WordVectors
+from trainkit.data.vocabulary import RESERVED, count_tokens
+
+
+def fitted(texts, lowercase, min_count, max_size):
+    return WordVectors(None).fit(count_tokens(texts, lowercase), lowercase, min_count, max_size)
 
 
 @pytest.mark.parametrize(
@@ -31,13 +36,13 @@ def test_ascii_text_is_cut_like_any_other():
 
 def test_the_vocabulary_keeps_the_commonest_tokens():
     texts = [["b", "B", "a", "a", "c"], ["d", "d", "d"]]
-    assert Vocabulary.fit(texts, True, 2, 9).tokens == [*RESERVED, "d", "a", "b"]
-    assert Vocabulary.fit(texts, False, 2, 9).tokens == [*RESERVED, "d", "a"]
-    assert Vocabulary.fit(texts, True, 1, 1).tokens == [*RESERVED, "d"]
+    assert fitted(texts, True, 2, 9).tokens == [*RESERVED, "d", "a", "b"]
+    assert fitted(texts, False, 2, 9).tokens == [*RESERVED, "d", "a"]
+    assert fitted(texts, True, 1, 1).tokens == [*RESERVED, "d"]
 
 
 def test_an_unknown_token_is_known_by_its_shape():
-    vocabulary = Vocabulary.fit([["the"]], True, 1, 9)
+    vocabulary = fitted([["the"]], True, 1, 9)
     numbers = vocabulary.encode(["The", "zebra", "1984", "NASA", "Oslo"])
     assert [vocabulary.tokens[number] for number in numbers] == ["the", *RESERVED[1:]]
 

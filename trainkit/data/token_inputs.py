@@ -14,7 +14,7 @@ from torch import Tensor
 from trainkit.data.encoder import KnownTokens
 from trainkit.data.text_inputs import TokenOptions
 from trainkit.data.vectors import WordVectors
-from trainkit.data.vocabulary import Vocabulary, count_tokens
+from trainkit.data.vocabulary import Vocabulary, commonest, count_tokens
 
 Rows = NDArray[np.int32]
 """A row for each token: its word, its characters, its shape, and a number for each feature."""
@@ -34,8 +34,7 @@ class Symbols:
 
     @classmethod
     def fit(cls, counts: Counter[str], max_size: int) -> "Symbols":
-        kept = sorted((value for value in counts if counts[value] > 1), key=lambda value: (-counts[value], value))
-        return cls(kept[:max_size])
+        return cls(commonest(counts, 2)[:max_size])
 
     def encode(self, values: Iterable[str]) -> list[int]:
         return [self.numbers.get(value, _UNKNOWN) for value in values]

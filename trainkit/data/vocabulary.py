@@ -17,10 +17,6 @@ class Vocabulary:
         self.numbers = {token: number for number, token in enumerate(self.tokens)}
 
     @classmethod
-    def fit(cls, texts: Iterable[list[str]], lowercase: bool, min_count: int, max_size: int) -> "Vocabulary":
-        return cls.of(commonest(count_tokens(texts, lowercase), min_count)[:max_size], lowercase)
-
-    @classmethod
     def of(cls, known: Iterable[str], lowercase: bool) -> "Vocabulary":
         return cls([*RESERVED, *known], lowercase)
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
-from trainkit.data.columns.advice import Advice, advise
 from trainkit.data.columns.cells import is_number
 from trainkit.data.readers.header import column_names, folded
 from trainkit.data.readers.records import Record
@@ -15,6 +14,7 @@ from trainkit.data.readers.table import read_table
 from trainkit.data.tokenizer import tokenize
 from trainkit.errors import InputError, listed
 from trainkit.notes import silenced
+from trainkit.workflows.init.advice import Advice, advise
 from trainkit.workflows.init.draft import Draft
 
 _LABEL_NAMES = ("label", "goldlabel", "target", "class", "y", "labels", "sentiment", "outcome")

@@ -14,7 +14,6 @@ from trainkit.data.columns.totals import without_totals
 from trainkit.data.labels import marks_among
 from trainkit.data.readers.records import Dropped, Record
 
-FREE_TEXT = "free text"
 _SAMPLE_ROWS = 10_000
 _KEY_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uid|key|code)$|^(?:id|code)[\W_])|[a-z](?:I[Dd]|Code)$")
 _ID_NAME = re.compile(_KEY_NAME.pattern + r"|(?i:(?:^|[\W_])(?:no|nr|num|number|index|idx)\.?$)")
@@ -116,7 +115,7 @@ def _uselessness(name: str, contents: Contents, is_coded: bool, num_rows: int) -
         len(str(cell).split()) + len(re.findall("[\u0e00-\u0eff\u3040-\u9fff]", str(cell))) / 2 for cell in filled
     ]
     if np.mean(lengths) >= 4 and 2 * sum(count == 1 for count in filled.values()) >= len(filled):
-        return FREE_TEXT
+        return "free text"
     if variety <= 0.5 or len(filled) < 20:
         return None
     if _ID_NAME.search(name):
