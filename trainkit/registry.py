@@ -1,10 +1,12 @@
 """The names by which a config picks its components."""
 
+import pkgutil
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 from trainkit.errors import InputError, suggest
@@ -54,8 +56,8 @@ def register(kind: str, name: str) -> Callable[[F], F]:
         raise InputError(f"cannot register {name!r}: a name is letters, digits, _ and -")
 
     def decorate(factory: F) -> F:
-        # The built-in names come first, so that a clash is always reported against the newcomer.
-        import_module(KINDS[kind])
+        if not factory.__module__.startswith("trainkit."):
+            _import_built_ins(kind)  # first, so that a clash is always reported against the newcomer
         taken = _registered[kind].get(name, factory)
         if _address(taken) != _address(factory):
             raise InputError(f"the {kind} name {name!r} is taken by {_address(taken)}; pick another")
@@ -68,16 +70,32 @@ def register(kind: str, name: str) -> Callable[[F], F]:
 def components(kind: str) -> dict[str, Factory]:
     """All that is registered for a kind: built in, from installed plugins, and from imported code."""
     _check_kind(kind)
-    import_module(KINDS[kind])
+    _import_built_ins(kind)
     _load_plugins()
     return dict(sorted(_registered[kind].items()))
 
 
 def lookup(kind: str, name: str) -> Factory:
-    known = components(kind)
-    if name not in known:
-        raise InputError(f"unknown {kind} {name!r}; {suggest(name, known)}")
-    return known[name]
+    _check_kind(kind)
+    _import_built_ins(kind, name)
+    _load_plugins()
+    if name not in _registered[kind]:
+        raise InputError(f"unknown {kind} {name!r}; {suggest(name, components(kind))}")
+    return _registered[kind][name]
+
+
+def is_built_in(thing: Any) -> bool:
+    """Whether a function, or an object's class, is trainkit's own."""
+    owner = thing if isinstance(thing, FunctionType | MethodType) else type(thing)
+    return str(owner.__module__).startswith("trainkit.")
+
+
+def _import_built_ins(kind: str, name: str | None = None) -> None:
+    """Each task has a module of its name, so that a run pays only for the libraries of its own."""
+    home = import_module(KINDS[kind])
+    modules = [module.name for module in pkgutil.iter_modules(home.__path__)] if kind == "data" else []
+    for module in [name] if name in modules else modules:
+        import_module(f"{home.__name__}.{module}")
 
 
 def _check_kind(kind: str) -> None:

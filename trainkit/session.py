@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainkit.config.save import config_text
+from trainkit.engine.allocator import keep_freed_memory
 from trainkit.engine.checkpoint import storable, write_checkpoint
 from trainkit.engine.durations import Duration
 from trainkit.engine.environment import describe_environment
@@ -86,6 +87,7 @@ class Session:
                 storable(full_checkpoint(trainer))  # a refusal now costs no training
             if limit := trainer.options.max_time:
                 self._deadline = time.monotonic() + Duration.parse(limit).amount
+            keep_freed_memory()
             trainer.progress.start_clock()
 
     def restored_from(self, path: Path) -> None:
@@ -200,6 +202,8 @@ class Session:
         trainer = self.trainer
         if not isinstance(error, InputError | RunError):
             error.add_note(f"at step {trainer.step + trainer.learner.is_whole}" if self.has_run else "before step 1")
+        if trainer.group.is_sharded and "DTensor" in str(error):
+            error.add_note("under fsdp, weights are whole only while their block is called by the model; or use ddp")
         are_together = trainer.group.size == 1 or isinstance(error, SharedError)
         if self._saves and self.has_run and trainer.learner.is_whole and are_together:
             try:

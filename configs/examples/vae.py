@@ -28,6 +28,8 @@ class Vae(nn.Module):
 
 def write_samples(trainer, side: int = 8) -> None:
     """A grid of drawn digits, as a PGM image in the run folder."""
+    if trainer.rank:  # with several processes, the first one writes
+        return
     with torch.no_grad():
         codes = torch.randn(side * side, trainer.model.latent, device=trainer.device)
         digits = trainer.model.decoder(codes).sigmoid().view(side, side, 8, 8)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainkit.data.readers.images import Pixels, Resize, Shape, Source, pixels_of, shape_of
+from trainkit.data.readers.images import Pixels, Resize, Shape, Source, is_ready, pixels_of, shape_of
 from trainkit.engine.batch import Stacked
 from trainkit.notes import note
 
@@ -23,13 +23,16 @@ _DEFAULT_AREA = 64 * 64
 class Decoded:
     """Images at one shape. Each is decoded at once, so that a broken one shows before training.
 
-    Those that fit into `MAX_KEPT_BYTES` are kept, and the others are decoded again at each use.
+    Those that fit into `MAX_KEPT_BYTES` are kept, and the others are decoded again at each use. Arrays that have
+    the shape already are used as they are.
     """
 
     def __init__(self, path: Path, sources: Sequence[Source], shape: Shape, resize: Resize = None) -> None:
         self.sources, self.shape, self.resize = sources, shape, resize
-        self.kept = np.empty((min(len(sources), MAX_KEPT_BYTES // int(np.prod(shape))), *shape), np.uint8)
-        for index, source in enumerate(sources):
+        are_ready = all(is_ready(source, shape, resize) for source in sources)
+        count = 0 if are_ready else min(len(sources), MAX_KEPT_BYTES // int(np.prod(shape)))
+        self.kept, self.is_in_memory = np.empty((count, *shape), np.uint8), are_ready or count == len(sources)
+        for index, source in enumerate(() if are_ready else sources):
             self.kept[index : index + 1] = pixels_of(source, shape, resize)
             if isinstance(source, Path) and (index + 1) % _PROGRESS_FILES == 0:
                 note(f"{path}: read {index + 1:,} of {len(sources):,} images")

@@ -1,5 +1,6 @@
 """Sums gradients over processes that each hold all of the weights, through DistributedDataParallel."""
 
+import warnings
 from collections.abc import Iterable
 
 import torch
@@ -20,6 +21,7 @@ class Exchange:
         for name, module in (found for root in self.roots for found in root.named_modules()):
             if getattr(module, "sparse", None) is True:
                 raise InputError(f"{name} has sparse gradients, which are not exchanged", "trainer.processes")
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view")  # for channels-last, of size 1
         _broadcast([parameter.data for root in self.roots for parameter in root.parameters()])
         self.share_buffers()
 

@@ -22,8 +22,10 @@ from trainkit.engine.group import ALONE, Group
 from trainkit.engine.loading import Loaded, Splitting, loading, start_workers, worker_loader
 from trainkit.engine.options import Batching
 from trainkit.engine.plan import Balanced, Plan, plan_epoch
+from trainkit.engine.randomness import isolated
 from trainkit.engine.stream import StreamFeed
 from trainkit.errors import InputError
+from trainkit.registry import is_built_in
 
 Job = tuple[int, int, NDArray[np.int64], bool]  # epoch, position, indices, whether it ends the epoch
 
@@ -110,12 +112,15 @@ class _Source:
         self.batching, rank = splitting.batching, splitting.group.rank
         self._process = ("process", rank) if rank else ()
         self._read = partial(gather_rows if is_tensors(dataset) else read_samples, dataset)
-        self._may_draw = not is_tensors(dataset) or self.batching.collate is not None
+        collate = self.batching.collate
+        self._may_draw = not is_tensors(dataset) or collate is not None
+        # Built-in loading adds nothing up, and a change in the number of threads empties torch's cache of kernels.
+        self._apart = isolated if is_built_in(dataset) and is_built_in(collate or self) else loading
         self._worker_epoch: int | None = None
 
     def load(self, job: Job) -> Loaded:
         epoch, position, indices, ends_epoch = job
-        with loading(self.seed, "batch", epoch, position, *self._process) if self._may_draw else nullcontext():
+        with self._apart(self.seed, "batch", epoch, position, *self._process) if self._may_draw else nullcontext():
             return Loaded(self.splitting.parts(self._read, indices), indices, ends_epoch)
 
     def __getitem__(self, job: Job) -> Loaded | InputError:

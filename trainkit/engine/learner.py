@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.optim import LBFGS, Optimizer
+from torch.optim import LBFGS, Adafactor, Muon, Optimizer
 
 from trainkit.engine import updaters
 from trainkit.engine.batch import Caller
@@ -74,8 +74,9 @@ class Learner:
             return Exchange(self._roots, self.device)
         from trainkit.engine.sharding import ShardedExchange  # takes a second to import
 
-        if self.updater is not updaters.standard:
-            what = "a custom updater" if self.options.updater else "lbfgs"
+        refused = [type(it).__name__.lower() for it in self.optimizers.all if isinstance(it, LBFGS | Adafactor | Muon)]
+        if refused or self.updater is not updaters.standard:
+            what = refused[0] if refused else "a custom updater"
             raise InputError(f"fsdp does not work with {what}; use ddp", "trainer.strategy")
         blocks = blocks_to_shard(self.model, self.options.blocks)
         return ShardedExchange(self._roots, self.device, self.group, blocks, self.optimizers.all)

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from trainkit.engine.options import When, about
 from trainkit.engine.randomness import isolated
 from trainkit.engine.routing import default_name
-from trainkit.engine.triggers import Trigger, as_trigger, is_built_in, is_certain
+from trainkit.engine.triggers import Trigger, as_trigger, is_certain
 from trainkit.errors import InputError, RunError, suggest
 from trainkit.notes import note
+from trainkit.registry import is_built_in
 
 if TYPE_CHECKING:
     from trainkit.trainer import Trainer

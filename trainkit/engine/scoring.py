@@ -12,6 +12,7 @@ from trainkit.engine.batch import map_tensors
 from trainkit.engine.objective import LOSS, call_checked
 from trainkit.engine.routing import Routed, as_routed
 from trainkit.errors import InputError
+from trainkit.registry import is_built_in
 
 Totals = dict[str, Any]
 
@@ -31,7 +32,7 @@ class Scoring:
             self.parts.append(
                 replace(part, component=_TorchMetric(metric)) if hasattr(metric, "metric_state") else part
             )
-        self._unchecked = {p.name for p in self.parts if not type(p.component).__module__.startswith("trainkit.")}
+        self._unchecked = {p.name for p in self.parts if not is_built_in(p.component)}
 
     def update(self, output: Any, target: Any) -> dict[str, Totals]:
         found = {}

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.optim import Optimizer
+from torch.utils._pytree import tree_map_only
 
+from trainkit.engine.batch import tensors_in
 from trainkit.engine.exchange import Exchange
 from trainkit.engine.group import Group
 from trainkit.engine.shards import is_shard, shard_optimizer_state
@@ -36,6 +38,7 @@ class ShardedExchange(Exchange):
         for parameter in names:
             parameter.data = parameter.data.contiguous()
         for unit in self.units:
+            unit.register_forward_hook(_without_views)
             fully_shard(unit, mesh=mesh, ignored_params=scalars)
         self._named = dict(self.model.named_parameters())
         for optimizer in optimizers:
@@ -75,6 +78,13 @@ class ShardedExchange(Exchange):
             if name not in self._watched and parameter.requires_grad and not is_shard(parameter):
                 self._watched.add(name)
                 parameter.register_post_accumulate_grad_hook(lambda _, name=name: self._used.add(name))
+
+
+def _without_views(unit: nn.Module, inputs: Any, output: Any) -> Any:
+    """FSDP hooks into a unit's output, and a change in place to a view would drop that hook."""
+    if any(tensor._is_view() for tensor in tensors_in(output)):
+        return tree_map_only(Tensor, lambda tensor: tensor.clone() if tensor._is_view() else tensor, output)
+    return output
 
 
 def _repoint(optimizer: Optimizer, new: dict[Tensor, Tensor]) -> None:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Literal
 
 from trainkit.engine.durations import Duration, Interval, to_steps
 from trainkit.engine.options import TrainerOptions
 from trainkit.errors import InputError
-from trainkit.registry import register
+from trainkit.registry import is_built_in, register
 
 if TYPE_CHECKING:
     from trainkit.trainer import Trainer
@@ -27,12 +26,6 @@ def as_trigger(when: str | Trigger) -> Trigger:
 def is_certain(trigger: Trigger) -> bool:
     """Whether every process is sure to get the same answer, which the clock or a user's code may not give."""
     return trigger is validated or (is_built_in(trigger) and getattr(trigger, "is_certain", False))
-
-
-def is_built_in(thing: Any) -> bool:
-    """Such code draws no random numbers, or keeps them apart from training's."""
-    owner = thing if isinstance(thing, FunctionType | MethodType) else type(thing)
-    return str(owner.__module__).startswith("trainkit.")
 
 
 class _OnProgress:

@@ -42,7 +42,7 @@ class IdxFile:
             with reading(self.path):  # reading to the end is also what makes gzip verify its checksum
                 if self.file.read(1):
                     raise InputError(f"{self.path} is longer than its header says; download or write it again")
-        return np.frombuffer(data, self.dtype).reshape(self.shape)
+        return np.ndarray(self.shape, self.dtype, data)
 
     def _read(self, offset: int, size: int) -> bytes:
         with reading(self.path):

@@ -76,10 +76,14 @@ def shape_of(source: Source) -> Shape:
         return 1 if Image.getmodebase(image.mode) == "L" else 3, height, width
 
 
+def is_ready(source: Source, shape: Shape, resize: Resize) -> bool:
+    return isinstance(source, np.ndarray) and (1, *source.shape) == shape and not resize
+
+
 def pixels_of(source: Source, shape: Shape, resize: Resize = None) -> Pixels:
     """Upright, on white where it is transparent, and brought to the shape: by `resize`, or else by stretching."""
     channels, height, width = shape
-    if isinstance(source, np.ndarray) and channels == 1 and source.shape == (height, width) and not resize:
+    if isinstance(source, np.ndarray) and is_ready(source, shape, resize):
         return source[None]
     with _opened(source) as opened:
         if isinstance(source, Path) and not resize:

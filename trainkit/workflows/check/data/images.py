@@ -12,7 +12,7 @@ _MOST_DECODED_AGAIN = 2000
 def survey_images(task: ImageClassification, split: Split) -> Survey:
     """Images are compared by their pixels, once resized and before they are shifted or mirrored."""
     path, examples, images = task.files.path(split.name), task.files.samples(split.name), split.dataset.images
-    indices = picked(len(examples), MOST_SAMPLES if len(images.kept) == len(examples) else _MOST_DECODED_AGAIN)
+    indices = picked(len(examples), MOST_SAMPLES if images.is_in_memory else _MOST_DECODED_AGAIN)
     items = []
     for index in indices:
         line, source, label = examples[index]
