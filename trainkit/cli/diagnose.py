@@ -27,19 +27,31 @@ def diagnose(
     overrides: Overrides = None,
     output: Annotated[Path | None, typer.Option(metavar="CONFIG", help="Write a config with advised rates.")] = None,
     direction: Annotated[
-        str, typer.Option(help="optimizer: its step at rate 1. gradient: minus the gradient.")
+        str, typer.Option(metavar="NAME", help="optimizer: its step at rate 1. gradient: minus the gradient.")
     ] = "optimizer",
     strict: Annotated[bool, typer.Option("--strict", help="Measure every layer from the same point.")] = False,
-    iterations: Annotated[int | None, typer.Option(help="Measurements of each layer: 5, or 1 with --output.")] = None,
-    iterations_per_sample: Annotated[int, typer.Option(help="How many of these on one batch.")] = 1,
-    timeout: Annotated[str, typer.Option(help="Seconds, or a time with its unit.")] = "5 minutes",
-    target_loss: Annotated[float | None, typer.Option(help="Stop once a batch's loss is this low.")] = None,
-    depth: Annotated[int | None, typer.Option(help="Join layers whose paths start alike for this many names.")] = None,
+    iterations: Annotated[
+        int | None, typer.Option(metavar="N", help="Measurements of each layer: 5, or 1 with --output.")
+    ] = None,
+    iterations_per_sample: Annotated[int, typer.Option(metavar="N", help="How many of these on one batch.")] = 1,
+    timeout: Annotated[str, typer.Option(metavar="TIME", help="Seconds, or a time with its unit.")] = "5 minutes",
+    target_loss: Annotated[
+        float | None, typer.Option(metavar="LOSS", help="Stop once a batch's loss is this low.")
+    ] = None,
+    depth: Annotated[
+        int | None, typer.Option(metavar="N", help="Join layers whose paths start alike for this many names.")
+    ] = None,
     layer: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Make one layer of these parameters.")] = None,
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Measure what learning rate each layer wants."""
+    """Measure what learning rate each layer wants.
+
+    \b
+    Examples:
+      trainkit diagnose reviews.yaml
+      trainkit diagnose reviews.yaml --output advised.yaml
+    """
     with command(debug, keep_stdout_clean=as_json):
         from trainkit.workflows.diagnose import diagnose as run
 

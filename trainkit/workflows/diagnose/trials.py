@@ -25,6 +25,7 @@ def no_trace(trainer: Trainer) -> Iterator[None]:
     """Afterwards the weights, the optimizers, the random state and the data are as they were."""
     learner = trainer.learner
     undo, counters = learner.new_undo(), copy.copy(vars(learner))
+    kernels = copy.copy(vars(learner.optimizers))  # the first update picks them, for the groups that it finds
     undo.keep_state(learner.precision)
     undo.keep_state(learner.updater)
     for optimizer in trainer.optimizers:
@@ -36,6 +37,7 @@ def no_trace(trainer: Trainer) -> Iterator[None]:
     finally:
         undo.restore()
         vars(learner).update(counters)
+        vars(learner.optimizers).update(kernels)
         for parameter, gradient in zip(learner.parameters, gradients, strict=True):
             parameter.grad = gradient
 
