@@ -22,43 +22,22 @@ _PRIME, _FACTOR = 2**31 - 1, 1_000_003
 _MOST_RUN_WEIGHTS = 2**22  # an optimizer visits all of them at each step
 
 
-@register("model", "ngram_bag")
-class NgramBag(nn.Module):
-    """A linear layer over the summed embeddings of a text's words, subwords and runs of words."""
-
-    def __init__(
-        self,
-        vocab_size: Count,
-        num_subwords: Count,
-        num_classes: Count,
-        embedding_dim: EmbeddingDim = 32,
-        ngrams: Annotated[int, Field(ge=1, le=8), about("the longest run of tokens that is a feature")] = 3,
-        dropout: Annotated[Rate, about("the share of tokens that training leaves out")] = 0.1,
-        vectors: Tensor | None = None,
-    ) -> None:
-        super().__init__()
-        encoder = TokenEncoder(vocab_size, num_subwords, embedding_dim, 0, vectors)
-        self.sums = NgramSums(encoder, 16 * vocab_size, ngrams, dropout)
-        self.output = nn.Linear(embedding_dim, num_classes)
-
-    def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
-        """From (batch, time) and (batch, time, subwords), padded at the end with 0, to logits (batch, classes)."""
-        logits: Tensor = self.output(self.sums(tokens, subwords))
-        return logits
-
-
-class NgramSums(nn.Module):
+class Bag(nn.Module):
     """A sum is divided by the root of the length: a mean would make a long text less certain than a short one."""
 
-    def __init__(self, encoder: TokenEncoder, num_buckets: int, ngrams: int, dropout: float, gain: float = 1) -> None:
+    def __init__(
+        self, encoder: TokenEncoder, output: nn.Module, num_buckets: int, ngrams: int, dropout: float, gain: float = 1
+    ) -> None:
         super().__init__()
         width = encoder.embedding.embedding_dim
         self.encoder, self.ngrams, self.dropout, self.gain = encoder, ngrams, dropout, gain
         self.runs = nn.Parameter(torch.zeros(min(num_buckets, _MOST_RUN_WEIGHTS // width) if ngrams > 1 else 0, width))
+        self.output = output
 
     def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
-        """From (batch, time) and (batch, time, subwords) to (batch, width)."""
-        return (self._sparse if is_eager_on_cpu(tokens) else self._padded)(tokens, subwords)
+        """From (batch, time) and (batch, time, subwords), padded at the end with 0, to logits (batch, classes)."""
+        logits: Tensor = self.output((self._sparse if is_eager_on_cpu(tokens) else self._padded)(tokens, subwords))
+        return logits
 
     def _padded(self, tokens: Tensor, subwords: Tensor) -> Tensor:
         features: Tensor = self.encoder(tokens, subwords)
@@ -86,3 +65,21 @@ class NgramSums(nn.Module):
             keys = ((keys[:, :-1] + 1) * _FACTOR + tokens[:, before:]) % _PRIME
             runs.append(keys[:, self.ngrams - 1 - before :] % len(self.runs))
         return runs
+
+
+@register("model", "ngram_bag")
+class NgramBag(Bag):
+    """A linear layer over the summed embeddings of a text's words, subwords and runs of words."""
+
+    def __init__(
+        self,
+        vocab_size: Count,
+        num_subwords: Count,
+        num_classes: Count,
+        embedding_dim: EmbeddingDim = 32,
+        ngrams: Annotated[int, Field(ge=1, le=8), about("the longest run of tokens that is a feature")] = 3,
+        dropout: Annotated[Rate, about("the share of tokens that training leaves out")] = 0.1,
+        vectors: Tensor | None = None,
+    ) -> None:
+        encoder = TokenEncoder(vocab_size, num_subwords, embedding_dim, 0, vectors)
+        super().__init__(encoder, nn.Linear(embedding_dim, num_classes), 16 * vocab_size, ngrams, dropout)

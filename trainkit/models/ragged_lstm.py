@@ -1,6 +1,7 @@
 """A bidirectional LSTM over sentences of different lengths, which runs on hardly any padding."""
 
 import bisect
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -46,10 +47,10 @@ class RaggedBiLstm(nn.Module):
         slots = torch.tensor(starts).index_select(0, spans.owners).add_(spans.positions, alpha=num_lanes)
         gaps = functional.pad(inputs.new_zeros(time * num_lanes, inputs.shape[1]), (0, 1), value=1)
         lanes = gaps.index_copy_(0, slots, functional.pad(inputs, (0, 1))).view(time, num_lanes, -1)
-        weights = []
+        weights: list[Tensor] = []
         for lstm in (self.ahead, self.back):
-            weights += [functional.pad(lstm.weight_ih_l0, (0, 1), value=_SHUT), lstm.weight_hh_l0]
-            weights += [lstm.bias_ih_l0, lstm.bias_hh_l0]
+            of_input, *rest = cast(list[Tensor], lstm.all_weights[0])
+            weights += [functional.pad(of_input, (0, 1), value=_SHUT), *rest]
         zeros = inputs.new_zeros(2, num_lanes, self.hidden_size)
         states, _, _ = torch.lstm(
             lanes, (zeros, zeros), weights, True, 1, dropout=0, train=True, bidirectional=True, batch_first=False

@@ -48,7 +48,7 @@ class PaddedSpans(Spans):
         return padded.flatten(0, 1)
 
     def pad(self, values: Tensor) -> Tensor:
-        return values.unflatten(0, self.present.shape) * self.present[..., None]
+        return torch.unflatten(values, 0, self.present.shape) * self.present[..., None]
 
     def sum(self, values: Tensor) -> Tensor:
         return self.pad(values).sum(1)

@@ -12,7 +12,7 @@ from trainkit.engine.options import Count, about
 from trainkit.models.cpu import is_eager_on_cpu, rounded_up
 from trainkit.models.dropout import Dropout, Rate
 from trainkit.models.embedding import EmbeddingDim
-from trainkit.models.ngram_bag import NgramSums
+from trainkit.models.ngram_bag import Bag
 from trainkit.models.pooled_convolution import pooled_convolution
 from trainkit.models.row_sums import Entries, row_sums
 from trainkit.models.token_encoder import TokenEncoder, WordDropout
@@ -57,7 +57,7 @@ class TextCNN(nn.Module):
         self.bias = nn.Parameter(torch.zeros(len(sizes)))
         self.dropout = Dropout(dropout)
         self.output = nn.Linear(len(sizes), num_classes)
-        self.bag = _Bag(vocab_size, num_subwords, num_classes) if bag_share else None
+        self.bag = _small_bag(vocab_size, num_subwords, num_classes) if bag_share else None
         self.bag_share, self.margin = bag_share, max(kernel_sizes) - 1
 
     def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
@@ -97,17 +97,10 @@ class TextCNN(nn.Module):
         return pooled_convolution(embedded, filters, self.bias, num_windows)
 
 
-class _Bag(nn.Module):
+def _small_bag(vocab_size: int, num_subwords: int, num_classes: int) -> Bag:
     """With few classes, an n-gram's embedding is simply its score for each."""
-
-    def __init__(self, vocab_size: int, num_subwords: int, num_classes: int) -> None:
-        super().__init__()
-        width, num_rows = min(num_classes, _BAG_WIDTH), max(2 * vocab_size, 8192)
-        is_direct = width == num_classes
-        encoder = TokenEncoder(vocab_size, min(num_subwords, num_rows), width, 0, None, std=0 if is_direct else 0.02)
-        self.sums = NgramSums(encoder, 4 * vocab_size, ngrams=3, dropout=0.1, gain=_BAG_GAIN if is_direct else 1)
-        self.output = nn.Identity() if is_direct else nn.Linear(width, num_classes)
-
-    def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
-        logits: Tensor = self.output(self.sums(tokens, subwords))
-        return logits
+    width, num_rows = min(num_classes, _BAG_WIDTH), max(2 * vocab_size, 8192)
+    is_direct = width == num_classes
+    encoder = TokenEncoder(vocab_size, min(num_subwords, num_rows), width, 0, None, std=0 if is_direct else 0.02)
+    output = nn.Identity() if is_direct else nn.Linear(width, num_classes)
+    return Bag(encoder, output, 4 * vocab_size, ngrams=3, dropout=0.1, gain=_BAG_GAIN if is_direct else 1)

@@ -44,7 +44,7 @@ class TokenEncoder(nn.Module):
             (places,) = tokens.flatten().numpy().nonzero()
             found = tokens.flatten().numpy()[places], subwords.flatten(0, -2).numpy()[places]
             terms = self.terms(*found, places, np.ones(len(places), np.float32))
-            return row_sums(terms, tokens.numel()).unflatten(0, tokens.shape)
+            return row_sums(terms, tokens.numel()).view(*tokens.shape, self.subwords.shape[1])
         is_token, used = tokens != 0, (subwords != 0).to(self.subwords.dtype)
         if self.training and self.word_dropout:
             tokens = tokens.masked_fill(torch.rand(tokens.shape, device=tokens.device) < self.word_dropout, _UNKNOWN)
