@@ -4,6 +4,6 @@ data:
   dev: 0.02
   image_size: 64
 model: {type: pretrained, name: microsoft/resnet-18}
-optimizer: {lr: 5e-4}  # a convolutional network takes more than a transformer
+optimizer: {lr: 5e-4}  # for so few steps
 trainer:
   max_steps: 200
