@@ -18,6 +18,7 @@ from trainkit.engine.files import to_json, without_nan, write_text
 from trainkit.engine.group import SharedError
 from trainkit.engine.layout import AVERAGED, CONFIG, SUMMARY
 from trainkit.engine.roster import Placement
+from trainkit.engine.run_files import locked
 from trainkit.engine.run_folder import RunFolder
 from trainkit.engine.saving import full_checkpoint, restore, weights_checkpoint
 from trainkit.engine.signals import caught_signals
@@ -147,7 +148,7 @@ class Session:
         continues = self._source is not None and self._source.resolve().is_relative_to(folder.path.resolve())
 
         def look() -> tuple[Path, dict[str, Any]] | None:
-            self._exits.enter_context(folder.locked())
+            self._exits.enter_context(locked(folder.path))
             folder.check_contents(trainer.options.best_name, overwrite or continues or bool(resume and not is_copy))
             if is_copy and not source.holds_run():
                 raise InputError(f"{source.path} holds no run to resume")

@@ -1,14 +1,10 @@
 """The folder that a run writes: its lock, and which checkpoint in it to use."""
 
-import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from trainkit.engine.checkpoint import DamagedError, read_checkpoint
 from trainkit.engine.files import aside_of, writing
@@ -21,12 +17,12 @@ from trainkit.engine.layout import (
     PATTERNS,
     PREVIOUS,
     REPLACED,
-    SUMMARY,
     TENSORBOARD,
     TRACKED,
     check_best_name,
     numbered_runs,
 )
+from trainkit.engine.run_files import locked, read_summary
 from trainkit.errors import InputError, RunError, listed
 from trainkit.notes import note
 
@@ -35,35 +31,12 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The operating system drops the lock when the process ends, however it ends."""
-        lock = FileLock(self.path / LOCK, thread_local=False)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"{self.path} is in use by another run; wait for it, or pick another folder", "trainer.out"
-            ) from None
-        except OSError as error:
-            raise InputError(f"cannot write into {self.path}: {error.strerror}", "trainer.out") from None
-        try:
-            yield
-        finally:
-            lock.release()
-
     def locked_if_used(self) -> AbstractContextManager[None]:
         """Creates nothing, and lets a folder on a read-only disk be read."""
-        return self.locked() if os.access(self.path / LOCK, os.W_OK) else nullcontext()
+        return locked(self.path) if os.access(self.path / LOCK, os.W_OK) else nullcontext()
 
     def summary(self) -> dict[str, Any]:
-        """Empty unless trainkit wrote one."""
-        with suppress(OSError, ValueError, RecursionError, KeyError, TypeError):
-            summary = json.loads((self.path / SUMMARY).read_bytes())
-            if summary["versions"]["trainkit"]:
-                return dict(summary)
-        return {}
+        return read_summary(self.path)
 
     def best_path(self) -> Path:
         with suppress(ValueError, TypeError, KeyError):

@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from trainkit.engine.figures import clock_text, number_text
+from trainkit.engine.run_files import read_rows
 from trainkit.extensions.lines import Console, Record, under
-from trainkit.extensions.writers import read_rows
 
 if TYPE_CHECKING:
     from trainkit.trainer import Trainer

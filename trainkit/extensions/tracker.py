@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from trainkit.config.save import flattened
 from trainkit.engine.files import to_json, write_text
 from trainkit.engine.layout import TRACKED
+from trainkit.engine.run_files import read_rows
 from trainkit.errors import InputError
-from trainkit.extensions.writers import read_rows
 from trainkit.notes import note
 
 if TYPE_CHECKING:

@@ -1,29 +1,18 @@
 """Records as data: `metrics.jsonl`, and the same scalars for TensorBoard."""
 
-import json
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainkit.engine.files import to_json, write_text, writing
 from trainkit.engine.layout import EVENTS, METRICS, TENSORBOARD
+from trainkit.engine.run_files import read_rows
 
 if TYPE_CHECKING:
     from trainkit.trainer import Trainer
 
 _FLUSH_SECONDS = 5.0
-
-
-def read_rows(folder: Path) -> Iterator[dict[str, Any]]:
-    """Without the half row that a kill or a full disk may have left."""
-    with suppress(FileNotFoundError), (folder / METRICS).open("rb") as file:
-        for line in file:
-            with suppress(ValueError):
-                row = json.loads(line)
-                if isinstance(row, dict) and isinstance(row.get("step"), int):
-                    yield row
 
 
 class JsonLines:

@@ -1,7 +1,5 @@
 """Finds run folders and reads what they say of themselves. It imports no torch and opens no checkpoint."""
 
-import fcntl
-import json
 import math
 import os
 import re
@@ -14,7 +12,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from trainkit.config.load import read_saved_config
-from trainkit.engine.layout import CONFIG, LOCK, METRICS, SUMMARY
+from trainkit.engine.layout import CONFIG, SUMMARY
+from trainkit.engine.run_files import is_locked, read_rows, read_summary
 from trainkit.errors import InputError
 from trainkit.notes import note
 from trainkit.workflows.sweep.record import RECORD, SweepRecord, Trial, read_record
@@ -78,12 +77,8 @@ class Run:
         return {split: str(value) for split, value in _mapping(self.summary.get("fingerprints")).items() if value}
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        """`metrics.jsonl`, a row at a time, without the half row that a kill may have left."""
-        if (self.path / METRICS).is_file():
-            with suppress(OSError), (self.path / METRICS).open("rb") as file:
-                for line in file:
-                    if isinstance((row := _json(line)).get("step"), int):
-                        yield row
+        with suppress(OSError):
+            yield from read_rows(self.path)
 
     def validations(self) -> Iterator[tuple[float | None, dict[str, Any]]]:
         """The monitored score of each, with its row."""
@@ -132,9 +127,9 @@ def find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[Run]:
 
 def run_in(path: Path) -> Run | None:
     """None if the folder holds no run."""
-    summary = _summary(path)
+    summary = read_summary(path)
     if summary.get("status") == "running" and not is_locked(path):
-        summary = _summary(path)  # it may have ended in between
+        summary = read_summary(path)  # it may have ended in between
         summary |= {"status": "killed"} if summary.get("status") == "running" else {}
     if not summary:
         return None
@@ -160,19 +155,6 @@ def sweep_runs(folder: Path, record: SweepRecord) -> Iterator[Run]:
                 yield run
 
 
-def is_locked(folder: Path) -> bool:
-    """Asks without writing, so that a folder on a read-only disk can be read."""
-    with suppress(OSError):
-        handle = os.open(folder / LOCK, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        finally:
-            os.close(handle)
-    return False
-
-
 def number(value: Any) -> float | None:
     """None for anything that cannot be a score."""
     with suppress(OverflowError):
@@ -195,21 +177,6 @@ def _runs_under(folder: Path, depth: int) -> Iterator[Run]:
 
 def _counting_order(path: Path) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split("([0-9]+)", path.name)]
-
-
-def _summary(folder: Path) -> dict[str, Any]:
-    with suppress(OSError):
-        summary = _json((folder / SUMMARY).read_bytes()) if (folder / SUMMARY).is_file() else {}
-        if _at(summary, "versions", "trainkit"):
-            return summary
-    return {}
-
-
-def _json(text: bytes) -> dict[str, Any]:
-    try:
-        return _mapping(json.loads(text))
-    except (ValueError, RecursionError):
-        return {}
 
 
 def _mapping(value: Any) -> dict[str, Any]:

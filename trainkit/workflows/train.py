@@ -1,7 +1,6 @@
 """`trainkit train`."""
 
 import gc
-import itertools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -11,6 +10,8 @@ from typing import Any
 
 from trainkit.config.load import load_config, read_saved_config, stored_config
 from trainkit.config.node import Node
+from trainkit.engine.layout import CONFIG, numbered_runs
+from trainkit.engine.run_files import claim_numbered, shortened
 from trainkit.errors import InputError
 from trainkit.notes import copied_to, note
 
@@ -41,7 +42,7 @@ def train(
         from trainkit.engine.options import MOST_PROCESSES
         from trainkit.workflows.processes import on_processes
 
-    asked = root.nearest("trainer").children().get("processes")
+    asked = root.get("trainer.processes")
     is_valid = asked and type(asked.value) is int and 0 < asked.value <= MOST_PROCESSES  # or the check says why not
     folder = Path(code_dir).absolute() if code_dir else None
     work = partial(_train, root, path, resume, overwrite, trust_code, folder, extensions)
@@ -62,7 +63,6 @@ def _train(
         from trainkit.build.experiment import check_config
         from trainkit.build.trust import no_larger_than
         from trainkit.engine.group import join
-        from trainkit.engine.layout import numbered_runs
         from trainkit.engine.run_folder import RunFolder
 
     def look() -> tuple[Path | None, Path | None, dict[str, Any] | None]:
@@ -119,28 +119,9 @@ def _read(path: Path, overrides: Sequence[str], resume: bool) -> Node:
         if path.suffix in (".pt", ".pth"):
             raise InputError(f"{path} is a checkpoint; to resume, name its folder, or else set trainer.init_from")
         return load_config(path, overrides)
-    saved = path / "config.yaml"
+    saved = path / CONFIG
     if not saved.is_file():
         raise InputError(f"{path} is a folder without a config.yaml; name a config, or the folder of one run")
     if not resume:
         raise InputError(f"{path} is a folder; --resume continues its run, and {saved} trains it anew")
     return stored_config(read_saved_config(saved), saved, overrides)
-
-
-def shortened(path: Path | None) -> Path | None:
-    return path.relative_to(Path.cwd()) if path and path.is_relative_to(Path.cwd()) else path
-
-
-def claim_numbered(runs: Path) -> Path:
-    """The next numbered folder. Creating it is what keeps two runs that start together apart."""
-    from trainkit.engine.layout import numbered_runs
-
-    for number in itertools.count(max((int(run.name) for run in numbered_runs(runs)), default=0) + 1):
-        try:
-            (runs / str(number)).mkdir(parents=True)
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise InputError(f"cannot create a folder in {runs}: {error.strerror}", "trainer.out") from None
-        break
-    return runs / str(number)

@@ -8,15 +8,15 @@ from typing import Any
 
 from trainkit.config.load import load_config
 from trainkit.engine.layout import numbered_runs
+from trainkit.engine.run_files import claim_numbered, locked
 from trainkit.errors import InputError, counted
 from trainkit.notes import note
 from trainkit.workflows.sweep.children import Child
-from trainkit.workflows.sweep.folder import check_free, given_folder, locked, plan
+from trainkit.workflows.sweep.folder import check_free, given_folder, plan
 from trainkit.workflows.sweep.ranking import conclude
 from trainkit.workflows.sweep.record import write_record
 from trainkit.workflows.sweep.schedule import Schedule
 from trainkit.workflows.sweep.space import Space, read_space
-from trainkit.workflows.train import claim_numbered
 
 
 def sweep(

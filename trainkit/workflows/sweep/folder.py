@@ -1,29 +1,23 @@
 """A sweep's folder: taking it, and what may differ when the sweep in it resumes."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from trainkit.config.load import absolute
 from trainkit.config.node import Node, from_plain
 from trainkit.config.save import without_credentials
 from trainkit.engine.files import without_nan
-from trainkit.engine.layout import LOCK, SUMMARY
+from trainkit.engine.layout import SUMMARY
+from trainkit.engine.run_files import IN_USE, is_locked, shortened
 from trainkit.errors import InputError, listed, shown
-from trainkit.workflows.runs import is_locked
 from trainkit.workflows.sweep.record import RECORD, WINNER, Entry, SweepRecord, Trial, identity, read_record
 from trainkit.workflows.sweep.space import Settings, Space
-from trainkit.workflows.train import shortened
 
 _MAY_CHANGE = re.compile(
     r"sweep\b.*|seed|data\.(workers|eval_batch_size)"
     r"|trainer\.(out|max_time|checkpoint_every|print_every_step|writers|device|threads|processes|micro_batch_size)\b.*"
 )
-_IN_USE = "is in use by another sweep or run; wait for it, or pick another folder"
 
 
 def given_folder(root: Node) -> Path | None:
@@ -32,22 +26,6 @@ def given_folder(root: Node) -> Path | None:
     if isinstance(node.value, dict | list | bool) or not str(node.value):
         raise InputError(node.problem("trainer.out", "expected the path of a folder"))
     return shortened(absolute(node.text or node.value, node.origin.folder))
-
-
-@contextmanager
-def locked(out: Path) -> Iterator[None]:
-    lock = FileLock(out / LOCK)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{out} {_IN_USE}") from None
-    except OSError as error:
-        raise InputError(f"cannot write into {out}: {error.strerror}", "trainer.out") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def plan(out: Path | None, root: Node, space: Space, resume: bool, retry: bool) -> SweepRecord:
@@ -87,7 +65,7 @@ def check_free(out: Path, record: SweepRecord) -> None:
             if path.is_symlink():
                 raise InputError(f"{path} is a link, which a sweep never writes through; copy it in")
             if is_locked(path):
-                raise InputError(f"{path} {_IN_USE}")
+                raise InputError(f"{path} {IN_USE}")
 
 
 def _fixed_settings(root: Node) -> dict[str, Any]:
