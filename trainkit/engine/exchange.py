@@ -64,4 +64,4 @@ class _Passage(nn.Module):
 
 def _broadcast(tensors: list[Tensor]) -> None:
     if tensors := [tensor for tensor in tensors if tensor.layout is torch.strided and 0 not in tensor.stride()]:
-        distributed._broadcast_coalesced(distributed.group.WORLD, tensors, _BUCKET_BYTES, 0)  # type: ignore[attr-defined]
+        distributed._broadcast_coalesced(distributed.group.WORLD, tensors, _BUCKET_BYTES, 0)  # type: ignore[attr-defined, arg-type]

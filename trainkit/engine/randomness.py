@@ -43,7 +43,7 @@ class RandomState:
 
     def __init__(self, device: torch.device = CPU) -> None:
         self.device = device
-        self.python = _remembered(random._inst).get(_python_state)  # type: ignore[attr-defined]
+        self.python = _remembered(random._inst).get(_python_state)
         self.numpy = _remembered(np.random.get_bit_generator()).get(_numpy_state)  # type: ignore[attr-defined]
         self.torch = {"cpu": torch.default_generator.get_state()}
         if device != CPU:
