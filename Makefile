@@ -5,7 +5,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 CPU_INDEX := https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test lint data bench
+.PHONY: demo test lint data bench reference wheel-check
 
 demo: .venv/.demo
 	$(BIN)/trainkit train configs/digits.yaml trainer.out=runs/demo --overwrite
@@ -20,6 +20,15 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+reference: .venv/.dev
+	$(BIN)/python docs/reference.py
+
+# Takes a few minutes and 2 GB, so `make test` leaves it out.
+wheel-check:
+	rm -rf build/wheel-check
+	$(MAKE) build/wheel-check/.torch
+	tests/wheel_check.sh build/wheel-check
+
 data:
 	$(PYTHON) benchmarks/fetch.py "$${TRAINKIT_DATA:-data}"
 
@@ -27,7 +36,7 @@ data:
 bench: .venv-bench/.peers
 	.venv-bench/bin/python -m benchmarks.speed $(ARGS)
 
-.venv/.torch .venv-bench/.torch: %/.torch:
+.venv/.torch .venv-bench/.torch build/wheel-check/.torch: %/.torch:
 	$(PYTHON) -m venv $*
 	command -v nvidia-smi >/dev/null \
 		|| $*/bin/pip install -q --no-deps --retries 0 --index-url $(CPU_INDEX) $(TORCH) 2>/dev/null \

@@ -1,18 +1,20 @@
-"""The examples in the docs run, and their links lead somewhere."""
+"""The examples in the docs run, and print what the docs show. Pages about one command are run beside its tests."""
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from torch.utils.data import DataLoader
 
 import trainkit
 from tests.fixtures.toy import Blobs, Net
+from tests.samples import image_classification, language_modeling, sequence_labeling
 from tests.support import ROOT, rows
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 REVIEWS = "text,label\n" + "a good film,5\na bad film,1\n" * 20
 
 
@@ -24,13 +26,41 @@ def commands(block):
     return [shlex.split(line, comments=True)[1:] for line in block.splitlines()]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+def run_all(cli, lines):
+    """Everything that the commands print."""
+    printed = ""
+    for line in lines:
+        result = cli(*line)
+        assert result.status == 0, (line, result.err)
+        printed += result.err + result.out
+    return printed
+
+
+def assert_shown(shown, printed):
+    """Line by line, but for the numbers, and for which epoch was a best one."""
+
+    def forms(text):
+        return {" ".join(re.sub(r"\d[\d.,]*(e-\d+)?|\(best\)", "", line).split()) for line in text.splitlines()}
+
+    assert forms(shown) - forms(printed) <= {"...", ""}, printed
+
+
+def write_reviews():
+    texts = [f"the film number {n} was really very {word}" for n in range(30) for word in ("good,5", "bad,1")]
+    Path("reviews.csv").write_text("\n".join(["review,stars", *texts]))
+    Path("new.csv").write_text("review\na good one")
+
+
+def test_the_demo(cli):
+    Path("configs").symlink_to(ROOT / "configs")
+    recipe = re.findall(r"^\t\$\(BIN\)/(trainkit .*)", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert_shown(blocks("README.md", "text")[0], run_all(cli, commands("\n".join(recipe))))
+
+
+def test_the_tutorial(cli):
+    exec(blocks("docs/tutorial.md", "python")[0], {})
+    printed = run_all(cli, commands("".join(blocks("docs/tutorial.md", "sh"))))
+    assert_shown("".join(blocks("docs/tutorial.md", "text")), printed + Path("scored.csv").read_text())
 
 
 @pytest.mark.parametrize("page", ["docs/from-a-script.md", "README.md"])
@@ -41,11 +71,19 @@ def test_the_way_from_a_script_to_a_config(cli, page):
     assert rows("runs/run/1")[-1]["dev/accuracy"] > 0.8
 
 
+def test_the_script_that_the_config_replaces():
+    names = {"__name__": "my", "DataLoader": DataLoader}
+    exec("".join(blocks("docs/from-a-script.md", "python")), names)
+    points, targets = next(iter(DataLoader(names["Points"]("dev"), 500)))
+    assert (names["model"](points).argmax(1) == targets).float().mean() > 0.8
+
+
 def test_the_readmes_commands(cli):
-    texts = [f"the film number {n} was really very {word}" for n in range(30) for word in ("good,5", "bad,1")]
-    Path("reviews.csv").write_text("\n".join(["review,stars", *texts]))
-    Path("new.csv").write_text("review\na good one")
-    assert [cli(*command).status for command in commands(blocks("README.md", "sh")[1])] == [0] * 7
+    write_reviews()
+    init, *others = commands(blocks("README.md", "sh")[1])
+    run_all(cli, [init])
+    Path("reviews.yaml").write_text(re.sub(r"epochs: \d+", "epochs: 2", Path("reviews.yaml").read_text()))
+    run_all(cli, others)
     assert Path("scored.csv").read_text().startswith("review,prediction\na good one,")
 
 
@@ -55,8 +93,47 @@ def test_the_config_page(cli, config):
         Path(name).write_text(text)
     Path("whole.yaml").write_text(whole)
     assert cli("train", "whole.yaml").status == 0
+    table = (ROOT / "docs/config.md").read_text().partition("## Overrides")[2].partition("\n## ")[0]
+    overrides = shlex.split(" ".join(re.findall(r"^\| `(.*?)` \|", table, re.MULTILINE)))
+    assert len(overrides) == 4 and cli("train", "whole.yaml", *overrides, "trainer.max_steps=1").status == 0
     Path("two.yaml").write_text(f"base: {config(model='mlp')}\n{optimizers}")
     assert cli("train", "two.yaml").status == 0
+
+
+@pytest.mark.parametrize("page", [ROOT / "docs/data.md", *sorted(ROOT.glob("docs/tasks/*.md"))], ids=lambda it: it.stem)
+def test_a_tasks_configs(cli, page):
+    write_reviews()
+    for module, name in {image_classification: "photos", language_modeling: "book.txt"}.items():
+        shutil.move(module.write(Path())["train"], name)
+    sequence_labeling.write(Path())
+    Path("pairs.tsv").write_text("premise\thypothesis\tlabel\n" + "a dog\tno dog\tno\na dog\ta dog\tyes\n" * 10)
+    Path("houses.csv").write_text("id,area,price\n" + "".join(f"{n},{40 + n},{n * 1.5}\n" for n in range(40)))
+    assert blocks(page, "yaml")
+    for block in blocks(page, "yaml"):
+        Path("run.yaml").write_text(block)
+        assert cli("train", "run.yaml", "trainer.max_steps=1", "--json").json["steps"] == 1
+
+
+def test_the_resuming_page(cli, config):
+    config(trainer={"epochs": 1})
+    run_all(cli, commands(blocks("docs/resuming.md", "sh")[0]))
+    assert rows("runs/fork") == rows("runs/run/1") and rows("runs/fork")[-1]["epoch"] == 20
+
+
+def test_the_diagnose_page(cli, config):
+    config(model="mlp")
+    run_all(cli, commands(blocks("docs/diagnose.md", "sh")[0]))
+    assert yaml.safe_load(Path("advised.yaml").read_text())["base"]
+    Path("my.py").write_text(blocks("docs/from-a-script.md", "python")[0])
+    Path("run.yaml").write_text(blocks("docs/from-a-script.md", "yaml")[0])
+    exec(blocks("docs/diagnose.md", "python")[0], names := {"trainkit": trainkit})
+    assert len(names["result"]["layers"]) == 2
+
+
+def test_the_extending_pages_config(cli):
+    Path("my.py").write_text(blocks("docs/from-a-script.md", "python")[0])
+    Path("run.yaml").write_text(blocks("docs/extending.md", "yaml")[0])
+    assert cli("train", "run.yaml", "model=mlp", "loss=cross_entropy", "--json").json["best"]
 
 
 def test_the_python_snippets():

@@ -47,6 +47,15 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     return f"choose from {listed(by_folded.values(), 24)}" if by_folded else "there is none to choose from"
 
 
+def unreadable(path: Path, error: Exception) -> InputError:
+    """For a config, a data file or a checkpoint that could not be opened or read."""
+    if not isinstance(error, FileNotFoundError):
+        return InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
+    if not path.parent.is_dir():
+        return InputError(f"no such file: {path}; its folder is missing too")
+    return InputError(f"no such file: {path}; {suggest(path.name, (other.name for other in path.parent.iterdir()))}")
+
+
 def listed(names: Iterable[object], most: int = 8) -> str:
     """Names joined by commas, with a count in place of a long tail."""
     every = [str(name) for name in names]

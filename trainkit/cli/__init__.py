@@ -1,6 +1,7 @@
 """The `trainkit` command. Each command parses, calls a workflow and renders; torch is imported late."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -17,20 +18,26 @@ from trainkit.cli.predict import predict
 from trainkit.cli.report import report
 from trainkit.cli.sweep import sweep
 from trainkit.cli.train import train
+from trainkit.cli.usage import Command, usage_message
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command("init")(init)
-app.command("train")(train)
-app.command("eval")(evaluate)
-app.command("predict")(predict)
-app.command("check")(check)
-app.command("diagnose")(diagnose)
-app.command("sweep")(sweep)
-app.command("compare")(compare)
-app.command("report")(report)
-app.command("export")(export)
-app.command("list")(list_components)
-app.command("schema")(schema)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "init": init,
+    "check": check,
+    "diagnose": diagnose,
+    "train": train,
+    "eval": evaluate,
+    "predict": predict,
+    "sweep": sweep,
+    "compare": compare,
+    "report": report,
+    "export": export,
+    "list": list_components,
+    "schema": schema,
+}
+
+app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
+for name, function in COMMANDS.items():
+    app.command(name, cls=Command)(function)
 
 
 def _print_version(wanted: bool) -> None:
@@ -43,8 +50,19 @@ def _print_version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Train PyTorch models from a YAML file, and resume them bit for bit."""
+    """Train PyTorch models from a YAML file, and resume them bit for bit.
+
+    \b
+    Examples:
+      trainkit init reviews.csv --label stars
+      trainkit train reviews.yaml
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    app(arguments, prog_name="trainkit")
+    words = sys.argv[1:] if arguments is None else arguments
+    try:
+        sys.exit(app(words or ["--help"], prog_name="trainkit", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        print(usage_message(error), file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -10,15 +10,26 @@ from trainkit.cli.tables import print_table
 from trainkit.errors import InputError, suggest
 from trainkit.registry import KINDS, lookup
 
+_LISTED = [*KINDS, "trainer"]
+
 
 def list_components(
-    kind: Annotated[str | None, typer.Argument(help=f"One of {', '.join(KINDS)} or trainer.")] = None,
-    name: Annotated[str | None, typer.Argument(help="One component, to see its options.")] = None,
+    kind: Annotated[
+        str | None,
+        typer.Argument(metavar="[KIND]", help=f"One of {', '.join(KINDS)} or trainer.", autocompletion=lambda: _LISTED),
+    ] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One component, to see its options.")] = None,
 ) -> None:
-    """Show what is registered, with options and defaults."""
+    """Show what is registered, with options and defaults.
+
+    \b
+    Examples:
+      trainkit list model
+      trainkit list model text_cnn
+    """
     with command():
-        if kind not in (None, "trainer", *KINDS):
-            raise InputError(f"unknown kind {kind!r}; {suggest(kind, [*KINDS, 'trainer'])}")
+        if kind not in (None, *_LISTED):
+            raise InputError(f"unknown kind {kind!r}; {suggest(kind, _LISTED)}")
         from trainkit.workflows.catalogue import option_rows, summaries
 
         if kind and (name or kind == "trainer"):
@@ -38,7 +49,12 @@ def list_components(
 
 
 def schema() -> None:
-    """Print a JSON Schema of configs, for an editor to complete and check them."""
+    """Print a JSON Schema of configs, for editors.
+
+    \b
+    Example:
+      trainkit schema > trainkit.schema.json
+    """
     with command(keep_stdout_clean=True):
         from trainkit.workflows.catalogue import config_schema
 

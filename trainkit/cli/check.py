@@ -25,7 +25,12 @@ def check(
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Look for faults in the data and the model, without training."""
+    """Look for faults in the data and the model, without training.
+
+    \b
+    Example:
+      trainkit check reviews.yaml
+    """
     with command(debug, keep_stdout_clean=as_json):
         result = run(config, overrides or [], debug=debug)
     if as_json:

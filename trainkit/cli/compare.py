@@ -30,7 +30,7 @@ def compare(
 
     \b
     Example:
-      trainkit compare runs/reviews sweeps/lr
+      trainkit compare runs/reviews sweeps/reviews
     """
     with command(debug, keep_stdout_clean=as_json):
         from trainkit.workflows.compare import compare as run

@@ -29,7 +29,13 @@ def evaluate(
     code_dir: CodeDir = None,
     debug: Debug = False,
 ) -> None:
-    """Score a checkpoint."""
+    """Score a checkpoint.
+
+    \b
+    Examples:
+      trainkit eval runs/reviews/1 --by-class
+      trainkit eval runs/reviews/1 --data reviews.csv --json
+    """
     by_class = by_class or (sys.stdout.isatty() and not as_json)
     with command(debug, keep_stdout_clean=as_json), together():
         from trainkit.workflows.processes import on_processes

@@ -22,7 +22,12 @@ def init(
     output: Annotated[Path | None, typer.Option(metavar="CONFIG", help="Default: the data's name, with .yaml.")] = None,
     debug: Debug = False,
 ) -> None:
-    """Look at data, and write a config that trains on it."""
+    """Look at data, and write a config that trains on it.
+
+    \b
+    Example:
+      trainkit init reviews.csv --label stars
+    """
     with command(debug):
         from trainkit.workflows.init import init as write_config
 

@@ -22,7 +22,7 @@ def predict(
     checkpoint: Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.", show_default=False)],
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE] [KEY=VALUE]...", help="Default: standard input.", show_default=False),
+        typer.Argument(metavar="[FILE] [KEY=VALUE]...", help="The rows, by default stdin; changes to the config."),
     ] = None,
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="One of the run's splits, in place of FILE.")
@@ -35,7 +35,13 @@ def predict(
     code_dir: CodeDir = None,
     debug: Debug = False,
 ) -> None:
-    """Give each row of a file its prediction, as JSON Lines or in a file."""
+    """Give each row of a file its prediction.
+
+    \b
+    Examples:
+      trainkit predict runs/reviews/1 new.csv --output scored.csv
+      trainkit predict runs/reviews/1 --split dev --probabilities
+    """
     overrides = list(arguments or [])
     is_override = overrides and ("=" in overrides[0] or overrides[0][:1] == "~") and not Path(overrides[0]).exists()
     file = overrides.pop(0) if overrides and not is_override else None

@@ -12,7 +12,7 @@ from trainkit.errors import counted
 def report(
     runs: Annotated[
         list[Path],
-        typer.Argument(metavar="RUN...", help="A run's folder, a sweep's, or a folder of those.", show_default=False),
+        typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders of them.", show_default=False),
     ],
     output: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
     trust_code: TrustCode = False,

@@ -39,8 +39,8 @@ def sweep(
 
     \b
     Examples:
-      trainkit sweep run.yaml --grid optimizer.lr=1e-3,1e-2 --seeds 3
-      trainkit sweep run.yaml --range optimizer.lr=1e-4,1e-1,log --trials 8
+      trainkit sweep reviews.yaml --grid optimizer.lr=1e-3,1e-2 --seeds 3
+      trainkit sweep reviews.yaml --range optimizer.lr=1e-4,1e-1,log --trials 8
     """
 
     def resuming(out: Path) -> str:

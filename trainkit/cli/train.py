@@ -24,7 +24,13 @@ def train(
     code_dir: CodeDir = None,
     debug: Debug = False,
 ) -> None:
-    """Train a model from a config."""
+    """Train a model from a config.
+
+    \b
+    Examples:
+      trainkit train reviews.yaml optimizer.lr=3e-3
+      trainkit train runs/reviews/1 --resume
+    """
     with command(debug, keep_stdout_clean=as_json), together():
         from trainkit.workflows.train import train as run
 

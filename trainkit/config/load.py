@@ -10,7 +10,7 @@ from trainkit.config.interpolate import interpolate
 from trainkit.config.merge import apply_override, merge
 from trainkit.config.node import Node, Origin, from_plain
 from trainkit.config.syntax import MAX_CHARACTERS, parse
-from trainkit.errors import InputError
+from trainkit.errors import InputError, unreadable
 
 MAX_FILES = 100
 
@@ -85,7 +85,7 @@ def _read(path: Path) -> Node:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
     except OSError as error:
-        raise InputError(f"{path}: cannot read this config: {error.strerror}") from None
+        raise unreadable(path, error) from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 text; a config is a YAML file saved as UTF-8") from None

@@ -1,6 +1,6 @@
 """`trainkit list` and `trainkit schema`: what is registered, for people and for editors."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,11 @@ from trainkit.registry import KINDS, components, lookup
 from trainkit.signature import REQUIRED, Option, signature_of, summary_of
 from trainkit.workflows.sweep.space import SweepOptions
 
+Row = tuple[str, str, str, str]
+"""An option's name, default, type and description."""
+
+FROM_DATA = "from the data"
+
 _REFERENCE = {"type": "string", "pattern": r"\$\{"}
 _CODE = {"type": "string", "pattern": ":"}
 # Editors that follow YAML 1.1 read 1e-3 as text.
@@ -24,12 +29,16 @@ def summaries(kind: str) -> dict[str, str]:
     return {name: summary_of(factory) for name, factory in components(kind).items()}
 
 
-def option_rows(kind: str, name: str | None = None) -> list[tuple[str, str, str, str]]:
-    """Each option's name, default, type and description. The kind `trainer` needs no name."""
+def option_rows(kind: str, name: str | None = None) -> list[Row]:
+    """The kind `trainer` needs no name."""
     options = signature_of(TrainerOptions).options if name is None else _options(kind, name)
     facts = _fact_names() if kind != "data" else set()
     if kind == "data" and name and hasattr(lookup(kind, name), "fitted_defaults"):
         facts = {"batch_size"}
+    return rows_of(options, facts)
+
+
+def rows_of(options: Mapping[str, Option], facts: Collection[str] = ()) -> list[Row]:
     return [(n, _default_text(option, n in facts), option.expects, option.description) for n, option in options.items()]
 
 
@@ -68,7 +77,7 @@ def _fact_names() -> set[str]:
 
 def _default_text(option: Option, is_fact: bool) -> str:
     if is_fact or option.default is REQUIRED:
-        return "from the data" if is_fact else "required"
+        return FROM_DATA if is_fact else "required"
     with suppress(NotPlainError):
         return dump_inline(plain(option.default))
     return repr(option.default)
