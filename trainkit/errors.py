@@ -69,8 +69,15 @@ def counted(number: int, noun: str) -> str:
 
 def shown(value: object) -> str:
     """A user's value, quoted and cut to fit in a one-line message."""
-    text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+    return cut(repr(value), 60)
+
+
+def cut(text: str, most: int = 200) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def missing_extra(what: str, extra: str, packages: str, key: str | None = None) -> InputError:
+    return InputError(f"{what} needs trainkit's `{extra}` extra; add it with: pip install {packages}", key)
 
 
 def is_user_file(filename: str) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainkit.config.node import CODE, MAX_DEPTH, Node, Origin, join
 from trainkit.config.syntax import parse
-from trainkit.errors import InputError, counted, suggest
+from trainkit.errors import InputError, counted, cut, suggest
 from trainkit.registry import NAME
 
 COMMAND_LINE = 1_000_000
@@ -48,7 +48,7 @@ def merge(old: Node | None, new: Node, key: str = "") -> Node:
 def apply_override(root: Node, argument: str) -> None:
     """Apply `a.b=1`, `a.0.b=1`, `a+=1` or `~a`."""
     match = _OVERRIDE.fullmatch(argument)
-    origin = Origin(f"argument {argument if len(argument) < 60 else argument[:57] + '...'}", Path.cwd(), COMMAND_LINE)
+    origin = Origin(f"argument {cut(argument, 60)}", Path.cwd(), COMMAND_LINE)
     origin = argument.origin if isinstance(argument, Placed) else origin
     if not match:
         raise InputError(f"{origin.where}: an override is KEY=VALUE, KEY+=VALUE or ~KEY, with no space around =")

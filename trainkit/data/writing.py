@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from trainkit.engine.files import replacing, to_json
-from trainkit.errors import InputError, listed
+from trainkit.errors import InputError, listed, missing_extra
 
 Row = Mapping[str, Any]
 Columns = dict[str, set[type]]
@@ -65,9 +65,7 @@ def _write(file: Any, rows: Iterable[Row], as_table: TableWriter | None) -> int:
             as_table(file, columns, ([row.get(name) for name in columns] for row in map(json.loads, spool)))
         except ImportError as error:
             extra = "parquet" if as_table is _parquet else "xlsx"
-            raise InputError(
-                f"this format needs trainkit's `{extra}` extra; add it with: pip install {error.name}"
-            ) from None
+            raise missing_extra("this format", extra, str(error.name)) from None
     return count
 
 

@@ -16,7 +16,7 @@ from trainkit.config.save import flattened
 from trainkit.engine.files import to_json, write_text
 from trainkit.engine.layout import TRACKED
 from trainkit.engine.run_files import read_rows
-from trainkit.errors import InputError
+from trainkit.errors import missing_extra
 from trainkit.notes import note
 
 if TYPE_CHECKING:
@@ -41,10 +41,7 @@ class Tracker:
 
     def __init__(self, run_name: str | None) -> None:
         if not find_spec(self.extra):
-            raise InputError(
-                f"the writer {self.extra} needs trainkit's `{self.extra}` extra;"
-                f" add it with: pip install {self.requirement}"
-            )
+            raise missing_extra(f"the writer {self.extra}", self.extra, self.requirement)
         self.run_name = run_name
 
     def open(self, key: str, name: str | None, config: dict[str, Any], last_sent: int) -> int:

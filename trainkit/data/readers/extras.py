@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trainkit.data.readers.text import reading
-from trainkit.errors import InputError
+from trainkit.errors import InputError, missing_extra
 
 
 @contextmanager
@@ -16,9 +16,7 @@ def opened_with(library: str, extra: str, path: Path) -> Iterator[BinaryIO]:
         try:
             yield file
         except ImportError:
-            raise InputError(
-                f"reading {path} needs trainkit's `{extra}` extra; add it with: pip install {library}"
-            ) from None
+            raise missing_extra(f"reading {path}", extra, library) from None
         except (InputError, MemoryError):
             raise
         except Exception as error:  # for a damaged file, these libraries let any parser's error through

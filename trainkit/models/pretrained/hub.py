@@ -12,7 +12,7 @@ from typing import Any
 
 from torch import Tensor
 
-from trainkit.errors import InputError, counted, listed
+from trainkit.errors import InputError, counted, listed, missing_extra
 from trainkit.notes import note
 
 KEY = "model.name"
@@ -20,7 +20,7 @@ KEY = "model.name"
 
 def require_extra(with_lora: bool) -> None:
     if not all(map(find_spec, ["transformers", *["peft"] * with_lora])):
-        raise InputError("pretrained needs trainkit's `hf` extra; add it with: pip install transformers peft", "model")
+        raise missing_extra("pretrained", "hf", "transformers peft", "model")
 
 
 @contextmanager

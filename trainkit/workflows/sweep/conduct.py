@@ -9,7 +9,7 @@ from typing import Any
 from trainkit.config.load import load_config
 from trainkit.engine.layout import numbered_runs
 from trainkit.engine.run_files import claim_numbered, locked
-from trainkit.errors import InputError, counted
+from trainkit.errors import InputError, counted, missing_extra
 from trainkit.notes import note
 from trainkit.workflows.sweep.children import Child
 from trainkit.workflows.sweep.folder import check_free, given_folder, plan
@@ -40,7 +40,7 @@ def sweep(
     root = load_config(config, overrides)
     space = read_space(root, overrides, grid, ranges, flags)
     if space.is_search and not find_spec("optuna"):
-        raise InputError("a search needs trainkit's `sweep` extra; add it with: pip install optuna")
+        raise missing_extra("a search", "sweep", "optuna")
     numbered = Path("sweeps", config.stem)
     out = given_folder(root) or (next(reversed(numbered_runs(numbered)), None) if resume else None)
     plan(out, root, space, resume, retry)  # its refusals need not wait for torch, and leave no folder behind

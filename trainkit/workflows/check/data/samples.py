@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from trainkit.engine.batch import Batch, TargetKey, split_target
-from trainkit.errors import InputError
-from trainkit.workflows.check.data.survey import cut, digest
+from trainkit.errors import InputError, cut
+from trainkit.workflows.check.data.survey import digest
 
 
 def described(value: Any) -> str:

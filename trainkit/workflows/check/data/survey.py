@@ -71,7 +71,3 @@ def digest(data: bytes) -> bytes:
 def length_figures(lengths: Sequence[int]) -> dict[str, int]:
     values = np.percentile(lengths, [0, 50, 95, 100], method="higher")
     return dict(zip(("min", "median", "p95", "max"), map(int, values), strict=True))
-
-
-def cut(text: str, most: int = 200) -> str:
-    return text if len(text) <= most else f"{text[: most - 3]}..."

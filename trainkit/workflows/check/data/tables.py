@@ -4,9 +4,9 @@ import numpy as np
 
 from trainkit.data.readers.records import as_text
 from trainkit.data.tasks.tabular import Tabular
-from trainkit.errors import listed, shown
+from trainkit.errors import cut, listed, shown
 from trainkit.workflows.check.data.leaks import gives_away
-from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, cut, digest, picked
+from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, digest, picked
 from trainkit.workflows.check.report import Report, percent
 
 _MOST_MISSING, _MOST_MORE_UNKNOWN = 0.1, 0.2

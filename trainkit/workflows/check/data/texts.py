@@ -10,8 +10,8 @@ from trainkit.data.tasks.language_modeling import LanguageModeling
 from trainkit.data.tasks.sequence_labeling import SequenceLabeling
 from trainkit.data.text_task import TextTask
 from trainkit.data.vocabulary import Vocabulary
-from trainkit.errors import counted, listed, shown
-from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, cut, length_figures, picked
+from trainkit.errors import counted, cut, listed, shown
+from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, length_figures, picked
 from trainkit.workflows.check.report import percent
 
 _MOST_UNKNOWN_TOKENS, _MOST_UNKNOWN_CHARACTERS = 0.3, 0.01
