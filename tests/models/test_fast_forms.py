@@ -1,4 +1,4 @@
-"""On a CPU the text models take shortcuts. The plain forms, which the compiler and a GPU get, are their oracle."""
+"""On a CPU the models take shortcuts. The plain forms, which the compiler and a GPU get, are their oracle."""
 
 import pytest
 import torch
@@ -8,6 +8,7 @@ from trainkit.data.vocabulary import Vocabulary
 from trainkit.models.bilstm_crf import BiLstmCrf
 from trainkit.models.dropout import dropout
 from trainkit.models.esim import Esim
+from trainkit.models.linear import Linear
 from trainkit.models.ngram_bag import NgramBag
 from trainkit.models.text_bilstm import TextBiLstm
 from trainkit.models.text_cnn import TextCNN
@@ -77,6 +78,19 @@ def test_both_forms_train_in_bf16(case, is_plain, monkeypatch):
     rounded, training = (outputs_and_gradients(model.train(mode), inputs, bf16=True) for mode in (False, True))
     torch.testing.assert_close(rounded["output"].float(), exact["output"], rtol=0.05, atol=0.1)
     assert training.keys() == exact.keys() and all(value.isfinite().all() for value in training.values())
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize(("shape", "is_fast"), [((256, 200), True), ((5, 48, 200), True), ((257, 200), False)])
+def test_a_large_linear_layer_trains_as_torchs_does(shape, is_fast, bias, monkeypatch):
+    torch.manual_seed(0)
+    layer, inputs = Linear(200, 180, bias), torch.randn(shape, requires_grad=True)
+    plain = outputs_and_gradients(layer.eval(), [inputs]) | {"inputs": inputs.grad}
+    inputs.grad = None
+    if is_fast:
+        monkeypatch.setattr(torch.nn.functional, "linear", None)
+    fast = outputs_and_gradients(layer.train(), [inputs]) | {"inputs": inputs.grad}
+    torch.testing.assert_close(fast, plain, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])

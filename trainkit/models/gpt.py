@@ -3,12 +3,13 @@
 from typing import Annotated
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
 from trainkit.engine.options import Count, about
 from trainkit.errors import InputError
+from trainkit.models.dropout import Dropout, Rate
+from trainkit.models.linear import Linear
 from trainkit.registry import register
 
 _ROTARY_BASE = 1000.0
@@ -24,7 +25,7 @@ class Gpt(nn.Module):
         embedding_dim: Annotated[Count, about("numbers per token, in every layer")] = 128,
         num_layers: Count = 3,
         num_heads: Count = 4,
-        dropout: Annotated[float, Field(ge=0, lt=1), about("of the embeddings, and of what each layer adds")] = 0.0,
+        dropout: Annotated[Rate, about("of the embeddings, and of what each layer adds")] = 0.0,
     ) -> None:
         super().__init__()
         if embedding_dim % (2 * num_heads):
@@ -32,10 +33,10 @@ class Gpt(nn.Module):
         self.head_dim = embedding_dim // num_heads
         self.embedding = nn.Embedding(vocab_size, embedding_dim)
         nn.init.normal_(self.embedding.weight, std=0.5)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.blocks = nn.ModuleList(Block(embedding_dim, num_heads, dropout) for _ in range(num_layers))
         self.norm = nn.LayerNorm(embedding_dim)
-        self.output = nn.Linear(embedding_dim, vocab_size)
+        self.output = Linear(embedding_dim, vocab_size)
 
     def forward(self, tokens: Tensor) -> Tensor:
         """From (batch, time) to the logits of each next token, (batch, time, vocab_size)."""
@@ -55,15 +56,15 @@ class Block(nn.Module):
         super().__init__()
         self.num_heads = num_heads
         self.attention_norm = nn.LayerNorm(width)
-        self.query_key_value = nn.Linear(width, 3 * width, bias=False)
-        self.attention_output = nn.Linear(width, width, bias=False)
+        self.query_key_value = Linear(width, 3 * width, bias=False)
+        self.attention_output = Linear(width, width, bias=False)
         self.mlp = nn.Sequential(
             nn.LayerNorm(width),
-            nn.Linear(width, 4 * width, bias=False),
-            nn.ReLU(inplace=True),
-            nn.Linear(4 * width, width, bias=False),
+            Linear(width, 4 * width, bias=False),
+            nn.ReLU(),
+            Linear(4 * width, width, bias=False),
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, hidden: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         heads = self.query_key_value(self.attention_norm(hidden)).unflatten(2, (3, self.num_heads, -1))

@@ -11,10 +11,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from trainkit.engine.options import Count, about
+from trainkit.models.dropout import Dropout, Rate
+from trainkit.models.linear import Linear
 from trainkit.registry import register
 
 ImageShape = Annotated[tuple[Count, Count, Count], about("channels, height and width")]
-Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
 @register("model", "image_cnn")
@@ -41,11 +42,11 @@ class ImageCnn(nn.Module):
             self.stages.append(nn.Sequential(_convolution(before, channels), pool, _norm(channels), nn.ReLU(True)))
         self.head = nn.Sequential(
             nn.Flatten(),
-            nn.Linear(channels * math.prod(sides), hidden),
+            Linear(channels * math.prod(sides), hidden),
             nn.LayerNorm(hidden),
             nn.ReLU(),
-            nn.Dropout(dropout),
-            nn.Linear(hidden, num_classes),
+            Dropout(dropout),
+            Linear(hidden, num_classes),
         )
 
     def forward(self, images: Tensor) -> Tensor:
@@ -78,7 +79,7 @@ class ResNet(nn.Module):
                 self.blocks.append(_Block(channels, width * 2**stage))
                 channels = width * 2**stage
         # Means over a whole image differ little at first; normalizing them speeds up the first epochs.
-        self.head = nn.Sequential(nn.LayerNorm(channels), nn.Linear(channels, num_classes))
+        self.head = nn.Sequential(nn.LayerNorm(channels), Linear(channels, num_classes))
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.blocks(self.stem(_channels_last(images))).mean((2, 3)))

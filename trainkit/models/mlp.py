@@ -3,11 +3,12 @@
 import itertools
 from typing import Annotated, Literal
 
-from pydantic import Field
 from torch import Tensor, nn
 
 from trainkit.engine.options import Count, about
 from trainkit.errors import InputError
+from trainkit.models.dropout import Dropout, Rate
+from trainkit.models.linear import Linear
 from trainkit.registry import register
 
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}
@@ -24,7 +25,7 @@ class Mlp(nn.Module):
         num_targets: Count | None = None,
         hidden: Annotated[tuple[Count, ...] | Count, about("the width of each hidden layer")] = (128,),
         activation: Literal["relu", "gelu", "silu", "tanh"] = "relu",
-        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0,
+        dropout: Rate = 0.0,
         batch_norm: bool = False,
     ) -> None:
         super().__init__()
@@ -35,15 +36,15 @@ class Mlp(nn.Module):
         self.layers = nn.Sequential(
             *(
                 nn.Sequential(
-                    nn.Linear(before, after),
+                    Linear(before, after),
                     nn.BatchNorm1d(after) if batch_norm else nn.Identity(),
                     _ACTIVATIONS[activation](),
-                    nn.Dropout(dropout),
+                    Dropout(dropout),
                 )
                 for before, after in itertools.pairwise(widths)
             )
         )
-        self.head = nn.Linear(widths[-1], num_outputs)
+        self.head = Linear(widths[-1], num_outputs)
 
     def forward(self, features: Tensor) -> Tensor:
         output: Tensor = self.head(self.layers(features.reshape(features.shape[0], -1).to(self.head.weight.dtype)))

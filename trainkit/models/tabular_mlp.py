@@ -4,10 +4,10 @@ import itertools
 from typing import Annotated
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from trainkit.engine.options import Count, about
+from trainkit.models.dropout import Rate
 from trainkit.models.mlp import Mlp
 from trainkit.registry import register
 
@@ -27,7 +27,7 @@ class TabularMlp(nn.Module):
         hidden: Annotated[tuple[Count, ...] | Count, about("the width of each hidden layer")] = (256, 256),
         embedding_dim: Annotated[Count | None, about("numbers per column; default: 16, fewer in wide tables")] = None,
         num_bins: Annotated[Count | None, about("pieces of a number's range; default: by the table's size")] = None,
-        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25,
+        dropout: Rate = 0.25,
     ) -> None:
         super().__init__()
         num_columns = len(quantiles) + len(category_sizes)
