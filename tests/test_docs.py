@@ -114,8 +114,10 @@ def test_a_tasks_configs(cli, page):
         assert cli("train", "run.yaml", "trainer.max_steps=1", "--json").json["steps"] == 1
 
 
-def test_the_resuming_page(cli, config):
-    config(trainer={"epochs": 1})
+def test_the_resuming_page(cli):
+    write_reviews()
+    data = "{type: text_classification, train: reviews.csv, text: review, label: stars}"
+    Path("run.yaml").write_text(f"data: {data}\ntrainer: {{epochs: 1}}")
     run_all(cli, commands(blocks("docs/resuming.md", "sh")[0]))
     assert rows("runs/fork") == rows("runs/run/1") and rows("runs/fork")[-1]["epoch"] == 20
 

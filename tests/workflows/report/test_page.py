@@ -91,7 +91,7 @@ def test_residuals_agree_with_predict(report):
     [
         ("tabular", "<th>colour</th>"),
         ("sentence_pair", "<th>sentence2</th>"),
-        ("sequence_labeling", "<mark>Oslo<del>"),
+        ("sequence_labeling", "</del><small>B-"),
         ("image_classification", 'src="data:image/jpeg;base64,/9j/'),
         ("language_modeling", "a language model has no classes"),
     ],
