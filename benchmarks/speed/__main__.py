@@ -51,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(cases)}; default: the device's")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--rounds", type=int, default=5, help="cases with short rounds take twice as many")
+    parser.add_argument("--rounds", type=int, default=5, help="cases with short rounds take more")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
     parser.add_argument("--full", action="store_true", help="all epochs of conll2000, which takes ten times as long")

@@ -34,7 +34,7 @@ def large_gpt(settings: Settings) -> list[Target]:
 
 def small_models(settings: Settings) -> list[Target]:
     """For text, the tutorial loop has the textbook's model."""
-    work = mlp.sized_work(settings)
+    work = mlp.sized_work(settings, 2 * settings.rounds)
     cases = {"MLP": (work, partial(ours.with_objects, work))}
     cases |= {name: text.prepare(name, settings) for name in ("trec", "conll2000")}
     cases |= {name: recipes.prepare(name, settings) for name in ("adult", "fashion_mnist", "tinyshakespeare")}

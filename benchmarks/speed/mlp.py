@@ -40,33 +40,43 @@ def mlp_work(steps: int, num_laps: int, device: str) -> Work:
     return Work(Net(), nn.CrossEntropyLoss(), train, dev, BATCH_SIZE, steps, num_laps, device)
 
 
-def sized_work(settings: Settings) -> Work:
-    return mlp_work(50 if settings.quick else 1875, 2 * settings.rounds + 1, settings.device)
+def sized_work(settings: Settings, num_rounds: int) -> Work:
+    return mlp_work(50 if settings.quick else 1875, num_rounds + 1, settings.device)
 
 
-def run(settings: Settings) -> list[Target]:
-    work = sized_work(settings)
-    contestants: dict[str, Contestant] = {
-        TUNED: partial(loops.hand_tuned, work),
-        GUARDED: partial(loops.hand_tuned, work, guarded=True),
-        "tutorial loop": partial(loops.tutorial, work),
-    }
-    for name, peer in PEERS.items():
-        contestants[name] = partial(peer, work, tuned=False)
-        contestants[f"{name}, tuned"] = partial(peer, work, tuned=True)
+def _loops(work: Work) -> dict[str, Contestant]:
+    return {TUNED: partial(loops.hand_tuned, work), GUARDED: partial(loops.hand_tuned, work, guarded=True)}
+
+
+def _own(work: Work) -> dict[str, Contestant]:
     config, overrides = Path(__file__).with_suffix(".yaml"), [f"data.train.num_samples={len(work.train)}"]
-    own = {
+    return {
         "trainkit from Python": partial(ours.with_objects, work),
         "trainkit from a config": partial(ours.with_config, config, overrides, work.steps, work.num_laps),
     }
+
+
+def run(settings: Settings) -> list[Target]:
+    work = sized_work(settings, settings.rounds)
+    contestants = _loops(work) | {"tutorial loop": partial(loops.tutorial, work)}
+    for name, peer in PEERS.items():
+        contestants[name] = partial(peer, work, tuned=False)
+        contestants[f"{name}, tuned"] = partial(peer, work, tuned=True)
+    own = _own(work)
     results = race(contestants | own, work.num_laps, settings, work.score)
     show_steps("MLP 64-128-10, batch 32, Adam", results, work.steps, "dev loss")
+    peak = max(results[name].megabytes for name in own) / min(
+        results[name].megabytes for name in ("Lightning", "Lightning, tuned")
+    )
+
+    # These differ by less than one round does from the next.
+    work = sized_work(settings, 8 * settings.rounds)
+    closest = _loops(work) | {"Ignite, tuned": partial(PEERS["Ignite"], work, tuned=True)} | _own(work)
+    results = race(closest, work.num_laps, settings, work.score)
+    show_steps("The fastest of them again", results, work.steps, "dev loss")
     targets = [
         Target(f"MLP step, {name}: × the {loop}", ratios(results[name].times, results[loop].times), "at most", bound)
         for name in own
         for loop, bound in ((TUNED, 1.25), (GUARDED, 1.10))
     ]
-    peak = max(results[name].megabytes for name in own) / min(
-        results[name].megabytes for name in ("Lightning", "Lightning, tuned")
-    )
     return [*targets, Target("MLP, peak memory: × Lightning's", [peak], "below", 1)]

@@ -12,7 +12,7 @@ from trainkit.data.readers.records import Record
 from trainkit.errors import InputError
 from trainkit.notes import note
 
-_CHUNK_ROWS = 10_000
+_CHUNK_ROWS = 2_000
 _PROGRESS_ROWS = 250_000
 
 Chunk = dict[str, Sequence[Cell]]

@@ -4,17 +4,19 @@ import json
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 
 from trainkit.errors import InputError
 from trainkit.models.pretrained.architecture import inert
 from trainkit.models.pretrained.encoder import PretrainedEncoder
 from trainkit.models.pretrained.hub import KEY, Repository, quietly
+
+if TYPE_CHECKING:  # every run imports this module, and Pillow takes 4 MB
+    from PIL import Image
 
 _FILE, _SIZES = "preprocessor_config.json", ("size", "crop_size")
 
@@ -64,7 +66,7 @@ class ImageEncoder(PretrainedEncoder):
     def files(self) -> dict[str, str]:
         return {_FILE: json.dumps(inert(self.state["processor"]), indent=2)}
 
-    def resize(self, image: Image.Image) -> NDArray[np.uint8]:
+    def resize(self, image: "Image.Image") -> NDArray[np.uint8]:
         image = image.convert("L" if self.shape[0] == 1 else "RGB")
         return np.asarray(_processed(self._processor, image, do_rescale=False, do_normalize=False), np.uint8)
 
@@ -83,13 +85,15 @@ def _processor_of(settings: dict[str, Any]) -> Any:
         return AutoImageProcessor.from_pretrained(folder, backend="pil", trust_remote_code=False)
 
 
-def _processed(processor: Any, image: Image.Image, **options: bool) -> Any:
+def _processed(processor: Any, image: "Image.Image", **options: bool) -> Any:
     return processor(image, return_tensors="np", **options)["pixel_values"][0]
 
 
 def _extremes(settings: dict[str, Any]) -> list[Any]:
     """What becomes of a black image and of a white one, of other proportions."""
     mode, processor = "L" if np.shape(settings.get("image_mean", ())) == (1,) else "RGB", _processor_of(settings)
+    from PIL import Image
+
     return [_processed(processor, Image.new(mode, *look)) for look in (((40, 30), "black"), ((30, 50), "white"))]
 
 
