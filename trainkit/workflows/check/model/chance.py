@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from trainkit.engine.batch import Batch
 from trainkit.engine.shapes import as_tensors
 from trainkit.engine.torch_losses import is_plain_sum
-from trainkit.engine.triggers import is_built_in
+from trainkit.registry import is_built_in
 from trainkit.trainer import Trainer
 from trainkit.workflows.check.model.trial import Trial
 from trainkit.workflows.check.report import Report

@@ -14,9 +14,9 @@ from trainkit.engine import updaters
 from trainkit.engine.loading import Loaded
 from trainkit.engine.optimizers import Optimizers
 from trainkit.engine.randomness import isolated
-from trainkit.engine.triggers import is_built_in
 from trainkit.errors import RunError
 from trainkit.notes import silenced
+from trainkit.registry import is_built_in
 from trainkit.trainer import Trainer
 from trainkit.workflows.check.model.chance import Scale, scale_of
 from trainkit.workflows.check.model.parameters import full_rate

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from trainkit.engine.layers import layers_of
 from trainkit.engine.nonfinite import dense_values
-from trainkit.engine.triggers import is_built_in
 from trainkit.errors import counted, listed
+from trainkit.registry import is_built_in
 from trainkit.trainer import Trainer
 from trainkit.workflows.check.report import Report
 
