@@ -15,14 +15,14 @@ from trainkit.engine.checkpoint import storable, write_checkpoint
 from trainkit.engine.durations import Duration
 from trainkit.engine.environment import describe_environment
 from trainkit.engine.files import to_json, without_nan, write_text
-from trainkit.engine.group import SharedError
+from trainkit.engine.group import SharedError, is_lost_peer
 from trainkit.engine.layout import AVERAGED, CONFIG, SUMMARY
 from trainkit.engine.roster import Placement
 from trainkit.engine.run_files import locked
 from trainkit.engine.run_folder import RunFolder
 from trainkit.engine.saving import full_checkpoint, restore, weights_checkpoint
 from trainkit.engine.signals import caught_signals
-from trainkit.errors import InputError, Interrupted, RunError, counted
+from trainkit.errors import InputError, Interrupted, RunError, counted, cut
 from trainkit.extensions.snapshot import Snapshot
 from trainkit.extensions.testing import score_tests
 from trainkit.notes import copied_to, note
@@ -174,6 +174,8 @@ class Session:
                     folder.begin_replacing()
                     self._is_replacing = True
                 elif not continues:
+                    if resume and folder.holds_run():
+                        note(f"{folder.path} holds no save, so its run starts from the beginning")
                     folder.clear()
                 self._folder, self._environment = folder, describe_environment(trainer.device, group.size)
         self._write_summary("running", self._result(None))
@@ -222,8 +224,10 @@ class Session:
             self._folder.discard()  # so that the corrected command needs no --overwrite
         elif self._folder:
             with suppress(RunError):  # on a full disk, the first error is the one to show
-                status = "failed" if isinstance(error, Exception) else "interrupted"
-                self._write_summary(status, self._result(None))
+                if isinstance(error, Exception):
+                    self._write_summary("failed", self._result(None), _cause(error))
+                else:
+                    self._write_summary("interrupted", self._result(None))
 
     def _result(self, test: Any) -> dict[str, Any]:
         trainer = self.trainer
@@ -232,11 +236,12 @@ class Session:
             without_nan({"out": trainer.out and str(trainer.out), "steps": trainer.step, "best": best, "test": test})
         )
 
-    def _write_summary(self, status: str, result: dict[str, Any]) -> None:
+    def _write_summary(self, status: str, result: dict[str, Any], error: str | None = None) -> None:
         trainer = self.trainer
         if self._folder:
             summary = result | {
                 "status": status,
+                "error": error,
                 "stop_reason": trainer.progress.stop_reason,
                 "elapsed": round(trainer.elapsed_time, 3),
                 "skipped_steps": trainer.learner.num_skipped,
@@ -245,3 +250,8 @@ class Session:
                 "fingerprints": trainer.provenance.data["fingerprints"],
             }
             write_text(self._folder.path / SUMMARY, to_json(summary | self._environment, indent=2) + "\n")
+
+
+def _cause(error: Exception) -> str:
+    kind = "" if isinstance(error, InputError | RunError) else f"{type(error).__name__}: "
+    return "another process has ended" if is_lost_peer(error) else cut(kind + " ".join(str(error).split()))

@@ -32,6 +32,7 @@ from trainkit.extensions.best import Best
 from trainkit.extensions.log import Log
 from trainkit.extensions.plateau import Plateau
 from trainkit.extensions.validation import Validation
+from trainkit.notes import note
 from trainkit.session import Session
 
 
@@ -65,6 +66,8 @@ class Trainer:
         if given.threads:
             torch.set_num_threads(given.threads)
         group = join()
+        if given.strategy == "fsdp" and max(group.size, given.processes or 1) == 1:
+            note("trainer.strategy is fsdp, but one process shards nothing; set trainer.processes")
         self.group = group = replace(group, is_sharded=given.strategy == "fsdp" and group.size > 1)
 
         self.judge = make_judge(model, loss, metrics, self.batching, given, self.seed, group)

@@ -48,6 +48,8 @@ def test_a_signal_to_the_parent_saves_and_only_the_first_process_prints(cli, con
     assert result.status == 130 and result.err.count("Saved after SIGINT") == 1 and "Warning" not in result.err
     assert result.out.count("step 2 ") == 1 and summary("run")["status"] == "interrupted"
     assert_no_orphans()
+    alone = cli("train", config(), "--resume")
+    assert "trainer.processes changed on resume, from 2 to 1, so random numbers differ" in alone.err
 
 
 @pytest.mark.parametrize(
@@ -57,8 +59,9 @@ def test_an_error_or_a_death_ends_all_with_the_cause_shown_once(cli, config, mon
     monkeypatch.setenv("MISHAP", mishap)
     result = cli("train", config(extensions=MISHAP), "trainer.processes=2")
     assert result.status == 1 and result.err.count(cause) == 1 and "gloo" not in result.err
-    assert summary("run")["status"] == "failed"
+    assert summary("run")["status"] == "failed" and summary("run")["error"] == "another process has ended"
     assert_no_orphans()
+    assert "holds no save" in cli("train", config(), "--resume").err
 
 
 def test_the_processes_end_with_their_parent(config, monkeypatch):
@@ -119,6 +122,10 @@ def test_two_nodes_resume_exactly_after_a_worker_is_killed(recipe, monkeypatch):
 def test_a_number_of_processes_that_cannot_be_is_refused(cli, config, count):
     cli("train", config(), f"trainer.processes={count}").assert_refused("trainer.processes")
     cli("eval", "run", f"trainer.processes={count}").assert_refused("trainer.processes")
+
+
+def test_fsdp_in_one_process_is_noted(cli, config):
+    assert "one process shards nothing" in cli("train", config(), "trainer.strategy=fsdp").err
 
 
 def test_a_trainer_in_python_names_torchrun():

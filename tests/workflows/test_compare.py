@@ -35,7 +35,7 @@ def test_seeds_are_grouped_and_only_what_differs_is_shown(cli, train):
     assert rows["runs/run/{2,3}"] | {"TIME": ""} == {
         "RUN": "runs/run/{2,3}",
         "optimizer.lr": "0.02",
-        "SEEDS": "1, 2",
+        "SEED": "1, 2",
         "DEV accuracy": f"{statistics.mean(dev):.4f} +- {statistics.stdev(dev):.4f}",
         "TEST accuracy": f"{statistics.mean(test):.4f} +- {statistics.stdev(test):.4f}",
         "STEPS": "10",
@@ -122,3 +122,11 @@ def test_it_needs_no_torch():
     command = [sys.executable, "-c", script, "compare", ROOT / "tests/fixtures/format1"]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
     assert done.returncode == 0 and "finished" in done.stdout, done.stderr
+
+
+def test_a_failed_run_says_why(cli):
+    trainer = toy_trainer(out="run")
+    trainer.extend(lambda _: {}["lost"], "2 steps")
+    with pytest.raises(KeyError):
+        trainer.run()
+    assert cli("compare", "run").out.endswith("run  KeyError: 'lost'\n")

@@ -55,7 +55,7 @@ def _render(result: dict[str, Any]) -> None:
     columns = [
         ["RUN", *names],
         *([key, *cells] for key, cells in settings.items() if are_few),
-        ["SEEDS", *(listed(("-" if run["seed"] is None else run["seed"] for run in runs), 5) for runs in members)],
+        ["SEED", *(listed(("-" if run["seed"] is None else run["seed"] for run in runs), 5) for runs in members)],
         *_score_columns(groups, members),
         ["STEPS", *(_mean(runs, "steps", lambda steps: str(round(steps))) for runs in members)],
         ["TIME", *(_mean(runs, "elapsed", clock_text) for runs in members)],

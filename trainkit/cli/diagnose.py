@@ -31,7 +31,7 @@ def diagnose(
     ] = "optimizer",
     strict: Annotated[bool, typer.Option("--strict", help="Measure every layer from the same point.")] = False,
     iterations: Annotated[
-        int | None, typer.Option(metavar="N", help="Measurements of each layer: 5, or 1 with --output.")
+        int | None, typer.Option(metavar="N", help="Measurements of each layer; default: 5, or 1 with --output.")
     ] = None,
     iterations_per_sample: Annotated[int, typer.Option(metavar="N", help="How many of these on one batch.")] = 1,
     timeout: Annotated[str, typer.Option(metavar="TIME", help="Seconds, or a time with its unit.")] = "5 minutes",

@@ -22,7 +22,9 @@ class Format(StrEnum):
 
 def export(
     checkpoint: Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.", show_default=False)],
-    format: Annotated[Format, typer.Option(help="hf is a folder for transformers.", show_default=False)],
+    format: Annotated[
+        Format, typer.Option(help="The weights, a graph, or a folder for transformers.", show_default=False)
+    ],
     output: Annotated[
         Path, typer.Option(metavar="PATH", help="A folder, or a .safetensors or .onnx file.", show_default=False)
     ],

@@ -19,7 +19,9 @@ def init(
         str | None, typer.Option(metavar="COLUMN", help="What to predict: a name, or a number from 1.")
     ] = None,
     text: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="The texts; twice for pairs.")] = None,
-    output: Annotated[Path | None, typer.Option(metavar="CONFIG", help="Default: the data's name, with .yaml.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="CONFIG", help="The config to write; default: the data's name, with .yaml.")
+    ] = None,
     debug: Debug = False,
 ) -> None:
     """Look at data, and write a config that trains on it.

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from trainkit.engine.launch import fall_silent, launched_rank
+from trainkit.engine.launch import TO_GO_ON, fall_silent, launched_rank
 from trainkit.errors import InputError, RunError, explained
 
 Overrides = Annotated[
@@ -65,7 +65,7 @@ def together() -> Iterator[None]:
             time.sleep(1)  # or torchrun would end the one that is printing
             os._exit(2 if isinstance(error, InputError) else 1)
         if is_lost_peer(error):
-            raise RunError("another process has ended; the last save stands, and --resume goes on from it") from error
+            raise RunError(f"another process has ended; {TO_GO_ON}") from error
         raise
 
 

@@ -23,7 +23,7 @@ def sweep(
         list[str] | None,
         typer.Option("--range", metavar="KEY=LOW,HIGH[,log]", help="Search between two numbers, with Optuna."),
     ] = None,
-    trials: Annotated[int | None, typer.Option(metavar="N", help="A search's budget: 20 unless given.")] = None,
+    trials: Annotated[int | None, typer.Option(metavar="N", help="A search's budget; default: 20.")] = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", help="Run each trial with this many seeds.")] = None,
     prune: Annotated[
         bool | None,

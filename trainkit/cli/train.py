@@ -38,7 +38,8 @@ def train(
             """From the config where there is one: it is trusted, and holds any credentials."""
             kept = [override for override in overrides or [] if not override.startswith("trainer.out=")]
             given = [str(out)] if config.is_dir() else [str(config), *kept, f"trainer.out={_as_value(out)}"]
-            return shlex.join(["trainkit", "train", *given, "--resume", *["--trust-code"] * trust_code])
+            line = shlex.join(["trainkit", "train", *given, "--resume", *["--trust-code"] * trust_code])
+            return f"To go on{'' if launched_rank() is None else ', under the same launcher'}:\n  {line}"
 
         try:
             result = run(
@@ -52,7 +53,7 @@ def train(
         except Interrupted as stop:
             if not launched_rank():
                 name = signal.Signals(stop.signal).name
-                print(f"Saved after {name}. To go on:\n  {resuming(stop.out)}", file=sys.stderr)
+                print(f"Saved after {name}. {resuming(stop.out)}", file=sys.stderr)
             raise
         if launched_rank():
             return
@@ -61,7 +62,7 @@ def train(
 
         out = Path(result["out"])
         if not is_finished(out):
-            print(f"To go on:\n  {resuming(out)}")
+            print(resuming(out))
         print(
             f"The run is in {out}. To score it:\n  {shlex.join(['trainkit', 'eval', *eval_arguments(out)])}",
             flush=True,

@@ -1,9 +1,12 @@
 """Usage lines and mistakes on the command line, in the words of the manual and of every other error."""
 
+import re
 from typing import Any
 
 from typer import TyperException
 from typer.core import TyperArgument, TyperCommand
+
+_REMARKS = re.compile(r"\.\s+\[(?:default: ([^;\]]+))?(?!required)[^\]]*\]$")  # typer's, as in [default: 1; x>=1]
 
 
 class Command(TyperCommand):
@@ -13,7 +16,8 @@ class Command(TyperCommand):
         return [*self._arguments(), "[OPTIONS]"]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        options = [one.get_help_record(ctx) for one in self.get_params(ctx) if not isinstance(one, TyperArgument)]
+        records = [one.get_help_record(ctx) for one in self.get_params(ctx) if not isinstance(one, TyperArgument)]
+        options = [(flags, _REMARKS.sub(_default_in_words, text)) for flags, text in records]
         for title, rows in {"Arguments": list(self._arguments().items()), "Options": options}.items():
             if rows:
                 with formatter.section(title):
@@ -24,7 +28,11 @@ class Command(TyperCommand):
         return {one.metavar or str(one.name).upper(): one.help or "" for one in arguments}
 
 
+def _default_in_words(remarks: re.Match[str]) -> str:
+    return f"; default: {remarks[1]}." if remarks[1] else "."
+
+
 def usage_message(error: TyperException) -> str:
-    text = " ".join(error.format_message().replace("Value error, ", "").split())
+    text = " ".join(error.format_message().replace("Value error, ", "").replace("Input should", "must").split())
     path = context.command_path if (context := getattr(error, "ctx", None)) else "trainkit"
     return f"error: {text[:1].lower()}{text[1:]}\n`{path} --help` shows the usage."

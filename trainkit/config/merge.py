@@ -51,7 +51,8 @@ def apply_override(root: Node, argument: str) -> None:
     origin = Origin(f"argument {cut(argument, 60)}", Path.cwd(), COMMAND_LINE)
     origin = argument.origin if isinstance(argument, Placed) else origin
     if not match:
-        raise InputError(f"{origin.where}: an override is KEY=VALUE, KEY+=VALUE or ~KEY, with no space around =")
+        forms = "KEY=VALUE, KEY+=VALUE or ~KEY, with no space around = or between values"
+        raise InputError(f"{origin.where}: an override is {forms}")
     key = match["removed"] or match["key"]
     *path, last = key.split(".")
     if len(path) >= MAX_DEPTH or not all([*path, last]):

@@ -26,7 +26,7 @@ def find_blocks(model: nn.Module, globs: Globs | None) -> dict[str, nn.Module]:
     for glob in patterns:
         found = {path for path, m in modules.items() if fnmatchcase(path, glob) or type(m).__name__ == glob}
         if not found:
-            raise InputError(f"{glob!r} is the path or the class of none of {listed(modules)}", "trainer.blocks")
+            raise InputError(f"no module has the path or class {glob!r}; there are {listed(modules)}", "trainer.blocks")
         picked |= found
     for path, module in () if patterns else modules.items():
         holder = model.get_submodule(path.rpartition(".")[0])

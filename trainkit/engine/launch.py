@@ -3,6 +3,8 @@
 import os
 import warnings
 
+TO_GO_ON = "--resume goes on from the last save, if there was one"
+
 
 def launched_rank() -> int | None:
     """Its rank, if torchrun or a launcher like it has started several."""

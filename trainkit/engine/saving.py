@@ -96,8 +96,11 @@ def restore(trainer: "Trainer", checkpoint: dict[str, Any]) -> None:
     if isinstance(trainer.stop_trigger, Limits):  # it may have been raised or lowered
         trainer.progress.limit_reached = trainer.stop_trigger(trainer) and trainer.step > 0
     RandomState(trainer.device).load_state_dict(state["random"])
+    others = state.get("other_processes", [])
     if trainer.rank:
-        _restore_other_process(trainer, state.get("other_processes", []))
+        _restore_other_process(trainer, others)
+    if len(others) + 1 != trainer.group.size:  # a launcher's number is in no config
+        changes["trainer.processes"] = f"from {len(others) + 1} to {trainer.group.size}, so random numbers differ"
     for key, change in changes.items():
         note(f"{key} changed on resume, {change}")
         if key.startswith("extensions"):  # such as more patience: the old verdict no longer stands

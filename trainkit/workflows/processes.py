@@ -20,7 +20,7 @@ from torch.multiprocessing.spawn import ProcessContext, ProcessExitedException, 
 
 from trainkit.engine.group import is_lost_peer, join
 from trainkit.engine.hardware import available_threads
-from trainkit.engine.launch import fall_silent, launched_rank
+from trainkit.engine.launch import TO_GO_ON, fall_silent, launched_rank
 from trainkit.engine.signals import STOP_SIGNALS, caught_signals
 from trainkit.errors import InputError, Interrupted, RunError, explained
 
@@ -87,9 +87,9 @@ def _death(context: ProcessContext, first_to_end: int, folder: Path) -> RunError
     for rank, status in statuses.items():
         if status < 0:
             cause = ", as when memory runs out" if status == -signal.SIGKILL else ""
-            return RunError(f"process {rank} was killed by {signal.Signals(-status).name}{cause}; the last save stands")
+            return RunError(f"process {rank} was killed by {signal.Signals(-status).name}{cause}; {TO_GO_ON}")
         if status != _REPORTED:
-            return RunError(f"process {rank} exited early, with status {status}; the last save stands")
+            return RunError(f"process {rank} exited early, with status {status}; {TO_GO_ON}")
     return RunError(f"the processes lost touch: {pickle.loads((folder / 'echo').read_bytes())[0]}")
 
 

@@ -31,7 +31,7 @@ class Run:
     config: dict[str, Any] = field(default_factory=dict)  # empty for a Trainer that was made in Python
     sweep: SweepRecord | None = None
     trial: Trial | None = None
-    error: str | None = None  # why a sweep's run failed
+    error: str | None = None  # why it failed
 
     @property
     def seed(self) -> int | None:
@@ -133,7 +133,7 @@ def run_in(path: Path) -> Run | None:
         summary |= {"status": "killed"} if summary.get("status") == "running" else {}
     if not summary:
         return None
-    run = Run(path, str(summary.get("status")), summary)
+    run = Run(path, str(summary.get("status")), summary, error=str(summary.get("error") or "") or None)
     if (path / CONFIG).is_file():
         try:
             run.config = read_saved_config(path / CONFIG)
@@ -143,14 +143,14 @@ def run_in(path: Path) -> Run | None:
 
 
 def sweep_runs(folder: Path, record: SweepRecord) -> Iterator[Run]:
-    """Those that have begun. One that failed before its first step has no folder, and comes with its error alone."""
+    """Those that have begun. One that ended before its first step has no folder, and comes without scores."""
     for trial in record.trials:
         for entry in trial.runs:
             path = folder / trial.folder(entry.seed)
             run = run_in(path) or Run(path, entry.status, config={"seed": entry.seed})
             if entry.status == "pruned" or (entry.error and run.status not in ("running", "finished")):
                 run.status, run.error = entry.status, entry.error
-            if run.summary or run.error:
+            if run.summary or run.error or entry.status in ("interrupted", "killed"):
                 run.sweep, run.trial = record, trial
                 yield run
 

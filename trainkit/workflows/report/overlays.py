@@ -75,7 +75,7 @@ def _against(key: str, score: str, points: list[tuple[Entry, Any]]) -> Chart:
         xaxis["type"] = "log" if 0 < 8 * ticks[0] <= ticks[-1] else "linear"
         xaxis |= {"tickvals": ticks, "ticktext": [f"{tick:.3g}" for tick in ticks]} if len(ticks) <= 6 else {}
     else:
-        names = list(dict.fromkeys(sorted(map(setting_text, values))))
+        names = list(dict.fromkeys(map(setting_text, values)))
         places = [names.index(setting_text(value)) for value in values]
         xaxis = named_ticks(names) | {"range": [-0.5, len(names) - 0.5]}
     traces, finished = [], dict[float, list[float]]()

@@ -29,7 +29,7 @@ function draw(element) {
     font: { family: style.fontFamily, size: 11, color: soft },
     paper_bgcolor: card,
     plot_bgcolor: card,
-    margin: { l: 40, r: 8, t: 8, b: 36 },
+    margin: { l: 40, r: 8, t: 24, b: 36 }, // the toolbar stands in the top one
     showlegend: false,
     hovermode: "closest",
     hoverlabel: { bgcolor: card, font: { color: ink } },
