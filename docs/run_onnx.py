@@ -1,4 +1,4 @@
-"""Runs an ONNX export of a built-in task without trainkit or torch. Copy it, or port the part that you need.
+"""Runs an ONNX export of a built-in model without trainkit or torch. Copy it, or port the part that you need.
 
 python run_onnx.py exported/model.onnx '{"text": "Who wrote Hamlet?"}'
 """
@@ -16,11 +16,15 @@ import onnxruntime
 import regex
 from PIL import Image, ImageOps
 
+NO_NUMBER = ("", "NA", "na", "n/a", "nan", "null", "none", "?", "-")
+
 
 class Exported:
     def __init__(self, path):
         described = json.loads(Path(f"{path}.json").read_text("utf-8"))
         self.task, self.encoding = described["task"], described["encoding"]
+        if "files" in self.encoding:
+            sys.exit(f"a pretrained model's inputs come from its own files: {', '.join(self.encoding['files'])}")
         self.session = onnxruntime.InferenceSession(path)
         self.words = numbered(self.encoding.get("vocabulary", []), 0)
 
@@ -84,7 +88,7 @@ class Exported:
         numbers, categories = [], []
         for column in self.encoding["numbers"]:
             cell = record.get(column["column"])
-            is_missing = category(cell) in ("", *self.encoding["missing"])
+            is_missing = category(cell) in (*NO_NUMBER, *self.encoding["missing"])
             value = np.nan if is_missing else date_part(cell, column["part"]) if column["part"] else float(cell)
             numbers.append((value - column["center"]) / column["scale"])
         for column in self.encoding["categories"]:

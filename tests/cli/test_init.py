@@ -47,6 +47,13 @@ def test_it_says_which_columns_it_left_out(init):
         assert reason in Path("made.yaml").read_text()
 
 
+def test_prompts_and_responses_are_for_a_language_model_unless_they_have_a_label(init):
+    pairs = {"prompt": lambda _: sentence(), "Response": lambda _: sentence()}
+    assert init(table(**pairs))["type"] == "language_modeling"
+    Path("made.yaml").unlink()
+    assert init(table(**pairs, label=colour))["type"] == "text_classification"
+
+
 def test_a_long_text_outweighs_other_columns(init):
     data = init(table(price=number, review=lambda _: sentence(), stars=lambda row: row % 5 + 1), "--label", "stars")
     assert (data["type"], data["text"]) == ("text_classification", "review")

@@ -83,6 +83,26 @@ def test_lora_trains_adapters_and_the_head_and_merges(experiment, task, lora, ad
     torch.testing.assert_close(merged(tokens).logits, loaded.model.network(tokens).logits, atol=1e-4, rtol=1e-4)
 
 
+def test_init_from_can_add_lora_and_never_loses_adapters(cli, experiment):
+    experiment("text_classification")
+    plain = cli("train", "run.yaml", "optimizer.lr=0.05", "--json").json["best"]["metrics"]
+    adapting = ["train", "run.yaml", "model.lora=true", "trainer.init_from=run", "trainer.out=lora", "optimizer.lr=0"]
+    assert cli(*adapting, "--json").json["best"]["metrics"] == pytest.approx(plain)
+    for lora in ("false", "{rank: 2}"):
+        back = cli("train", "run.yaml", f"model.lora={lora}", "trainer.init_from=lora", "trainer.out=back")
+        back.assert_refused("trainer.init_from", "adapters", "--format hf")
+
+
+def test_likely_slips_get_a_word(cli, experiment):
+    experiment("text_classification", lora=True)
+    frozen = cli("train", "run.yaml", "trainer.freeze=bert", "data.max_length=8")
+    assert "leaves 2 tensors to train: classifier.weight" in frozen.err
+    Path("long.txt").write_text(("a fine film " * 9 + "\n") * 2)
+    assert cli("predict", "run", "long.txt").err.count("texts are cut to data.max_length, 8") == 1
+    cli("train", "run.yaml", "model.lora={targets: query}", "--overwrite").assert_refused("did you mean '*.query'?")
+    cli("train", "run.yaml", "model=distilbert/distilgpt2").assert_refused("{type: pretrained, name: distilbert/")
+
+
 @pytest.mark.parametrize("task", tiny.FOR_TASK)
 def test_check_finds_no_fault_in_the_model(cli, experiment, task):
     experiment(task)

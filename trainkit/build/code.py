@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import re
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -18,7 +19,10 @@ def load_object(address: str, origin: Origin) -> tuple[Any, str]:
     """The object, and an address that finds it from any folder."""
     match = CODE.fullmatch(address)
     if not match:
-        raise InputError(f"{address!r} is no name; code is written ./file.py:Name or package.module:Name")
+        forms = "code is written ./file.py:Name or package.module:Name"
+        if re.fullmatch(r"\w[\w-]*/[\w.-]+(?<!\.py)", address):
+            forms += f", and a model on the hub {{type: pretrained, name: {address}}}"
+        raise InputError(f"{address!r} is no name; {forms}")
     found: Any
     found, place = load_module(match["module"], origin)
     for name in match["name"].split("."):

@@ -76,10 +76,10 @@ def _split_rows(figures: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def _print_model(model: dict[str, Any]) -> None:
     print(f"Model: {counted(model['parameters'], 'parameter')}, {model['trainable']:,} trainable")
     layers = [layer for layer in model["layers"] if layer["parameters"]]
-    rows = [("", layer["name"], f"{layer['parameters']:,}", _owners(layer)) for layer in layers[:_MOST_LAYERS]]
+    rows = [("", layer["name"], f"{layer['parameters']:,}", _owners(layer)) for layer in layers]
+    if len(rows) > _MOST_LAYERS + 1:  # the middle, since the head is among the last
+        rows[_MOST_LAYERS - 4 : -4] = [("", f"... {len(rows) - _MOST_LAYERS:,} more, which --json gives", "", "")]
     print_table([("", "LAYER", "PARAMETERS", "OPTIMIZER"), *rows])
-    if len(layers) > _MOST_LAYERS:
-        print(f"  and {counted(len(layers) - _MOST_LAYERS, 'more layer')}, which --json gives")
     if "first_loss" not in model:
         return
     chance = "" if model["chance_loss"] is None else f", where chance is {model['chance_loss']:.4g}"

@@ -86,6 +86,7 @@ class TextTask(FileTask[Example]):
         settings = {**self.wanted, **asdict(table), "skip": skip_labels, "map": label_map}
         self.files = FileSplits(*splits, read=self._examples, settings=settings, class_of=lambda one: one.label)
         self.table, self.labels, self.num_samples = table, Labels(), 0
+        self._has_cut = False
 
     def fit(self) -> None:
         path, examples = self.files.path("train"), self.files.samples("train")
@@ -158,4 +159,8 @@ class TextTask(FileTask[Example]):
 
     def _texts_in(self, record: Mapping[str, Any], where: str) -> Texts:
         fields = dict(zip(column_names(list(map(str, record)), self.texts, where), record.values(), strict=True))
-        return self.encoder.split([text_in(fields, name, where) for name in self.texts.values()])[0]
+        texts, num_cut = self.encoder.split([text_in(fields, name, where) for name in self.texts.values()])
+        if num_cut and not self._has_cut:
+            self._has_cut = True
+            note(f"long texts are cut to {limit_of(self.encoder, 'data.max_length')} tokens")
+        return texts

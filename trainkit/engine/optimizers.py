@@ -19,11 +19,15 @@ def matching(globs: str | Sequence[str], names: Iterable[str], key: str) -> list
     every = list(names)
     picked: set[str] = set()
     for glob in [globs] if isinstance(globs, str) else globs:
-        found = [name for name in every if fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*")]
-        if not found:
-            raise InputError(f"{glob!r} matches no parameter of {listed(every)}", key)
+        if not (found := _matches(glob, every)):
+            hint = f"; did you mean '*.{glob}'?" if _matches(f"*.{glob}", every) else f" of {listed(every)}"
+            raise InputError(f"{glob!r} matches no parameter{hint}", key)
         picked.update(found)
     return [name for name in every if name in picked]
+
+
+def _matches(glob: str, names: list[str]) -> list[str]:
+    return [name for name in names if fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*")]
 
 
 class Optimizers:

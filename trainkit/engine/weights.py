@@ -13,7 +13,7 @@ from trainkit.engine.optimizers import matching
 from trainkit.engine.options import Globs, WeightSource
 from trainkit.engine.run_folder import read_run
 from trainkit.engine.shards import shard_like
-from trainkit.errors import InputError, listed, suggest
+from trainkit.errors import InputError, counted, listed, suggest
 from trainkit.notes import note
 
 _WRAPPER_PREFIXES = ("module.", "_orig_mod.")
@@ -47,6 +47,8 @@ def init_from(model: nn.Module, source: WeightSource) -> None:
     except InputError as error:
         raise InputError(str(error), "trainer.init_from") from None
     offered = _state_dict_in(stored, own)
+    if adapt := getattr(modules[source.into], "fit_initial_weights", None):
+        offered = adapt(offered)
     shapes = {name: tuple(tensor.shape) for name, tensor in offered.items()}
     fitting = {name: offered[name] for name in own if shapes.get(name) == getattr(own[name], "shape", ())}
     if not fitting:
@@ -71,8 +73,9 @@ def freeze(objective: Objective, globs: Globs) -> list[nn.Module]:
     """Returns the modules to keep in eval mode: those with only frozen parameters, and all that is in them."""
     named = objective.named_parameters(with_ties=True)
     frozen = {id(named[name].requires_grad_(False)) for name in matching(globs, named, "trainer.freeze")}
-    if not any(parameter.requires_grad for parameter in named.values()):
+    if not (left := [name for name, parameter in named.items() if parameter.requires_grad]):
         raise InputError("leaves no parameter to train", "trainer.freeze")
+    note(f"trainer.freeze leaves {counted(len(left), 'tensor')} to train: {listed(left, 4)}")
     still: dict[nn.Module, None] = {}
     for root in (objective.model, *objective.modules.values()):
         for module in root.modules():

@@ -139,8 +139,9 @@ def test_pairs_in_onnx(cli, tune, quick_tracing):
     texts = [[row[column] for row in rows] for column in ("sentence1", "sentence2")]
     inputs = transformers.AutoTokenizer.from_pretrained("out")(*texts, padding=True, return_tensors="np")
     (logits,) = onnxruntime.InferenceSession("out/model.onnx").run(["logits"], dict(inputs))
-    labels = json.loads(Path("out/model.onnx.json").read_text())["encoding"]["labels"]
-    wanted = [[row["probabilities"][label] for label in labels] for row in rows]
+    encoding = json.loads(Path("out/model.onnx.json").read_text())["encoding"]
+    assert encoding["max_length"] == json.loads(Path("out/tokenizer_config.json").read_text())["model_max_length"]
+    wanted = [[row["probabilities"][label] for label in encoding["labels"]] for row in rows]
     np.testing.assert_allclose(np.exp(logits) / np.exp(logits).sum(1, keepdims=True), wanted, atol=1e-5)
 
 

@@ -97,7 +97,9 @@ class Repository:
         from huggingface_hub import errors, hf_hub_download
 
         name = self.name
-        unknown = f"the hub has no model {name!r} that you may read; check the name, or for a private one set HF_TOKEN"
+        at, what = (f" at {self.revision!r}", "name and the revision") if self.revision else ("", "name")
+        unknown = f"the hub has no model {name!r}{at} that you may read; check the {what}"
+        unknown += ", or for a private one set HF_TOKEN"
         with quietly(f"cannot download {name}"):
             try:
                 return Path(hf_hub_download(name, file, revision=self.revision))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
-from torch import nn
+from torch import Tensor, nn
 
 from trainkit.engine.optimizers import matching
 from trainkit.engine.options import Count, Globs
@@ -39,6 +39,15 @@ def add_lora(network: Any, lora: Lora, with_head: bool) -> None:
         inject_adapter_in_model(config, network)
     for parameter in head if with_head else ():
         parameter.requires_grad_()
+
+
+def for_adapters_of(own: dict[str, Tensor], offered: dict[str, Tensor]) -> dict[str, Tensor]:
+    """An adapted layer's weights have another name. An adapter that found no place would be lost unmerged."""
+    if any(".lora_" in name and (name not in own or own[name].shape != one.shape) for name, one in offered.items()):
+        fix = "set model.lora as it was, or merge them with `trainkit export --format hf` and name that folder"
+        raise InputError(f"it has LoRA adapters that this model lacks; {fix}", "trainer.init_from")
+    adapted = {name.replace(".base_layer.", "."): name for name in own}
+    return {adapted.get(name, name): tensor for name, tensor in offered.items()}
 
 
 def merge_lora(network: Any) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trainkit.models.pretrained.lora import merge_lora
+from trainkit.models.pretrained.lora import for_adapters_of, merge_lora
 
 _NEVER = -30.0  # the logit of a tag that train lacks: never the highest, and yet its loss is finite
 _CALL_COST = {True: 100, False: 25}  # of one more pass through a network, in tokens, with gradients and without
@@ -43,6 +43,10 @@ class Pretrained(nn.Module):
         network = copy.deepcopy(self.network)
         merge_lora(network)
         return network.eval()
+
+    def fit_initial_weights(self, offered: dict[str, Tensor]) -> dict[str, Tensor]:
+        """For `trainer.init_from`."""
+        return for_adapters_of(self.state_dict(), offered)
 
     def _logits(self, inputs: dict[str, Tensor], **options: Any) -> Tensor:
         """On a CPU, padding costs as much as tokens do, so rows of like length go through the network together."""

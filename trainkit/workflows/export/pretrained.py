@@ -44,7 +44,9 @@ def write_hf(model: Pretrained, task: Any, folder: Path) -> Rows:
 def write_pretrained_onnx(model: Pretrained, task: Any, about: Description, file: Path) -> Rows:
     network = model.merged()
     network.config.get_text_config().use_cache = False
-    encoding = {"files": _write_files(task, file.parent)}
+    encoding: Description = {"files": _write_files(task, file.parent)}
+    if task.encoder.kind != "images":
+        encoding["max_length"] = task.encoder.max_length
     if model.num_classes:
         encoding["labels"] = list(network.config.id2label.values())
     return write_onnx(network, _batches(task), about | {"encoding": encoding}, file)

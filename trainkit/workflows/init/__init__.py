@@ -76,7 +76,7 @@ def _fit(draft: Draft) -> Any:
             draft.remarks.append(f"{path.name} is not used as {name}: {problem}")
     if "dev" in draft.values:
         return task
-    is_stream = draft.values["type"] == "language_modeling"
+    is_stream = draft.values["type"] == "language_modeling" and not task.has_pairs
     share = 0.1 if is_stream else 0.2 if num_samples < 1000 else 0.1 if num_samples <= 100_000 else 0.02
     draft.guess("dev", share, "the end of the text" if is_stream else f"held out of {counted(num_samples, 'sample')}")
     if num_samples < 1000:  # only a small set can be too small to split

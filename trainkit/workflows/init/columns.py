@@ -33,6 +33,11 @@ def choose_columns(draft: Draft, label: str | None, texts: Sequence[str]) -> Non
         raise InputError("--text takes one column, or two for pairs of sentences")
     path, head = draft.values["train"], _head(draft, [name for name in (label, *texts) if name])
     names = list(dict.fromkeys(name for record in head for name in record.fields))
+    if not (task or texts) and "prompt" in map(folded, names) and _is_response(label, names):
+        draft.guess("type", "language_modeling", "a prompt and its response in each row")
+        draft.remarks.append("this is meant for fine-tuning; add the line model: {type: pretrained, name: NAME}")
+        draft.values.pop("label", None)
+        return
     if label and "columns" in draft.guessed and not re.fullmatch(r"(column|-)?\d+", str(label)):
         raise InputError(f"{path} has no header, so give --label a column's number, from 1 to {len(names)}")
     label = _column(str(label), names, path, "--label") if label else _guess_label(draft, names, head)
@@ -49,6 +54,12 @@ def choose_columns(draft: Draft, label: str | None, texts: Sequence[str]) -> Non
         _for_table(draft, advice, inputs)
     if advice.skip_labels:
         draft.guess("skip_labels", advice.skip_labels, "these mean that a row has no label")
+
+
+def _is_response(label: str | None, names: list[str]) -> bool:
+    """Beside a label, a prompt and a response are two texts to classify."""
+    keys = set(map(folded, names))
+    return "response" in keys and (folded(str(label)) == "response" if label else keys.isdisjoint(_LABEL_NAMES))
 
 
 def _head(draft: Draft, named: list[str]) -> list[Record]:
