@@ -39,6 +39,7 @@ def test_the_usage_reads_as_the_manual_does(cli):
         ("trian", "Did you mean 'train'?"),
         ("train", "missing argument"),
         ("train run.yaml --resum", "--resume"),
+        ("train run.yaml --lr 0.1", "--lr; a config's key is set as in optimizer.lr=3e-4"),
         ("export run --format onx --output out", "'onnx'"),
     ],
 )

@@ -34,5 +34,8 @@ def _default_in_words(remarks: re.Match[str]) -> str:
 
 def usage_message(error: TyperException) -> str:
     text = " ".join(error.format_message().replace("Value error, ", "").replace("Input should", "must").split())
-    path = context.command_path if (context := getattr(error, "ctx", None)) else "trainkit"
+    context = getattr(error, "ctx", None)
+    if context and text.startswith("No such option") and "[KEY=VALUE]" in context.get_usage():
+        text = text.replace(" (Possible options: --help)", "") + "; a config's key is set as in optimizer.lr=3e-4"
+    path = context.command_path if context else "trainkit"
     return f"error: {text[:1].lower()}{text[1:]}\n`{path} --help` shows the usage."

@@ -8,7 +8,7 @@ import regex
 # Scripts without spaces, and Hangul, whose words fuse with their particles: few of them are seen twice.
 _SCRIPTS = ("Han", "Hiragana", "Katakana", "Bopomofo", "Yi", "Hangul", "Tibetan", "Javanese", "Balinese")
 _BY_GRAPHEME = "".join(rf"\p{{{script}}}" for script in _SCRIPTS) + r"\p{Line_Break=Complex_Context}ー"
-_TOKEN = regex.compile(rf"[\w--[{_BY_GRAPHEME}]]+|(?![\s\p{{Cc}}\p{{Cf}}])\X", regex.VERSION1)
+TOKEN = regex.compile(rf"[\w--[{_BY_GRAPHEME}]]+|(?![\s\p{{Cc}}\p{{Cf}}])\X", regex.VERSION1)
 _ASCII_TOKEN = re.compile(r"\w+|[!-~]", re.ASCII)  # the same tokens, several times as fast
 
 
@@ -16,4 +16,4 @@ def tokenize(text: str) -> list[str]:
     """Words, and single graphemes for punctuation, emoji and scripts without spaces."""
     if text.isascii():
         return _ASCII_TOKEN.findall(text)
-    return _TOKEN.findall(unicodedata.normalize("NFKC", text))
+    return TOKEN.findall(unicodedata.normalize("NFKC", text))

@@ -9,7 +9,7 @@ from trainkit.data.tasks.sentence_pair import SentencePair
 from trainkit.data.tasks.sequence_labeling import SequenceLabeling
 from trainkit.data.tasks.tabular import Tabular
 from trainkit.data.tasks.text_classification import TextClassification
-from trainkit.data.tokenizer import _TOKEN
+from trainkit.data.tokenizer import TOKEN
 from trainkit.workflows.export.output import Description
 
 _DATE_PARTS = ("days", "day_of_year", "weekday", "hour")
@@ -18,10 +18,10 @@ _DATE_PARTS = ("days", "day_of_year", "weekday", "hour")
 def encoding_of(task: Any) -> Description:
     """Only the author of another task, or of a subclass, knows what its state means."""
     state = task.state_dict()
-    return _ENCODINGS[type(task)](task, state) if is_built_in(task) else {"state": state}
+    return _ENCODINGS[type(task)](task, state) if has_known_encoding(task) else {"state": state}
 
 
-def is_built_in(task: Any) -> bool:
+def has_known_encoding(task: Any) -> bool:
     """A model may have brought an encoder of its own."""
     return type(task) in _ENCODINGS and type(task.encoder).__module__.startswith("trainkit.data.")
 
@@ -30,7 +30,7 @@ def _texts(task: TextClassification | SentencePair, state: Description) -> Descr
     return {
         "labels": state["labels"],
         "columns": list(task.texts.values()),
-        "token_pattern": _TOKEN.pattern,
+        "token_pattern": TOKEN.pattern,
         "max_length": task.encoder.max_length,
         "lowercase": task.encoder.vocabulary.lowercase,
         "num_subwords": state["num_subwords"],
@@ -43,7 +43,7 @@ def _sentences(task: SequenceLabeling, state: Description) -> Description:
     return {
         "labels": state["tags"],
         "columns": [task.roles.text, *task.roles.features],
-        "token_pattern": _TOKEN.pattern,
+        "token_pattern": TOKEN.pattern,
         "lowercase": task.encoder.vocabulary.lowercase,
         "characters": characters,
         "shapes": shapes,

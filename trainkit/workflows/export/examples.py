@@ -25,7 +25,7 @@ from trainkit.engine.loading import collate_parts
 from trainkit.engine.options import Batching
 from trainkit.engine.randomness import isolated
 from trainkit.errors import InputError
-from trainkit.workflows.export.encodings import is_built_in
+from trainkit.workflows.export.encodings import has_known_encoding
 
 _SHAPES = ((3, 9), (1, 1), (2, 5), (7, 14), (16, 40), (1, 23), (2, 150))  # samples, and the length of the longest
 _STRANGERS = ("Zyxwv", "1984", "QRS", "?")
@@ -34,7 +34,7 @@ _STRANGERS = ("Zyxwv", "1984", "QRS", "?")
 def example_batches(task: Any, batching: Batching) -> list[Batch]:
 
     with isolated("export"):
-        if is_built_in(task):
+        if has_known_encoding(task):
             made_up, random = _MADE_UP[type(task)], Random(0)
             lengths = example_lengths(random)
             groups = [[sample for length in group for sample in made_up(task, random, length)] for group in lengths]
