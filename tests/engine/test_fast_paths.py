@@ -149,7 +149,7 @@ def test_activation_checkpointing_changes_no_bit_and_runs_its_blocks_twice():
     assert [calls.count(model) for model in models] == [5, 10]
 
 
-@pytest.mark.parametrize(("blocks", "words"), [(None, "name its blocks"), ("frist", "none of first, norm")])
+@pytest.mark.parametrize(("blocks", "words"), [(None, "name its blocks"), ("frist", "there are first, norm")])
 def test_activation_checkpointing_without_blocks_is_refused(blocks, words):
     with pytest.raises(InputError, match=words):
         toy_trainer(activation_checkpointing=True, blocks=blocks)
