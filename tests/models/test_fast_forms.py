@@ -81,14 +81,22 @@ def test_both_forms_train_in_bf16(case, is_plain, monkeypatch):
 
 
 @pytest.mark.parametrize("bias", [False, True])
-@pytest.mark.parametrize(("shape", "is_fast"), [((256, 200), True), ((5, 48, 200), True), ((257, 200), False)])
-def test_a_large_linear_layer_trains_as_torchs_does(shape, is_fast, bias, monkeypatch):
+@pytest.mark.parametrize(
+    ("shape", "pays", "unused"),
+    [
+        ((256, 200), True, "linear"),
+        ((5, 48, 200), True, "linear"),
+        ((257, 200), True, "conv2d"),
+        ((256, 200), False, "conv2d"),
+    ],
+)
+def test_a_large_linear_layer_trains_as_torchs_does(shape, pays, unused, bias, monkeypatch):
+    monkeypatch.setattr("trainkit.models.linear._PAYS", pays)
     torch.manual_seed(0)
     layer, inputs = Linear(200, 180, bias), torch.randn(shape, requires_grad=True)
     plain = outputs_and_gradients(layer.eval(), [inputs]) | {"inputs": inputs.grad}
     inputs.grad = None
-    if is_fast:
-        monkeypatch.setattr(torch.nn.functional, "linear", None)
+    monkeypatch.setattr(torch.nn.functional, unused, None)
     fast = outputs_and_gradients(layer.train(), [inputs]) | {"inputs": inputs.grad}
     torch.testing.assert_close(fast, plain, rtol=1e-4, atol=1e-4)
 

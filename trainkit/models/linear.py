@@ -1,17 +1,22 @@
-"""A linear layer that trains through oneDNN, which multiplies up to twice as fast as MKL on AMD's processors."""
+"""A linear layer that trains through oneDNN on AMD's processors with AVX-512.
 
+There it multiplies up to twice as fast as torch's own, which calls MKL. On Intel's it is up to twice as slow.
+"""
+
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from trainkit.models.cpu import is_eager_on_cpu
 
+_PAYS = all(map(torch.cpu.get_capabilities().get, ("sse4a", "avx512_f")))  # Intel has no SSE4a
 _LEAST_PRODUCTS = 2**23  # with fewer, the call costs more than it saves
 _IMAGES = 16  # on one thread, torch keeps a smaller batch of 1 by 1 convolutions from oneDNN
 
 
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        if self.training and is_eager_on_cpu(input):
+        if _PAYS and self.training and is_eager_on_cpu(input):
             rows = input.numel() // self.in_features
             if rows % _IMAGES == 0 and rows * self.weight.numel() >= _LEAST_PRODUCTS:
                 images = input.reshape(_IMAGES, 1, -1, self.in_features).permute(0, 3, 1, 2)
