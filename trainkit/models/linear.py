@@ -1,6 +1,6 @@
-"""A linear layer that trains through oneDNN on AMD's processors with AVX-512.
+"""A linear layer that trains through oneDNN on AMD's Zen 5.
 
-There it multiplies up to twice as fast as torch's own, which calls MKL. On Intel's it is up to twice as slow.
+There it is up to twice as fast as torch's own, which calls MKL. On Zen 4 and on Intel's processors it is mostly slower.
 """
 
 import torch
@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from trainkit.models.cpu import is_eager_on_cpu
 
-_PAYS = all(map(torch.cpu.get_capabilities().get, ("sse4a", "avx512_f")))  # Intel has no SSE4a
+_PAYS = all(map(torch.cpu.get_capabilities().get, ("sse4a", "avx512_vp2intersect")))  # Zen 5 is the first with both
 _LEAST_PRODUCTS = 2**23  # with fewer, the call costs more than it saves
 _IMAGES = 16  # on one thread, torch keeps a smaller batch of 1 by 1 convolutions from oneDNN
 
