@@ -1,5 +1,6 @@
 """On a CPU the models take shortcuts. The plain forms, which the compiler and a GPU get, are their oracle."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,6 +11,7 @@ from trainkit.models.dropout import dropout
 from trainkit.models.esim import Esim
 from trainkit.models.linear import Linear
 from trainkit.models.ngram_bag import NgramBag
+from trainkit.models.row_sums import Entries
 from trainkit.models.text_bilstm import TextBiLstm
 from trainkit.models.text_cnn import TextCNN
 
@@ -117,3 +119,12 @@ def test_a_compiled_model_gives_the_same(case):
     model.compile(backend="eager")
     torch.testing.assert_close(outputs_and_gradients(model, inputs), expected, rtol=1e-4, atol=1e-4)
     assert outputs_and_gradients(model.train(), inputs).keys() == expected.keys()
+
+
+@pytest.mark.parametrize("highest_row", [7, 2**22 - 1, 2**22, 2**31 - 1])  # 1,000 places take 10 bits of a key
+def test_entries_are_transposed_as_by_a_stable_sort(highest_row):
+    random = np.random.default_rng(0)
+    rows = random.choice([0, 1, highest_row // 2, highest_row], 1000)
+    entries = Entries(np.arange(1000) // 3, rows, random.random(1000))
+    order = rows.argsort(kind="stable")
+    np.testing.assert_array_equal(entries.transposed(), [rows[order], entries.sums[order], entries.weights[order]])

@@ -4,6 +4,7 @@ The indices are NumPy arrays, whose small operations are cheaper than torch's. t
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +25,13 @@ class Entries(NamedTuple):
     weights: Array
 
     def transposed(self) -> "Entries":
-        keys = self.rows.astype(np.int64, copy=False) << 32 | np.arange(len(self.rows))
-        order = np.sort(keys) & 0xFFFFFFFF  # a stable argsort, but vectorized
-        return Entries(self.rows[order], self.sums[order], self.weights[order])
+        """By a stable argsort, but vectorized: a key is a row and its place, in as few bytes as hold both."""
+        bits = len(self.rows).bit_length()
+        kind = np.uint32 if int(self.rows.max(initial=0)) << bits < 2**32 else np.uint64
+        keys = self.rows.astype(kind) << bits | np.arange(len(self.rows), dtype=kind)
+        keys.sort()
+        order = (keys & (1 << bits) - 1).astype(np.int64)
+        return Entries(self.rows.take(order), self.sums.take(order), self.weights.take(order))
 
     def times(self, table: Tensor, num_sums: int) -> Tensor:
         starts = np.bincount(self.sums + 1, minlength=num_sums + 1).cumsum()
@@ -51,8 +56,7 @@ class _RowSums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, entries: Sequence[Entries], num_sums: int, *tables: Tensor) -> Tensor:
         ctx.entries, ctx.sizes = entries, [len(table) for table in tables]
-        first, *rest = (one.times(table, num_sums) for one, table in zip(entries, tables, strict=True))
-        return sum(rest, first)
+        return reduce(Tensor.add_, (one.times(table, num_sums) for one, table in zip(entries, tables, strict=True)))
 
     @staticmethod
     @once_differentiable
