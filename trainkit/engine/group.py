@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -82,7 +83,7 @@ def join(**rendezvous: Any) -> Group:
         if has_gpus:
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
         distributed.init_process_group("cpu:gloo,cuda:nccl" if has_gpus else "gloo", **rendezvous)
-        atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+        atexit.register(_leave)
     if not (distributed.is_available() and distributed.is_initialized()):
         return ALONE
     if distributed.get_backend() == "nccl":
@@ -90,6 +91,16 @@ def join(**rendezvous: Any) -> Group:
     if distributed.get_rank():
         silence()
     return Group(distributed.get_rank(), distributed.get_world_size())
+
+
+def _leave() -> None:
+    """gloo's threads outlive the group, since torch keeps references to it, and cannot be joined.
+
+    They need the GIL to drop the last tensors. One that gets it after Python has begun to shut down aborts the process.
+    """
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+    time.sleep(0.2)
 
 
 def is_lost_peer(error: BaseException) -> bool:
