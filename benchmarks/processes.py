@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 from torch.utils.data import TensorDataset
 
-ROUNDS = 5
+ROUNDS = 11
 VOCABULARY = 256
 WAYS = {
     "one process": [],

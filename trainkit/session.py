@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainkit.config.save import config_text
-from trainkit.engine.allocator import keep_freed_memory
+from trainkit.engine.allocator import tune_allocator
 from trainkit.engine.checkpoint import storable, write_checkpoint
 from trainkit.engine.durations import Duration
 from trainkit.engine.environment import describe_environment
@@ -88,7 +88,7 @@ class Session:
                 storable(full_checkpoint(trainer))  # a refusal now costs no training
             if limit := trainer.options.max_time:
                 self._deadline = time.monotonic() + Duration.parse(limit).amount
-            keep_freed_memory()
+            tune_allocator(trainer.group.is_sharded)
             trainer.progress.start_clock()
 
     def restored_from(self, path: Path) -> None:
