@@ -17,7 +17,8 @@ from pathlib import Path
 import torch
 from torch.utils.data import TensorDataset
 
-ROUNDS = 11
+ROUNDS = 7
+WARM_UP = 4  # steps, in which the heap still grows
 VOCABULARY = 256
 WAYS = {
     "one process": [],
@@ -43,7 +44,7 @@ class Probe:
 
     def finalize(self, trainer) -> None:
         found = {
-            "step": (self.ends[-1] - self.ends[1]) / (len(self.ends) - 2),
+            "step": (self.ends[-1] - self.ends[WARM_UP - 1]) / (len(self.ends) - WARM_UP),
             "training": self.training,
             "saving": peak_megabytes(),
             "size": sum(parameter.numel() for parameter in trainer.model.parameters()),
@@ -78,7 +79,7 @@ def spread(values: list[float]) -> str:
 
 
 def speed() -> None:
-    rounds = [{way: run(way, 256, 4, 32, 128, steps=7)[0] for way in WAYS} for _ in range(ROUNDS)]
+    rounds = [{way: run(way, 256, 4, 32, 128, steps=WARM_UP + 16)[0] for way in WAYS} for _ in range(ROUNDS)]
     print(f"A GPT of {rounds[0]['one process']['size']:,} parameters, 32 × 128 tokens a step; {ROUNDS} rounds\n")
     print("| | seconds a step | × as fast |\n|---|---|---|")
     for way in WAYS:
@@ -88,7 +89,7 @@ def speed() -> None:
 
 
 def memory() -> None:
-    found = {way: run(way, 768, 16, 2, 32, steps=3) for way in WAYS}
+    found = {way: run(way, 768, 16, 2, 32, steps=WARM_UP + 1) for way in WAYS}
     alone = found["one process"][0]
     print(f"\nA GPT of {alone['size']:,} parameters, 2 × 32 tokens a step; the process with the highest peak\n")
     print("| | peak MB in training | × one process | peak MB with a save |\n|---|---|---|---|")
