@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -78,11 +79,21 @@ def spread(values: list[float]) -> str:
     return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
 
 
+def speed_round() -> dict[str, dict[str, float]]:
+    def timed(way: str, batch_size: int) -> dict[str, float]:
+        return run(way, 256, 4, batch_size, 128, steps=WARM_UP + 16)[0]
+
+    found = {way: timed(way, 32) for way in WAYS}
+    with ThreadPoolExecutor(2) as pool:  # what the two cores give when nothing is exchanged
+        halves = pool.map(timed, ["one process"] * 2, [16] * 2)
+    return found | {"two separate runs of half the batch": max(halves, key=lambda half: half["step"])}
+
+
 def speed() -> None:
-    rounds = [{way: run(way, 256, 4, 32, 128, steps=WARM_UP + 16)[0] for way in WAYS} for _ in range(ROUNDS)]
+    rounds = [speed_round() for _ in range(ROUNDS)]
     print(f"A GPT of {rounds[0]['one process']['size']:,} parameters, 32 × 128 tokens a step; {ROUNDS} rounds\n")
     print("| | seconds a step | × as fast |\n|---|---|---|")
-    for way in WAYS:
+    for way in rounds[0]:
         times = [found[way]["step"] for found in rounds]
         gains = [found["one process"]["step"] / found[way]["step"] for found in rounds]
         print(f"| {way} | {spread(times)} | {spread(gains)} |", flush=True)
