@@ -17,7 +17,7 @@ class Command(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         records = [one.get_help_record(ctx) for one in self.get_params(ctx) if not isinstance(one, TyperArgument)]
-        options = [(flags, _REMARKS.sub(_default_in_words, text)) for flags, text in records]
+        options = [(flags, _REMARKS.sub(_default_in_words, text)) for flags, text in filter(None, records)]
         for title, rows in {"Arguments": list(self._arguments().items()), "Options": options}.items():
             if rows:
                 with formatter.section(title):

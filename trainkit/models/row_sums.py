@@ -28,7 +28,9 @@ class Entries(NamedTuple):
         """By a stable argsort, but vectorized: a key is a row and its place, in as few bytes as hold both."""
         bits = len(self.rows).bit_length()
         kind = np.uint32 if int(self.rows.max(initial=0)) << bits < 2**32 else np.uint64
-        keys = self.rows.astype(kind) << bits | np.arange(len(self.rows), dtype=kind)
+        keys: Array = self.rows.astype(kind)
+        keys <<= bits
+        keys |= np.arange(len(keys), dtype=kind)
         keys.sort()
         order = (keys & (1 << bits) - 1).astype(np.int64)
         return Entries(self.rows.take(order), self.sums.take(order), self.weights.take(order))
