@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from trainkit.build.kinds import EXTRAS
+from trainkit.assembly.kinds import EXTRAS
 from trainkit.engine.options import TrainerOptions
 from trainkit.registry import KINDS, components
 from trainkit.signature import signature_of, summary_of

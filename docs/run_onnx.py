@@ -31,8 +31,8 @@ class Exported:
     def run(self, record):
         """The outputs by name, for a batch of this one record."""
         inputs = getattr(self, self.task)(record)
-        feed = {end.name: array[None] for end, array in zip(self.session.get_inputs(), inputs, strict=True)}
-        return dict(zip([end.name for end in self.session.get_outputs()], self.session.run(None, feed), strict=True))
+        loader = {end.name: array[None] for end, array in zip(self.session.get_inputs(), inputs, strict=True)}
+        return dict(zip([end.name for end in self.session.get_outputs()], self.session.run(None, loader), strict=True))
 
     def predict(self, record):
         outputs, labels = self.run(record), self.encoding.get("labels")

@@ -7,15 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from trainkit.build.create import create
-    from trainkit.engine.reporter import report
+    from trainkit.assembly.create import create
+    from trainkit.engine.scoring.reporter import report
     from trainkit.errors import InputError, Interrupted, RunError
-    from trainkit.evaluator import Evaluator
+    from trainkit.inference.trained import load
     from trainkit.registry import register
-    from trainkit.trainer import Trainer
+    from trainkit.training.evaluator import Evaluator
+    from trainkit.training.trainer import Trainer
     from trainkit.workflows.check import check
     from trainkit.workflows.diagnose import diagnose
-    from trainkit.workflows.load import load
     from trainkit.workflows.train import train
 
 __version__ = "0.1.0"
@@ -35,17 +35,17 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Evaluator": "evaluator",
+    "Evaluator": "training.evaluator",
     "InputError": "errors",
     "Interrupted": "errors",
     "RunError": "errors",
-    "Trainer": "trainer",
+    "Trainer": "training.trainer",
     "check": "workflows.check",
-    "create": "build.create",
+    "create": "assembly.create",
     "diagnose": "workflows.diagnose",
-    "load": "workflows.load",
+    "load": "inference.trained",
     "register": "registry",
-    "report": "engine.reporter",
+    "report": "engine.scoring.reporter",
     "train": "workflows.train",
 }
 

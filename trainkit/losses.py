@@ -6,11 +6,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from trainkit.engine.options import about
-from trainkit.engine.routing import parts_of
-from trainkit.engine.shapes import ClassAxis, describe
+from trainkit.engine.scoring.routing import parts_of
+from trainkit.engine.scoring.shapes import ClassAxis, describe
 from trainkit.errors import InputError
 from trainkit.registry import register
+from trainkit.signature import about
 
 ClassWeights = Annotated[list[Annotated[float, Field(ge=0)]] | None, about("one factor a class")]
 TorchWeights = Annotated[list[Annotated[float, Field(ge=0)]] | None, about("a list here means class_weight")]

@@ -19,16 +19,16 @@ NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 # Each kind, with the module whose import registers its built-in names.
 KINDS = {
-    "data": "trainkit.data.tasks",
+    "data": "trainkit.tasks",
     "model": "trainkit.models",
     "loss": "trainkit.losses",
     "optimizer": "trainkit.optim.optimizers",
     "scheduler": "trainkit.optim.schedulers",
     "metric": "trainkit.metrics",
-    "extension": "trainkit.extensions",
-    "trigger": "trainkit.engine.triggers",
-    "updater": "trainkit.engine.updaters",
-    "writer": "trainkit.extensions.writers",
+    "extension": "trainkit.training.extensions",
+    "trigger": "trainkit.training.triggers",
+    "updater": "trainkit.engine.update.updaters",
+    "writer": "trainkit.training.extensions.logging.writers",
 }
 
 _registered: dict[str, dict[str, Factory]] = {kind: {} for kind in KINDS}
@@ -91,11 +91,11 @@ def is_built_in(thing: Any) -> bool:
 
 
 def _import_built_ins(kind: str, name: str | None = None) -> None:
-    """Each task has a module of its name, so that a run pays only for the libraries of its own."""
+    """Each task has a folder of its name, so that a run pays only for the libraries of its own."""
     home = import_module(KINDS[kind])
     modules = [module.name for module in pkgutil.iter_modules(home.__path__)] if kind == "data" else []
     for module in [name] if name in modules else modules:
-        import_module(f"{home.__name__}.{module}")
+        import_module(f"{home.__name__}.{module}.task")
 
 
 def _check_kind(kind: str) -> None:

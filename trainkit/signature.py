@@ -12,13 +12,16 @@ from functools import cache, cached_property
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from trainkit.errors import InputError, shown, suggest
 from trainkit.registry import Component, Factory
 
 REQUIRED = inspect.Parameter.empty
+
+Count = Annotated[int, Field(gt=0)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 _WORDS = {
     int: "a whole number",
@@ -28,6 +31,10 @@ _WORDS = {
     type(None): "null",
     Any: "a value",
 }
+
+
+def about(description: str) -> Any:
+    return Field(description=description)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ from benchmarks.speed import loops, mlp, ours, recipes, text
 from benchmarks.speed.race import Settings, race
 from benchmarks.speed.tables import Target, memory, ratios, show, show_steps, spread
 from benchmarks.speed.work import Work
-from trainkit.models.gpt import Gpt
+from trainkit.models.text.gpt import Gpt
 
 
 def large_gpt(settings: Settings) -> list[Target]:

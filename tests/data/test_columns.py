@@ -8,8 +8,8 @@ import pytest
 from trainkit.data.columns.cells import as_category, as_number
 from trainkit.data.columns.dates import as_date
 from trainkit.data.columns.kinds import MAX_CATEGORIES, Contents, count_cells
+from trainkit.data.profile.advice import advise
 from trainkit.data.readers.records import Record
-from trainkit.workflows.init.advice import advise
 
 NONE = math.nan
 

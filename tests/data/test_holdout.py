@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trainkit.data.holdout import Share, hold_out
+from trainkit.data.splits.holdout import Share, hold_out
 from trainkit.errors import InputError
 from trainkit.signature import Option
 

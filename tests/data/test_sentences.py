@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from trainkit.data.tasks.sequence_labeling import SequenceLabeling
 from trainkit.errors import InputError
+from trainkit.tasks.sequence_labeling.task import SequenceLabeling
 
 SENTENCES = [(["#", "#tag", '"', "NA"], ["O", "B-X", "O", "O"]), (["São\xa0Tomé", "null"], ["B-X", "I-X"])]
 COLUMNS = '# O\n#tag B-X\n" O\nNA O\n\nSão\xa0Tomé B-X\nnull I-X\n'

@@ -11,8 +11,8 @@ import pyarrow.parquet
 import pytest
 
 from trainkit.data.readers import text as text_reader
-from trainkit.data.readers.options import TableOptions
-from trainkit.data.readers.table import read_table
+from trainkit.data.readers.tables.options import TableOptions
+from trainkit.data.readers.tables.table import read_table
 from trainkit.errors import InputError
 from trainkit.signature import signature_of
 

@@ -8,7 +8,7 @@ import yaml
 import trainkit
 from tests.samples import text_classification
 from tests.support import assert_same_weights
-from trainkit.data.vectors import WordVectors, read_vectors
+from trainkit.data.columns.text.vectors import WordVectors, read_vectors
 from trainkit.errors import InputError
 
 GLOVE = "the 0.5 -1\n. . . 2 3e-1\n7 4 5\ncafé 6 7\n"

@@ -7,9 +7,9 @@ from seqeval.metrics import f1_score
 from seqeval.metrics.sequence_labeling import get_entities
 from torch.nn.utils.rnn import pad_sequence
 
-from trainkit.data.tags import Tagset
 from trainkit.errors import InputError
 from trainkit.metrics.spans import SpanF1, spans_of
+from trainkit.tasks.sequence_labeling.tags import Tagset
 
 
 def random_tags(prefixes, types, seed):

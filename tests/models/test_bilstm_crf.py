@@ -2,11 +2,11 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from trainkit.data.tags import Tagset
-from trainkit.models.bilstm_crf import BiLstmCrf
-from trainkit.models.character_cnn import CharacterCnn
-from trainkit.models.ragged_lstm import RaggedBiLstm
-from trainkit.models.spans import PaddedSpans, Spans
+from trainkit.models.layers.character_cnn import CharacterCnn
+from trainkit.models.layers.packed_tokens import PackedTokens, PaddedTokens
+from trainkit.models.layers.ragged_lstm import RaggedBiLstm
+from trainkit.models.text.bilstm_crf import BiLstmCrf
+from trainkit.tasks.sequence_labeling.tags import Tagset
 
 HEADS = pytest.mark.parametrize("head", ["crf", "softmax"])
 TAGSET = Tagset(["B-A", "B-Z", "I-A", "I-Z", "O"], scheme=[True, False])
@@ -26,7 +26,7 @@ def batch(lengths):
     return [tokens, *rest], torch.randint(5, present.shape).masked_fill(~present, -100)
 
 
-@pytest.mark.parametrize("kind", [Spans, PaddedSpans])
+@pytest.mark.parametrize("kind", [PackedTokens, PaddedTokens])
 @pytest.mark.parametrize("lengths", [[3, 90, 1, 40, 2, 38, 3, 88], [1], [4, 4, 3, 1, 1, 1]])
 def test_each_sentence_gets_the_states_that_it_has_alone(kind, lengths):
     torch.manual_seed(0)

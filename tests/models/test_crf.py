@@ -4,7 +4,7 @@ import pytest
 import torch
 from torchcrf import CRF
 
-from trainkit.models.crf import Crf, best_paths
+from trainkit.models.layers.crf import Crf, best_paths
 
 
 def both(lengths, scale=1.0, num_tags=5):

@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from trainkit.data.text_inputs import TextInputs
-from trainkit.data.vocabulary import Vocabulary
-from trainkit.models.bilstm_crf import BiLstmCrf
-from trainkit.models.dropout import dropout
-from trainkit.models.esim import Esim
-from trainkit.models.linear import Linear
-from trainkit.models.ngram_bag import NgramBag
-from trainkit.models.row_sums import Entries
-from trainkit.models.text_bilstm import TextBiLstm
-from trainkit.models.text_cnn import TextCNN
+from trainkit.data.columns.text.encoder import TextInputs
+from trainkit.data.columns.text.vocabulary import Vocabulary
+from trainkit.models.layers.dropout import dropout
+from trainkit.models.layers.row_sums import Entries
+from trainkit.models.text.bilstm_crf import BiLstmCrf
+from trainkit.models.text.esim import Esim
+from trainkit.models.text.ngram_bag import NgramBag
+from trainkit.models.text.text_bilstm import TextBiLstm
+from trainkit.models.text.text_cnn import TextCNN
 
 TEXTS = ["", "a", "b Unheard of 12", "c d e a b c d e a b c", "a a a a a a", "extraordinarily long words"]
 NUM_SUBWORDS = 9000  # more than text_cnn keeps apart
@@ -80,27 +79,6 @@ def test_both_forms_train_in_bf16(case, is_plain, monkeypatch):
     rounded, training = (outputs_and_gradients(model.train(mode), inputs, bf16=True) for mode in (False, True))
     torch.testing.assert_close(rounded["output"].float(), exact["output"], rtol=0.05, atol=0.1)
     assert training.keys() == exact.keys() and all(value.isfinite().all() for value in training.values())
-
-
-@pytest.mark.parametrize("bias", [False, True])
-@pytest.mark.parametrize(
-    ("shape", "pays", "unused"),
-    [
-        ((256, 200), True, "linear"),
-        ((5, 48, 200), True, "linear"),
-        ((257, 200), True, "conv2d"),
-        ((256, 200), False, "conv2d"),
-    ],
-)
-def test_a_large_linear_layer_trains_as_torchs_does(shape, pays, unused, bias, monkeypatch):
-    monkeypatch.setattr("trainkit.models.linear._PAYS", pays)
-    torch.manual_seed(0)
-    layer, inputs = Linear(200, 180, bias), torch.randn(shape, requires_grad=True)
-    plain = outputs_and_gradients(layer.eval(), [inputs]) | {"inputs": inputs.grad}
-    inputs.grad = None
-    monkeypatch.setattr(torch.nn.functional, unused, None)
-    fast = outputs_and_gradients(layer.train(), [inputs]) | {"inputs": inputs.grad}
-    torch.testing.assert_close(fast, plain, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from trainkit.errors import InputError
-from trainkit.models.gpt import Gpt
+from trainkit.models.text.gpt import Gpt
 
 
 def test_no_position_sees_what_follows_it():

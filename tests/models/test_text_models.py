@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from trainkit.data.text_inputs import TextInputs, subwords
-from trainkit.data.vocabulary import Vocabulary
-from trainkit.models.ngram_bag import NgramBag
-from trainkit.models.text_bilstm import TextBiLstm
-from trainkit.models.text_cnn import TextCNN
+from trainkit.data.columns.text.encoder import TextInputs, subwords
+from trainkit.data.columns.text.vocabulary import Vocabulary
+from trainkit.models.text.ngram_bag import NgramBag
+from trainkit.models.text.text_bilstm import TextBiLstm
+from trainkit.models.text.text_cnn import TextCNN
 
 ENCODER = TextInputs(Vocabulary.of("abcde", lowercase=True), 64)
 MODELS = [

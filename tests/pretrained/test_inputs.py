@@ -12,7 +12,7 @@ from PIL import Image
 
 import trainkit
 from tests.pretrained import tiny
-from trainkit.models.pretrained import language
+from trainkit.data.pretrained import language
 from trainkit.models.pretrained.networks import group_ends
 
 

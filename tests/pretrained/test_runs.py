@@ -1,4 +1,4 @@
-"""Fine-tuning keeps the promises of any other run. `tests/test_tasks.py` holds each task to its contract."""
+"""Fine-tuning keeps the promises of any other run. `tests/tasks/test_contract.py` holds each task to its contract."""
 
 import json
 import os

@@ -11,9 +11,9 @@ import typer
 
 from trainkit.cli.shell import Debug, Json, Overrides, command
 from trainkit.cli.tables import print_table
+from trainkit.data.survey.findings import percent
 from trainkit.errors import counted, listed
 from trainkit.workflows.check import check as run
-from trainkit.workflows.check.report import percent
 
 _MOST_LAYERS = 40
 _VERDICTS = {True: "yes", False: "NO", None: "not checked"}

@@ -10,8 +10,8 @@ import typer
 
 from trainkit.cli.shell import Debug, Json, command
 from trainkit.cli.tables import print_table
-from trainkit.engine.figures import clock_text
 from trainkit.errors import counted, listed
+from trainkit.formatting import clock_text
 from trainkit.notes import note
 
 _MOST_COLUMNS = 5  # of settings; more than these go below the table

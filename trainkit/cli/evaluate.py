@@ -10,8 +10,8 @@ import typer
 
 from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command, split_processes, together
 from trainkit.cli.tables import print_table
-from trainkit.engine.figures import number_text
-from trainkit.engine.launch import launched_rank
+from trainkit.formatting import number_text
+from trainkit.launch import launched_rank
 
 _MOST_CLASSES = 50
 
@@ -65,7 +65,7 @@ def evaluate(
 
 
 def _score(source: tuple[Any, ...], split: str | None, data: Path | None, by_class: bool) -> dict[str, Any]:
-    from trainkit.engine.group import join
-    from trainkit.workflows.load import load_in
+    from trainkit.engine.devices.group import join
+    from trainkit.inference.trained import load_in
 
     return load_in(join(), *source).evaluate(split, data=data, by_class=by_class)

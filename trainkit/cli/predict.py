@@ -13,8 +13,8 @@ from typing import Annotated, Any
 import typer
 
 from trainkit.cli.shell import CodeDir, Debug, TrustCode, command, split_processes, stdout_to_stderr, together
-from trainkit.engine.launch import launched_rank
 from trainkit.errors import InputError, counted
+from trainkit.launch import launched_rank
 from trainkit.notes import note
 
 
@@ -63,8 +63,8 @@ def _predict(
     source: tuple[Any, ...], path: str | None, split: str | None, probabilities: bool, output: Path | None
 ) -> None:
     from trainkit.data.writing import json_line, writer_for
-    from trainkit.engine.group import join
-    from trainkit.workflows.load import load_in
+    from trainkit.engine.devices.group import join
+    from trainkit.inference.trained import load_in
 
     with os.fdopen(os.dup(1), "wb") as stdout, stdout_to_stderr():
         rows = load_in(group := join(), *source).predict_file(path, split=split, probabilities=probabilities)

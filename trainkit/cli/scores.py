@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trainkit.config.syntax import dump_inline
-from trainkit.engine.figures import number_text
+from trainkit.formatting import number_text
 
 _WIDEST = 40
 

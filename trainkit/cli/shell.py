@@ -13,8 +13,8 @@ from typing import Annotated
 
 import typer
 
-from trainkit.engine.launch import TO_GO_ON, fall_silent, launched_rank
 from trainkit.errors import InputError, RunError, explained
+from trainkit.launch import TO_GO_ON, fall_silent, launched_rank
 
 Overrides = Annotated[
     list[str] | None,
@@ -54,7 +54,7 @@ def together() -> Iterator[None]:
     if launched_rank() is None:
         yield
         return
-    from trainkit.engine.group import is_first_to_fail, is_lost_peer, join
+    from trainkit.engine.devices.group import is_first_to_fail, is_lost_peer, join
 
     if not join().is_first:
         fall_silent()

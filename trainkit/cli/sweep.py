@@ -56,7 +56,7 @@ def sweep(
         return f"To go on:\n  {shlex.join(['trainkit', 'sweep', str(config), *words, '--resume'])}"
 
     with command(debug, keep_stdout_clean=as_json):
-        from trainkit.workflows.sweep.conduct import sweep as run
+        from trainkit.workflows.sweep.run import sweep as run
 
         try:
             result = run(

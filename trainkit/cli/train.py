@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command, together
-from trainkit.engine.launch import launched_rank
 from trainkit.errors import Interrupted
+from trainkit.launch import launched_rank
 
 
 def train(
@@ -58,7 +58,7 @@ def train(
         if launched_rank():
             return
 
-        from trainkit.workflows.aftermath import eval_arguments, is_finished
+        from trainkit.workflows.next_steps import eval_arguments, is_finished
 
         out = Path(result["out"])
         if not is_finished(out):

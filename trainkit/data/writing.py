@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from trainkit.engine.files import replacing, to_json
 from trainkit.errors import InputError, listed, missing_extra
+from trainkit.files.writing import replacing, to_json
 
 Row = Mapping[str, Any]
 Columns = dict[str, set[type]]

@@ -7,23 +7,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
-from trainkit.engine.durations import Interval, Time
-from trainkit.engine.hardware import check_device
-from trainkit.engine.layout import check_best_name
+from trainkit.durations import Interval, Time
+from trainkit.engine.devices.hardware import check_device
+from trainkit.files.layout import check_best_name
 from trainkit.registry import Component
-from trainkit.signature import checked, signature_of
+from trainkit.signature import Count, about, checked, signature_of
 
 MOST_PROCESSES = 256
 
-Count = Annotated[int, Field(gt=0)]
-Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Processes = Annotated[Count, Field(le=MOST_PROCESSES)]
 Globs = str | list[str]
 When = Annotated[Interval | Callable[[Any], bool], Component("trigger")]
-
-
-def about(description: str) -> Any:
-    return Field(description=description)
 
 
 def _check_sampler(sampler: Any) -> Any:

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor
 
-from trainkit.engine.options import about
-from trainkit.engine.scoring import Totals
-from trainkit.engine.shapes import ClassAxis, as_tensors, misfit
+from trainkit.engine.scoring.metrics import MetricTotals
+from trainkit.engine.scoring.shapes import ClassAxis, as_tensors, misfit
 from trainkit.registry import register
+from trainkit.signature import about
 
 
 @dataclass(eq=False)
@@ -43,7 +43,7 @@ class OverClasses:
 class _OfDecisions(OverClasses):
     """Single scores are read as probabilities if all of a split's are from 0 to 1, and else as logits."""
 
-    def update(self, output: Any, target: Any) -> Totals:
+    def update(self, output: Any, target: Any) -> MetricTotals:
         scores, classes, num_classes = self.places(output, target)
         totals = {"num_nan": scores.isnan().sum()}
         if scores.dim() == 2:
@@ -54,7 +54,7 @@ class _OfDecisions(OverClasses):
             "num_outside": ((scores < 0) | (scores > 1)).sum(),
         }
 
-    def counts(self, totals: Totals) -> Tensor:
+    def counts(self, totals: MetricTotals) -> Tensor:
         """(hits, predicted, actual) by class. NaN if a score was: argmax would pass that off as a decision."""
         counts: Tensor = totals["counts" if totals.get("num_outside", 1) else "as_probabilities"].cpu().double()
         return counts * torch.nan if totals["num_nan"] else counts
@@ -69,7 +69,7 @@ def _counts(predicted: Tensor, actual: Tensor, num_classes: int) -> Tensor:
 class Accuracy(_OfDecisions):
     """The share of targets whose class scores highest."""
 
-    def compute(self, totals: Totals) -> float:
+    def compute(self, totals: MetricTotals) -> float:
         hits, _, actual = self.counts(totals)
         return float(hits.sum() / actual.sum())
 
@@ -78,6 +78,6 @@ class Accuracy(_OfDecisions):
 class MacroF1(_OfDecisions):
     """The mean F1 of the classes that occur among the targets or the predictions."""
 
-    def compute(self, totals: Totals) -> float:
+    def compute(self, totals: MetricTotals) -> float:
         hits, predicted, actual = self.counts(totals)
         return float((2 * hits / (predicted + actual))[predicted + actual != 0].mean())

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainkit.engine.scoring import Totals
-from trainkit.engine.shapes import same_shape
+from trainkit.engine.scoring.metrics import MetricTotals
+from trainkit.engine.scoring.shapes import same_shape
 from trainkit.registry import register
 
 
@@ -17,11 +17,11 @@ class Mae:
 
     higher_is_better = False
 
-    def update(self, output: Any, target: Any) -> Totals:
+    def update(self, output: Any, target: Any) -> MetricTotals:
         errors = _errors(output, target)
         return {"total": errors.abs().sum(), "count": errors.numel()}
 
-    def compute(self, totals: Totals) -> float:
+    def compute(self, totals: MetricTotals) -> float:
         return float(totals["total"] / totals["count"])
 
 
@@ -31,11 +31,11 @@ class Rmse:
 
     higher_is_better = False
 
-    def update(self, output: Any, target: Any) -> Totals:
+    def update(self, output: Any, target: Any) -> MetricTotals:
         errors = _errors(output, target)
         return {"total": errors.square().sum(), "count": errors.numel()}
 
-    def compute(self, totals: Totals) -> float:
+    def compute(self, totals: MetricTotals) -> float:
         return math.sqrt(totals["total"] / totals["count"])
 
 
@@ -45,13 +45,13 @@ class R2:
 
     higher_is_better = True
 
-    def update(self, output: Any, target: Any) -> Totals:
+    def update(self, output: Any, target: Any) -> MetricTotals:
         errors = _errors(output, target)
         errors = errors.reshape(len(errors), -1)
         wanted = same_shape(output, target)[1].reshape(errors.shape).cpu().double()
         return {"errors": errors.square().sum(0), "targets": [wanted]}
 
-    def compute(self, totals: Totals) -> float:
+    def compute(self, totals: MetricTotals) -> float:
         targets = torch.cat(totals["targets"])
         spread = (targets - targets.mean(0)).square().sum(0)
         varies = targets.amax(0) > targets.amin(0)

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch.nn import functional
 
-from trainkit.engine.scoring import Totals
-from trainkit.engine.shapes import as_tensors, misfit
+from trainkit.engine.scoring.metrics import MetricTotals
+from trainkit.engine.scoring.shapes import as_tensors, misfit
 from trainkit.registry import register
 
 
@@ -15,12 +15,12 @@ class Perplexity:
 
     higher_is_better = False
 
-    def update(self, output: Any, target: Any) -> Totals:
+    def update(self, output: Any, target: Any) -> MetricTotals:
         logits, target = as_tensors(output, target)
         if logits.shape[:-1] != target.shape:
             raise misfit(logits, target, "the output needs the target's shape plus a last dimension of tokens")
         losses = functional.cross_entropy(logits.flatten(0, -2), target.flatten().long(), reduction="none")
         return {"total": losses.sum(), "count": (target != -100).sum()}
 
-    def compute(self, totals: Totals) -> float:
+    def compute(self, totals: MetricTotals) -> float:
         return float((totals["total"] / totals["count"]).exp())

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainkit.engine.scoring import Totals
+from trainkit.engine.scoring.metrics import MetricTotals
 from trainkit.metrics.classes import OverClasses
 from trainkit.registry import register
 
@@ -14,11 +14,11 @@ from trainkit.registry import register
 class Auroc(OverClasses):
     """The area under the ROC curve; with more than two classes, the mean of each against the rest."""
 
-    def update(self, output: Any, target: Any) -> Totals:
+    def update(self, output: Any, target: Any) -> MetricTotals:
         scores, classes, _ = self.places(output, target)
         return {"scores": [scores.cpu()], "classes": [classes.cpu()]}
 
-    def compute(self, totals: Totals) -> float:
+    def compute(self, totals: MetricTotals) -> float:
         scores, classes = torch.cat(totals["scores"]).double(), torch.cat(totals["classes"])
         if scores.isnan().any():
             return float("nan")

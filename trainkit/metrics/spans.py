@@ -7,11 +7,11 @@ from typing import Annotated, Any, NamedTuple
 
 import torch
 
-from trainkit.engine.options import about
-from trainkit.engine.scoring import Totals
-from trainkit.engine.shapes import as_tensors, misfit
+from trainkit.engine.scoring.metrics import MetricTotals
+from trainkit.engine.scoring.shapes import as_tensors, misfit
 from trainkit.errors import InputError, listed
 from trainkit.registry import register
+from trainkit.signature import about
 
 PADDING_INDEX = -100
 
@@ -79,7 +79,7 @@ class SpanF1:
             raise InputError(f"span_f1 needs tags such as B-PER and I-PER, not {listed(labels, 4)}; use accuracy")
         self.labels = labels
 
-    def update(self, output: Any, target: Any) -> Totals:
+    def update(self, output: Any, target: Any) -> MetricTotals:
         pairs = list(span_pairs(tag_sequences(output, target, self.labels)))
         return {
             "num_hits": sum(true == predicted for true, predicted in pairs),
@@ -87,5 +87,5 @@ class SpanF1:
             "num_nan": as_tensors(output, target)[0].isnan().sum(),
         }
 
-    def compute(self, totals: Totals) -> float:
+    def compute(self, totals: MetricTotals) -> float:
         return torch.nan if totals["num_nan"] else float(2 * totals["num_hits"] / max(totals["num_spans"], 1))

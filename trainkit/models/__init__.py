@@ -1,14 +1,6 @@
 """Importing this package registers the built-in models."""
 
-from trainkit.models import (  # noqa: F401
-    bilstm_crf,
-    esim,
-    gpt,
-    image_networks,
-    mlp,
-    ngram_bag,
-    pretrained,
-    tabular_mlp,
-    text_bilstm,
-    text_cnn,
-)
+from trainkit.models import mlp, pretrained  # noqa: F401
+from trainkit.models.image import networks  # noqa: F401
+from trainkit.models.table import tabular_mlp  # noqa: F401
+from trainkit.models.text import bilstm_crf, esim, gpt, ngram_bag, text_bilstm, text_cnn  # noqa: F401

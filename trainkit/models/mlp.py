@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 
 from torch import Tensor, nn
 
-from trainkit.engine.options import Count, about
 from trainkit.errors import InputError
-from trainkit.models.dropout import Dropout, Rate
-from trainkit.models.linear import Linear
+from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.registry import register
+from trainkit.signature import Count, about
 
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}
 
@@ -36,7 +35,7 @@ class Mlp(nn.Module):
         self.layers = nn.Sequential(
             *(
                 nn.Sequential(
-                    Linear(before, after),
+                    nn.Linear(before, after),
                     nn.BatchNorm1d(after) if batch_norm else nn.Identity(),
                     _ACTIVATIONS[activation](),
                     Dropout(dropout),
@@ -44,7 +43,7 @@ class Mlp(nn.Module):
                 for before, after in itertools.pairwise(widths)
             )
         )
-        self.head = Linear(widths[-1], num_outputs)
+        self.head = nn.Linear(widths[-1], num_outputs)
 
     def forward(self, features: Tensor) -> Tensor:
         output: Tensor = self.head(self.layers(features.reshape(features.shape[0], -1).to(self.head.weight.dtype)))

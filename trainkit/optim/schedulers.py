@@ -8,10 +8,10 @@ from pydantic import Field
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
-from trainkit.engine.durations import Span, to_steps
-from trainkit.engine.options import about
+from trainkit.durations import Span, to_steps
 from trainkit.errors import InputError
 from trainkit.registry import register
+from trainkit.signature import about
 
 Warmup = Annotated[Span, about("the rate rises in a line to the optimizer's lr")]
 Floor = Annotated[float, Field(ge=0, le=1), about("the share of lr that is left at the end")]

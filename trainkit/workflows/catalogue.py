@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from trainkit.build.kinds import EXTRAS, own_options
-from trainkit.build.values import NotPlainError, plain
+from trainkit.assembly.kinds import EXTRAS, own_options
+from trainkit.assembly.values import NotPlainError, plain
 from trainkit.config.syntax import dump_inline
 from trainkit.engine.options import TrainerOptions
 from trainkit.registry import KINDS, components, lookup

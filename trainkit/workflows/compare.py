@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trainkit.config.save import flattened
-from trainkit.engine.files import without_nan
+from trainkit.files.writing import without_nan
 from trainkit.workflows.runs import Run, find_runs
 
 

@@ -18,11 +18,11 @@ from typing import Any, TypeVar
 import torch
 from torch.multiprocessing.spawn import ProcessContext, ProcessExitedException, start_processes
 
-from trainkit.engine.group import is_lost_peer, join
-from trainkit.engine.hardware import available_threads
-from trainkit.engine.launch import TO_GO_ON, fall_silent, launched_rank
-from trainkit.engine.signals import STOP_SIGNALS, caught_signals
+from trainkit.engine.devices.group import is_lost_peer, join
+from trainkit.engine.devices.hardware import available_threads
 from trainkit.errors import InputError, Interrupted, RunError, explained
+from trainkit.launch import TO_GO_ON, fall_silent, launched_rank
+from trainkit.signals import STOP_SIGNALS, caught_signals
 
 Result = TypeVar("Result")
 

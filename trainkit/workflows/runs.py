@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from trainkit.config.load import read_saved_config
-from trainkit.engine.layout import CONFIG, SUMMARY
-from trainkit.engine.run_files import is_locked, read_rows, read_summary
 from trainkit.errors import InputError
+from trainkit.files.layout import CONFIG, SUMMARY
+from trainkit.files.run_files import is_locked, read_rows, read_summary
 from trainkit.notes import note
 from trainkit.workflows.sweep.record import RECORD, SweepRecord, Trial, read_record
 

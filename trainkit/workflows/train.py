@@ -10,9 +10,9 @@ from typing import Any
 
 from trainkit.config.load import load_config, read_saved_config, stored_config
 from trainkit.config.node import Node
-from trainkit.engine.layout import CONFIG, numbered_runs
-from trainkit.engine.run_files import claim_numbered, shortened
 from trainkit.errors import InputError
+from trainkit.files.layout import CONFIG, numbered_runs
+from trainkit.files.run_files import claim_numbered, shortened
 from trainkit.notes import copied_to, note
 
 PathLike = str | os.PathLike[str]
@@ -59,11 +59,11 @@ def _train(
     extensions: Sequence[Any],
 ) -> dict[str, Any]:
     with _collector_paused():
-        from trainkit.build.assemble import build_trainer, located
-        from trainkit.build.experiment import check_config
-        from trainkit.build.trust import no_larger_than
-        from trainkit.engine.group import join
-        from trainkit.engine.run_folder import RunFolder
+        from trainkit.assembly.assemble import build_trainer, located
+        from trainkit.assembly.experiment import check_config
+        from trainkit.assembly.trust import no_larger_than
+        from trainkit.engine.devices.group import join
+        from trainkit.engine.storage.run_folder import RunFolder
 
     def look() -> tuple[Path | None, Path | None, dict[str, Any] | None]:
         """Where to write, what to resume, and its weights and data."""

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from trainkit.data.survey.leaks import gives_away
 from trainkit.workflows.check.data import any_dataset
-from trainkit.workflows.check.data.leaks import gives_away
 
 WORDS = [first + second for first in "bcdfg" for second in "aeiou"]
 

@@ -12,8 +12,8 @@ import yaml
 
 import trainkit
 from tests.support import ROOT
-from trainkit.data.tasks.language_modeling import LanguageModeling
 from trainkit.registry import components
+from trainkit.tasks.language_modeling.task import LanguageModeling
 from trainkit.workflows.export.encodings import encoding_of
 
 pytestmark = pytest.mark.usefixtures("quick_tracing")

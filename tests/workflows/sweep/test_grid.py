@@ -14,8 +14,8 @@ from trainkit.config.load import load_config
 from trainkit.workflows.sweep.job import Job
 from trainkit.workflows.sweep.ranking import conclude
 from trainkit.workflows.sweep.record import SweepRecord
-from trainkit.workflows.sweep.rehearsal import rehearse
 from trainkit.workflows.sweep.space import read_space
+from trainkit.workflows.sweep.validate import validate_space
 
 MISHAPS = ROOT / "tests/fixtures/mishaps.py"
 WITNESS = [{"type": f"{MISHAPS}:witness"}]
@@ -145,7 +145,7 @@ def test_jobs_run_side_by_side(cli, config):
 
 
 def test_a_job_takes_its_share_of_the_threads(config, monkeypatch):
-    monkeypatch.setattr("trainkit.engine.hardware._CPU_QUOTA", Path("no quota"))
+    monkeypatch.setattr("trainkit.engine.devices.hardware._CPU_QUOTA", Path("no quota"))
     torch.set_num_threads(5)
     assert Job(Path(config()), ["trainer.epochs=1"], [], slot=1, num_slots=2)() == ("finished", None)
     assert summary("run")["hardware"]["threads"] == 2
@@ -169,7 +169,7 @@ def test_the_page(cli, config):
     assert cli("report", "sweeps/lr", "--output", "lr.html").out.endswith("4 runs.\n")
     Path("space.yaml").write_text(blocks("docs/sweeps.md", "yaml")[0])
     space = read_space(load_config(Path("space.yaml")), [], [], [], {})
-    assert space.num_trials == 12 and rehearse(Path("space.yaml"), [], space) is None
+    assert space.num_trials == 12 and validate_space(Path("space.yaml"), [], space) is None
     swept = cli(*commands(blocks("docs/sweeps.md", "sh")[0])[1], "--json").json
     assert cli("train", "space.yaml").status == 0
 

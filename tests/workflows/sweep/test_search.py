@@ -12,7 +12,7 @@ import pytest
 from tests.fixtures.toy import Blobs
 from tests.support import ROOT, assert_same_run, summary, toy_config, toy_trainer
 from trainkit.config.load import load_config
-from trainkit.engine.run_files import is_locked
+from trainkit.files.run_files import is_locked
 from trainkit.workflows.sweep.folder import add_trial
 from trainkit.workflows.sweep.record import SweepRecord
 from trainkit.workflows.sweep.search import Pruner, suggest_trial

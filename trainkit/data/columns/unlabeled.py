@@ -8,9 +8,9 @@ from typing import Any
 
 from trainkit.data.columns.cells import as_cell
 from trainkit.data.columns.rows import Chunk
-from trainkit.data.readers.header import Wanted, column_names, folded, model_inputs
-from trainkit.data.readers.options import TableOptions
-from trainkit.data.readers.table import read_table
+from trainkit.data.readers.tables.header import Wanted, column_names, folded, model_inputs
+from trainkit.data.readers.tables.options import TableOptions
+from trainkit.data.readers.tables.table import read_table
 from trainkit.errors import InputError
 
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from trainkit.data.readers.header import Wanted, column_names, folded
 from trainkit.data.readers.records import Record
+from trainkit.data.readers.tables.header import Wanted, column_names, folded
 from trainkit.data.readers.text import Line
 from trainkit.errors import InputError
 

@@ -11,9 +11,9 @@ from trainkit.data.readers.conll import CONLLU_COLUMNS, ColumnFile, Rows, conllu
 from trainkit.data.readers.jsonl import read_jsonl
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.text import Line, first_filled, read_top, suffix_of
-from trainkit.engine.options import about
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
+from trainkit.signature import about
 
 Kind = Literal["conll", "conllu", "jsonl"]
 SentenceFormat = Annotated[Kind | None, about("default: by the file's suffix and first lines; conll is any columns")]

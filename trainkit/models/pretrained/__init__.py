@@ -5,22 +5,22 @@ from typing import Annotated, Any
 
 from torch import nn
 
-from trainkit.engine.options import about
+from trainkit.data.pretrained.images import PretrainedImageEncoder
+from trainkit.data.pretrained.language import PretrainedLanguageEncoder
+from trainkit.data.pretrained.texts import PretrainedTextEncoder, PretrainedWordEncoder
 from trainkit.errors import InputError
-from trainkit.models.pretrained.architecture import network_of
-from trainkit.models.pretrained.hub import Repository, require_extra
-from trainkit.models.pretrained.images import ImageEncoder
-from trainkit.models.pretrained.language import LanguageEncoder
+from trainkit.hub.architecture import network_of
+from trainkit.hub.repository import Repository, require_extra
 from trainkit.models.pretrained.lora import Lora, add_lora
 from trainkit.models.pretrained.networks import ImageClassifier, LanguageModel, Tagger, TextClassifier
-from trainkit.models.pretrained.texts import TextEncoder, WordEncoder
 from trainkit.registry import NameOrFolder, register
+from trainkit.signature import about
 
 _BY_KIND: dict[str, tuple[Callable[..., Any], Callable[..., nn.Module]]] = {
-    "texts": (TextEncoder, TextClassifier),
-    "words": (WordEncoder, Tagger),
-    "language": (LanguageEncoder, LanguageModel),
-    "images": (ImageEncoder, ImageClassifier),
+    "texts": (PretrainedTextEncoder, TextClassifier),
+    "words": (PretrainedWordEncoder, Tagger),
+    "language": (PretrainedLanguageEncoder, LanguageModel),
+    "images": (PretrainedImageEncoder, ImageClassifier),
 }
 
 

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 from pydantic import Field
 from torch import Tensor, nn
 
-from trainkit.engine.optimizers import matching
-from trainkit.engine.options import Count, Globs
+from trainkit.engine.options import Globs
+from trainkit.engine.update.optimizers import matching
 from trainkit.errors import InputError
-from trainkit.models.pretrained.hub import quietly
+from trainkit.hub.repository import quietly
+from trainkit.signature import Count
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trainkit.data.pretrained.language import Memory
 from trainkit.models.pretrained.lora import for_adapters_of, merge_lora
 
 _NEVER = -30.0  # the logit of a tag that train lacks: never the highest, and yet its loss is finite
 _CALL_COST = {True: 100, False: 25}  # of one more pass through a network, in tokens, with gradients and without
-
-
-class Memory:
-    """What a language model keeps of the tokens that it has read."""
-
-    cache: Any = None
 
 
 class Pretrained(nn.Module):

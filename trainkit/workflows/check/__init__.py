@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from trainkit.config.load import load_config
+from trainkit.data.survey.findings import Findings
 from trainkit.errors import InputError
 from trainkit.notes import copied_to
-from trainkit.workflows.check.report import Report
 
 
 def check(config: str | os.PathLike[str], overrides: Sequence[str] = (), *, debug: bool = False) -> dict[str, Any]:
     """Returns what `check --json` prints. What would stop training is a finding, unless `debug` lets it raise."""
-    report, path, root = Report(debug), Path(config), None
+    report, path, root = Findings(debug), Path(config), None
     with copied_to(report.add_note):
         with report.stopping("cannot_start"):
             if path.is_dir() or path.suffix in (".pt", ".pth"):

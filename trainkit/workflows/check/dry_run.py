@@ -3,21 +3,21 @@
 from contextlib import suppress
 from typing import Any
 
-from trainkit.build.assemble import build_trainer, fitted_task, located
-from trainkit.build.experiment import Experiment, check_config
+from trainkit.assembly.assemble import build_trainer, fitted_task, located
+from trainkit.assembly.experiment import Experiment, check_config
 from trainkit.config.node import Node
-from trainkit.engine.files import without_nan
-from trainkit.engine.randomness import isolated
-from trainkit.engine.run_folder import RunFolder
+from trainkit.data.survey.findings import Findings
+from trainkit.engine.devices.randomness import isolated
+from trainkit.engine.storage.run_folder import RunFolder
 from trainkit.errors import InputError
+from trainkit.files.writing import without_nan
 from trainkit.notes import silenced
-from trainkit.trainer import Trainer
+from trainkit.training.trainer import Trainer
 from trainkit.workflows.check.data import check_data
 from trainkit.workflows.check.model import check_model
-from trainkit.workflows.check.report import Report
 
 
-def dry_run(root: Node, report: Report) -> None:
+def dry_run(root: Node, report: Findings) -> None:
     """The data is looked at even where the model cannot be built."""
     task, trainer, datasets = None, None, None
     with isolated("check"):
@@ -43,7 +43,7 @@ def _datasets_of(trainer: Trainer, splits: list[str]) -> dict[str, Any]:
     return {split: held[split] for split in splits}
 
 
-def _check_folder(experiment: Experiment, report: Report) -> None:
+def _check_folder(experiment: Experiment, report: Findings) -> None:
     if not (out := experiment.option("out")):
         return
     with report.stopping("cannot_start"), located(experiment.root):

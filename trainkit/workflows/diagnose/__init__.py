@@ -10,21 +10,20 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from trainkit.build.assemble import build_trainer, located
-from trainkit.build.experiment import check_config
+from trainkit.assembly.assemble import build_trainer, located
+from trainkit.assembly.experiment import check_config
 from trainkit.config.load import load_config
-from trainkit.engine import updaters
-from trainkit.engine.durations import Duration, Time
-from trainkit.engine.files import without_nan, writing
-from trainkit.engine.layers import layers_of
-from trainkit.engine.options import Count
-from trainkit.engine.randomness import isolated
-from trainkit.engine.signals import caught_signals
+from trainkit.durations import Duration, Time
+from trainkit.engine.devices.randomness import isolated
+from trainkit.engine.update import updaters
+from trainkit.engine.update.layers import layers_of
 from trainkit.errors import InputError, RunError
-from trainkit.extensions.schedule import Schedule
+from trainkit.files.writing import without_nan, writing
 from trainkit.notes import note
-from trainkit.signature import checked, signature_of
-from trainkit.trainer import Trainer
+from trainkit.signals import caught_signals
+from trainkit.signature import Count, checked, signature_of
+from trainkit.training.extensions.schedule import Schedule
+from trainkit.training.trainer import Trainer
 from trainkit.workflows.diagnose.advice import OutOfTimeError, advise, bounded_rates
 from trainkit.workflows.diagnose.advised import advised_config
 from trainkit.workflows.diagnose.directions import Direction, as_direction
@@ -85,22 +84,22 @@ def _why_stop(signals: list[int], deadline: float) -> str | None:
 
 
 def _layers(trainer: Trainer, settings: Settings) -> Layers:
-    learner = trainer.learner
-    if learner.updater not in (updaters.standard, updaters.closure):
-        if not learner.objective.parts or len(trainer.optimizers) > 1:
+    train_step = trainer.train_step
+    if train_step.updater not in (updaters.standard, updaters.closure):
+        if not train_step.objective.parts or len(trainer.optimizers) > 1:
             problem = "diagnose needs one loss that every layer descends, and with this updater there may be several"
             raise InputError(problem, "trainer.updater")
         note("rates are measured on the configured loss, whatever else the updater does")
-    for entry in trainer.roster.entries:
+    for entry in trainer.extension_list.entries:
         if isinstance(entry.extension, Schedule):  # so that the loss is that of the first step
             entry.extension.initialize(trainer)
-    trained = set(map(id, learner.optimizers.parameters(None)))
-    parameters = {name: p for name, p in learner.objective.named_parameters().items() if id(p) in trained}
+    trained = set(map(id, train_step.optimizers.parameters(None)))
+    parameters = {name: p for name, p in train_step.objective.named_parameters().items() if id(p) in trained}
     return layers_of(parameters, settings.depth, settings.layers, "--layer")
 
 
 def _survey(trainer: Trainer, layers: Layers, settings: Settings, why_stop: Callable[[], str | None]) -> dict[str, Any]:
-    survey = Survey(trainer, layers, as_direction(settings.direction, trainer.learner), lambda: bool(why_stop()))
+    survey = Survey(trainer, layers, as_direction(settings.direction, trainer.train_step), lambda: bool(why_stop()))
     surface, losses, stopped = survey.draw(), list[float](), None
     first_loss = surface.loss()
     while not stopped:
@@ -146,7 +145,7 @@ def _advice(
     def should_stop() -> bool:
         return bool(_why_stop(signals, deadline))
 
-    survey = Survey(trainer, layers, as_direction("optimizer", trainer.learner), should_stop)
+    survey = Survey(trainer, layers, as_direction("optimizer", trainer.train_step), should_stop)
     with no_trace(trainer):
         for _ in range(_ADVICE_BATCHES):
             survey.estimate(surface := survey.draw(), with_bend=False)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trainkit.config.save import config_text
-from trainkit.trainer import Trainer
+from trainkit.training.trainer import Trainer
 from trainkit.workflows.diagnose.survey import Layers
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainkit.engine.batch import map_tensors, tensors_in
+from trainkit.engine.batches.batch import map_tensors, tensors_in
 from trainkit.workflows.diagnose.surface import Surface, Vector, dot, norm
 
 
@@ -58,7 +58,7 @@ def gauss_newton_rate(surface: Surface, outputs: list[Any], direction: Vector, s
         probe *= 20  # the change was lost in rounding
     curvature = 0.0
     for part, output, other in zip(surface.parts, outputs, changed, strict=True):
-        along = torch.zeros((), device=surface.learner.device, requires_grad=True)
+        along = torch.zeros((), device=surface.train_step.device, requires_grad=True)
         try:
             loss = surface.share(part, _between(output, other, along))
             (first,) = torch.autograd.grad(loss, along, create_graph=True)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import LBFGS, Optimizer, SparseAdam
 
-from trainkit.engine.batch import map_tensors
-from trainkit.engine.learner import Learner
+from trainkit.engine.batches.batch import map_tensors
+from trainkit.engine.update.train_step import TrainStep
 from trainkit.errors import InputError, suggest
 from trainkit.workflows.diagnose.surface import Vector, norm
 
@@ -18,24 +18,24 @@ Direction = Callable[[Vector, Mapping[str, nn.Parameter]], Vector]
 """From the gradient and the parameters, each by name, to the step at rate 1."""
 
 
-def as_direction(direction: str | Direction, learner: Learner) -> Direction:
+def as_direction(direction: str | Direction, train_step: TrainStep) -> Direction:
     if callable(direction):
         return direction
     if direction == "gradient":
         return lambda gradient, parameters: {name: -values for name, values in gradient.items()}
     if direction != "optimizer":
         raise InputError(f"unknown direction {direction!r}; {suggest(direction, ['optimizer', 'gradient'])}")
-    if any(isinstance(optimizer, LBFGS) for optimizer in learner.optimizers.all):
+    if any(isinstance(optimizer, LBFGS) for optimizer in train_step.optimizers.all):
         raise InputError("lbfgs searches along its own steps, so it has no rate to measure; pass --direction gradient")
-    return lambda gradient, parameters: _optimizer_step(learner, gradient, parameters)
+    return lambda gradient, parameters: _optimizer_step(train_step, gradient, parameters)
 
 
-def _optimizer_step(learner: Learner, gradient: Vector, parameters: Mapping[str, nn.Parameter]) -> Vector:
+def _optimizer_step(train_step: TrainStep, gradient: Vector, parameters: Mapping[str, nn.Parameter]) -> Vector:
     """From the optimizers' state as it is, which for a new Adam gives the sign of the gradient."""
-    limit = learner.options.clip_grad_norm
+    limit = train_step.options.clip_grad_norm
     clip = min(1.0, limit / (norm(gradient) + 1e-6)) if limit else 1.0
     steps: dict[str, Tensor] = {}
-    for optimizer in learner.optimizers.all:
+    for optimizer in train_step.optimizers.all:
         owned = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
         share = {name: parameter for name, parameter in parameters.items() if id(parameter) in owned}
         with _on_copies(optimizer):

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from trainkit.engine.batch import Batch, Caller
-from trainkit.engine.learner import Learner
-from trainkit.engine.loading import Loaded
-from trainkit.engine.objective import Term
-from trainkit.engine.tally import Tally, divisor
+from trainkit.engine.batches.batch import Batch, Caller
+from trainkit.engine.batches.loading import Loaded
+from trainkit.engine.scoring.objective import Term
+from trainkit.engine.scoring.totals import Totals, divisor
+from trainkit.engine.update.train_step import TrainStep
 
 Vector = Mapping[str, Tensor]
 """A tensor for each of some parameters, by name."""
@@ -33,32 +33,32 @@ def _wide(tensor: Tensor) -> Tensor:
 class Surface:
     """Every pass starts from the same random state and running statistics, and leaves them as they were."""
 
-    def __init__(self, learner: Learner, parameters: Mapping[str, nn.Parameter], loaded: Loaded) -> None:
-        self.learner, self.parameters = learner, parameters
-        self.parts = [part.to(learner.device) for part in loaded.parts]
-        self._call, self._undo = Caller(learner.model), learner.new_undo()
-        dtypes = [learner.precision.dtype or parameter.dtype for parameter in parameters.values()]
+    def __init__(self, train_step: TrainStep, parameters: Mapping[str, nn.Parameter], loaded: Loaded) -> None:
+        self.train_step, self.parameters = train_step, parameters
+        self.parts = [part.to(train_step.device) for part in loaded.parts]
+        self._call, self._rollback = Caller(train_step.model), train_step.new_rollback()
+        dtypes = [train_step.precision.dtype or parameter.dtype for parameter in parameters.values()]
         self.epsilon = max(torch.finfo(dtype).eps for dtype in dtypes)
-        tally = Tally()
+        totals = Totals()
         for part, output in self.outputs():
-            tally.add_terms(self._terms(part, output))
-        self._counts = {name: divisor(sums["count"]) for name, sums in tally.terms.items()}
+            totals.add_terms(self._terms(part, output))
+        self._counts = {name: divisor(sums["count"]) for name, sums in totals.terms.items()}
 
     def outputs(self) -> Iterator[tuple[Batch, Any]]:
         """Each micro-batch with the model's output. Gradients stay on, since a model may take some itself."""
         try:
             for part in self.parts:
-                with torch.enable_grad(), self.learner.precision.autocast():
+                with torch.enable_grad(), self.train_step.precision.autocast():
                     output = self._call(part)
                 yield part, output
         finally:
-            self._undo.restore()
+            self._rollback.restore()
 
     def share(self, part: Batch, output: Any) -> Tensor:
         """A micro-batch's part of the loss."""
         terms = self._terms(part, output)
         shares = [_wide_total(term) * term.weight / self._counts[name] for name, term in terms.items() if term.weight]
-        return sum(shares, torch.zeros((), device=self.learner.device))
+        return sum(shares, torch.zeros((), device=self.train_step.device))
 
     def loss(self) -> float:
         return sum(self.share(part, output).item() for part, output in self.outputs())
@@ -66,7 +66,7 @@ class Surface:
     def gradient(self) -> tuple[float, dict[str, Tensor]]:
         """With the loss. A parameter that the loss does not reach has a gradient of zeros."""
         loss, gradient = 0.0, {name: torch.zeros_like(parameter) for name, parameter in self.parameters.items()}
-        scale = min(self.learner.precision.scale, 256.0)  # against underflow in fp16, with room to spare above
+        scale = min(self.train_step.precision.scale, 256.0)  # against underflow in fp16, with room to spare above
         for part, output in self.outputs():
             share = self.share(part, output)
             loss += share.item()
@@ -97,8 +97,8 @@ class Surface:
             return self.loss()
 
     def _terms(self, part: Batch, output: Any) -> dict[str, Term]:
-        with torch.enable_grad(), self.learner.precision.autocast():
-            return self.learner.objective(output, part)
+        with torch.enable_grad(), self.train_step.precision.autocast():
+            return self.train_step.objective(output, part)
 
 
 def _wide_total(term: Term) -> Tensor:

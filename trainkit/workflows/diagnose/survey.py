@@ -11,11 +11,11 @@ from typing import Any
 
 from torch import nn
 
-from trainkit.engine.feed import make_feed
-from trainkit.engine.loading import Loaded
-from trainkit.engine.randomness import isolated
+from trainkit.engine.batches.loader import make_loader
+from trainkit.engine.batches.loading import Loaded
+from trainkit.engine.devices.randomness import isolated
 from trainkit.errors import RunError
-from trainkit.trainer import Trainer
+from trainkit.training.trainer import Trainer
 from trainkit.workflows.diagnose.curvature import bend_along, detached_outputs, gauss_newton_rate, rate_to_move
 from trainkit.workflows.diagnose.directions import Direction
 from trainkit.workflows.diagnose.line_search import LineSearch
@@ -55,10 +55,10 @@ def _quartiles(values: list[float]) -> list[float]:
 def batches(trainer: Trainer, seed: int) -> Generator[Loaded, None, None]:
     """Training batches without end, apart from the trainer's own place in its data."""
     batching = replace(trainer.batching, workers=0)
-    with closing(make_feed(trainer.train_set, batching, seed, trainer.options.micro_batch_size)) as feed:
+    with closing(make_loader(trainer.train_set, batching, seed, trainer.options.micro_batch_size)) as loader:
         while True:
-            yield (loaded := feed.read())
-            feed.advance(loaded)
+            yield (loaded := loader.read())
+            loader.advance(loaded)
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Survey:
         for _ in range(MOST_DRAWS):
             number, loaded = next(self._batches)
             with isolated(self.trainer.seed, "diagnose", number, device=self.trainer.device):
-                surface = Surface(self.trainer.learner, self.parameters, loaded)
+                surface = Surface(self.trainer.train_step, self.parameters, loaded)
             loss, gradient = surface.gradient()
             if math.isfinite(loss + norm(gradient)):
                 return surface

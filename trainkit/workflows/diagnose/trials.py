@@ -11,34 +11,34 @@ from typing import Any
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import Subset
 
-from trainkit.engine.datasets import is_indexable, state_kept
-from trainkit.engine.randomness import isolated
-from trainkit.engine.tally import Tally
+from trainkit.engine.batches.datasets import is_indexable, state_kept
+from trainkit.engine.devices.randomness import isolated
+from trainkit.engine.scoring.totals import Totals
 from trainkit.errors import RunError
 from trainkit.notes import silenced
-from trainkit.trainer import Trainer
+from trainkit.training.trainer import Trainer
 from trainkit.workflows.diagnose.survey import Layers, batches
 
 
 @contextmanager
 def no_trace(trainer: Trainer) -> Iterator[None]:
     """Afterwards the weights, the optimizers, the random state and the data are as they were."""
-    learner = trainer.learner
-    undo, counters = learner.new_undo(), copy.copy(vars(learner))
-    kernels = copy.copy(vars(learner.optimizers))  # the first update picks them, for the groups that it finds
-    undo.keep_state(learner.precision)
-    undo.keep_state(learner.updater)
+    train_step = trainer.train_step
+    rollback, counters = train_step.new_rollback(), copy.copy(vars(train_step))
+    kernels = copy.copy(vars(train_step.optimizers))  # the first update picks them, for the groups that it finds
+    rollback.keep_state(train_step.precision)
+    rollback.keep_state(train_step.updater)
     for optimizer in trainer.optimizers:
-        undo.keep_optimizer(optimizer)
-    gradients = [parameter.grad for parameter in learner.parameters]
+        rollback.keep_optimizer(optimizer)
+    gradients = [parameter.grad for parameter in train_step.parameters]
     try:
         with state_kept(trainer.train_set), state_kept(trainer.batching.sampler):
             yield
     finally:
-        undo.restore()
-        vars(learner).update(counters)
-        vars(learner.optimizers).update(kernels)
-        for parameter, gradient in zip(learner.parameters, gradients, strict=True):
+        rollback.restore()
+        vars(train_step).update(counters)
+        vars(train_step.optimizers).update(kernels)
+        for parameter, gradient in zip(train_step.parameters, gradients, strict=True):
             parameter.grad = gradient
 
 
@@ -57,31 +57,31 @@ class Trials:
             self._grouped_by_layer(rates, length) as set_rates,
             isolated(trainer.seed, "trial", device=trainer.device),
             silenced(),
-            closing(batches(trainer, trainer.seed)) as feed,
+            closing(batches(trainer, trainer.seed)) as loader,
         ):
             try:
-                for step, loaded in enumerate(itertools.islice(feed, length)):
+                for step, loaded in enumerate(itertools.islice(loader, length)):
                     if self.should_stop():
                         return None
                     set_rates(step)
                     self.num_steps += 1
-                    trainer.learner.update(loaded, step + 1, with_metrics=False)
+                    trainer.train_step.update(loaded, step + 1, with_metrics=False)
             except RunError:
                 return math.inf
-            loss = self._judge(feed)
+            loss = self._eval_loop(loader)
         return loss if math.isfinite(loss) else math.inf
 
-    def _judge(self, feed: Iterator[Any]) -> float:
+    def _eval_loop(self, loader: Iterator[Any]) -> float:
         """On dev samples spread over the split, or else on the training batches that would come next."""
-        trainer, dev, tally = self.trainer, self.trainer.dev_set, Tally()
+        trainer, dev, totals = self.trainer, self.trainer.dev_set, Totals()
         if dev is not None:
             some = Subset(dev, range(0, len(dev), -(-len(dev) // self.num_judged))) if is_indexable(dev) else dev
-            return trainer.judge.tally(some).scores()["loss"]
-        with trainer.judge.evaluating():
-            while tally.num_samples < self.num_judged:
-                for part in next(feed).parts:
-                    trainer.judge.add(part, tally)
-        return tally.scores()["loss"]
+            return trainer.eval_loop.totals(some).scores()["loss"]
+        with trainer.eval_loop.evaluating():
+            while totals.num_samples < self.num_judged:
+                for part in next(loader).parts:
+                    trainer.eval_loop.add(part, totals)
+        return totals.scores()["loss"]
 
     @contextmanager
     def _grouped_by_layer(self, rates: Mapping[str, float], length: int) -> Iterator[Callable[[int], None]]:
@@ -89,7 +89,7 @@ class Trials:
         trainer = self.trainer
         curves = {
             id(scheduler.optimizer): squeezed(scheduler.lr_lambdas[0], run_length(trainer), length)
-            for scheduler in trainer.learner.optimizers.schedulers
+            for scheduler in trainer.train_step.optimizers.schedulers
             if isinstance(scheduler, LambdaLR)
         }
         before = [optimizer.param_groups for optimizer in trainer.optimizers]

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from trainkit.errors import InputError
+from trainkit.inference.trained import Trained, load
 from trainkit.models.pretrained.networks import Pretrained
 from trainkit.workflows.export.encodings import encoding_of
 from trainkit.workflows.export.examples import example_batches
@@ -12,7 +13,6 @@ from trainkit.workflows.export.graph import write_onnx
 from trainkit.workflows.export.output import Output, Rows
 from trainkit.workflows.export.pretrained import write_hf, write_pretrained_onnx
 from trainkit.workflows.export.weights import write_safetensors
-from trainkit.workflows.load import Trained, load
 
 _ONNX_EXTRA = ("onnx", "onnxscript", "onnxruntime")
 _PLAIN = ("trainer.device=cpu", "trainer.precision=fp32")
@@ -52,5 +52,5 @@ def _write_model(trained: Trained, format: str, file: Path) -> Rows:
             f"--format hf is for a pretrained model, and this is {trained.config['model']['type']};"
             " use --format onnx or safetensors"
         )
-    batches = example_batches(task, trained._judge.batching)
+    batches = example_batches(task, trained._eval_loop.batching)
     return write_onnx(model, batches, about | {"encoding": encoding_of(task)}, file)

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from trainkit.data.tasks.image_classification import ImageClassification
-from trainkit.data.tasks.language_modeling import LanguageModeling
-from trainkit.data.tasks.sentence_pair import SentencePair
-from trainkit.data.tasks.sequence_labeling import SequenceLabeling
-from trainkit.data.tasks.tabular import Tabular
-from trainkit.data.tasks.text_classification import TextClassification
-from trainkit.data.tokenizer import TOKEN
+from trainkit.data.columns.text.tokenizer import TOKEN
+from trainkit.registry import is_built_in
+from trainkit.tasks.image_classification.task import ImageClassification
+from trainkit.tasks.language_modeling.task import LanguageModeling
+from trainkit.tasks.sentence_pair.task import SentencePair
+from trainkit.tasks.sequence_labeling.task import SequenceLabeling
+from trainkit.tasks.tabular.task import Tabular
+from trainkit.tasks.text_classification.task import TextClassification
 from trainkit.workflows.export.output import Description
 
 _DATE_PARTS = ("days", "day_of_year", "weekday", "hour")
@@ -23,7 +24,7 @@ def encoding_of(task: Any) -> Description:
 
 def has_known_encoding(task: Any) -> bool:
     """A model may have brought an encoder of its own."""
-    return type(task) in _ENCODINGS and type(task.encoder).__module__.startswith("trainkit.data.")
+    return type(task) in _ENCODINGS and is_built_in(task.encoder)
 
 
 def _texts(task: TextClassification | SentencePair, state: Description) -> Description:

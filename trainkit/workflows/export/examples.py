@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from trainkit.data.tasks.image_classification import ImageClassification
-from trainkit.data.tasks.language_modeling import LanguageModeling
-from trainkit.data.tasks.sentence_pair import SentencePair
-from trainkit.data.tasks.sequence_labeling import SequenceLabeling
-from trainkit.data.tasks.tabular import Tabular
-from trainkit.data.tasks.text_classification import TextClassification
-from trainkit.data.vocabulary import RESERVED
-from trainkit.engine.batch import Batch
-from trainkit.engine.datasets import is_indexable
-from trainkit.engine.loading import collate_parts
+from trainkit.data.columns.text.vocabulary import RESERVED
+from trainkit.engine.batches.batch import Batch
+from trainkit.engine.batches.datasets import is_indexable
+from trainkit.engine.batches.loading import collate_parts
+from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.options import Batching
-from trainkit.engine.randomness import isolated
 from trainkit.errors import InputError
+from trainkit.tasks.image_classification.task import ImageClassification
+from trainkit.tasks.language_modeling.task import LanguageModeling
+from trainkit.tasks.sentence_pair.task import SentencePair
+from trainkit.tasks.sequence_labeling.task import SequenceLabeling
+from trainkit.tasks.tabular.task import Tabular
+from trainkit.tasks.text_classification.task import TextClassification
 from trainkit.workflows.export.encodings import has_known_encoding
 
 _SHAPES = ((3, 9), (1, 1), (2, 5), (7, 14), (16, 40), (1, 23), (2, 150))  # samples, and the length of the longest

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from trainkit.engine.batch import Batch, Caller, map_tensors
+from trainkit.engine.batches.batch import Batch, Caller, map_tensors
 from trainkit.errors import RunError
 from trainkit.workflows.export.recurrent import recurrent_rewrites
 from trainkit.workflows.export.tracing import Tracing

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from trainkit.engine.batch import Batch
+from trainkit.engine.batches.batch import Batch
 from trainkit.errors import listed
-from trainkit.workflows.export.blame import blaming
+from trainkit.workflows.export.explain_error import explaining_errors
 from trainkit.workflows.export.flat import Flat
 from trainkit.workflows.export.output import Description, Rows, write_description
 from trainkit.workflows.export.verify import Case, cases_for, verify
@@ -33,7 +33,7 @@ def write_onnx(model: nn.Module, batches: Sequence[Batch], about: Description, f
     # Tracing may take a size of 1 for a fixed one.
     traced = min(cases, key=lambda case: sum(case.inputs[name].shape[axis] < 2 for name in axes for axis in axes[name]))
     names = [f"{name}_output" if name in axes else name for name in traced.outputs]
-    with blaming(model), _quiet():
+    with explaining_errors(model), _quiet():
         program: Any = torch.onnx.export(
             flat,
             ([tensor.clone(memory_format=torch.contiguous_format) for tensor in traced.inputs.values()],),
@@ -47,7 +47,7 @@ def write_onnx(model: nn.Module, batches: Sequence[Batch], about: Description, f
     sources = {node.name: dict(node.metadata_props) for node in graph}
     ClearMetadataAndDocStringPass()(program.model)  # each node has a traceback, with the paths of this machine
     program.save(file)
-    with blaming(model, sources):
+    with explaining_errors(model, sources):
         checked = verify(file, cases)
     ends = {"inputs": list(map(_described, graph.inputs)), "outputs": list(map(_described, graph.outputs))}
     write_description(file, ends | about)

@@ -11,8 +11,8 @@ from typing import Any
 
 from torch import Tensor
 
-from trainkit.engine.files import sync, without_nan
 from trainkit.errors import InputError, RunError, listed
+from trainkit.files.writing import sync, without_nan
 from trainkit.notes import note
 
 Rows = list[tuple[str, str]]

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from trainkit.engine.batch import Batch
+from trainkit.data.pretrained.subwords import filled
+from trainkit.engine.batches.batch import Batch
 from trainkit.errors import InputError, RunError
-from trainkit.models.pretrained.hub import quietly
+from trainkit.hub.repository import quietly
 from trainkit.models.pretrained.networks import Pretrained
-from trainkit.models.pretrained.subwords import filled
 from trainkit.workflows.export.examples import example_lengths
 from trainkit.workflows.export.graph import write_onnx
 from trainkit.workflows.export.output import Description, Rows

@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from trainkit.engine.batch import Batch
-from trainkit.engine.randomness import isolated
+from trainkit.engine.batches.batch import Batch
+from trainkit.engine.devices.randomness import isolated
 from trainkit.errors import listed
 from trainkit.notes import note
-from trainkit.workflows.export.blame import failure, first_to_draw, name_of
+from trainkit.workflows.export.explain_error import failure, first_to_draw, name_of
 from trainkit.workflows.export.flat import Flat, Named
 from trainkit.workflows.export.output import Rows
 

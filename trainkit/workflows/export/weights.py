@@ -7,9 +7,9 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
-from trainkit.build.trust import admit_code
+from trainkit.assembly.trust import admit_code
 from trainkit.config.load import stored_config
-from trainkit.engine.run_folder import read_run
+from trainkit.engine.storage.run_folder import read_run
 from trainkit.errors import RunError
 from trainkit.notes import note
 from trainkit.workflows.export.output import Rows, write_description

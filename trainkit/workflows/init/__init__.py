@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from trainkit.build.assemble import build_task
-from trainkit.build.experiment import check_config
+from trainkit.assembly.assemble import build_task
+from trainkit.assembly.experiment import check_config
 from trainkit.config.merge import apply_override
 from trainkit.config.node import Node, Origin, from_plain
+from trainkit.data.profile.draft import Draft
 from trainkit.data.readers.text import reading
-from trainkit.engine.files import writing
 from trainkit.errors import InputError, counted
+from trainkit.files.writing import writing
 from trainkit.notes import silenced
 from trainkit.workflows.init.columns import choose_columns
-from trainkit.workflows.init.draft import Draft
 from trainkit.workflows.init.files import find_splits
 from trainkit.workflows.init.sniff import guess_task
 

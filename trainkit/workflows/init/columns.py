@@ -8,14 +8,14 @@ from pathlib import Path
 from statistics import fmean
 
 from trainkit.data.columns.cells import is_number
-from trainkit.data.readers.header import column_names, folded
+from trainkit.data.columns.text.tokenizer import tokenize
+from trainkit.data.profile.advice import Advice, advise
+from trainkit.data.profile.draft import Draft
 from trainkit.data.readers.records import Record
-from trainkit.data.readers.table import read_table
-from trainkit.data.tokenizer import tokenize
+from trainkit.data.readers.tables.header import column_names, folded
+from trainkit.data.readers.tables.table import read_table
 from trainkit.errors import InputError, listed
 from trainkit.notes import silenced
-from trainkit.workflows.init.advice import Advice, advise
-from trainkit.workflows.init.draft import Draft
 
 _LABEL_NAMES = ("label", "goldlabel", "target", "class", "y", "labels", "sentiment", "outcome")
 _PAIRS = {"premise": "hypothesis", "claim": "evidence", "question": "answer", "query": "passage"}

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainkit.data.columns.cells import is_number
+from trainkit.data.profile.draft import Draft
 from trainkit.data.readers.conll import looks_like_conllu
-from trainkit.data.readers.delimited import find_layout
 from trainkit.data.readers.jsonl import read_jsonl
-from trainkit.data.readers.labeled_lines import looks_labeled
-from trainkit.data.readers.table import format_by_suffix
+from trainkit.data.readers.tables.delimited import find_layout
+from trainkit.data.readers.tables.labeled_lines import looks_labeled
+from trainkit.data.readers.tables.table import format_by_suffix
 from trainkit.data.readers.text import Line, first_filled, read_top
 from trainkit.errors import InputError
-from trainkit.workflows.init.draft import Draft
 
 
 def guess_task(draft: Draft, label: str | None, texts: Sequence[str]) -> None:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from trainkit.engine.files import replacing
 from trainkit.errors import InputError, listed
+from trainkit.files.writing import replacing
 from trainkit.notes import note
 from trainkit.workflows.compare import data_warnings
 from trainkit.workflows.runs import find_runs

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from trainkit.build.trust import UntrustedCodeError
-from trainkit.data.file_task import FileTask
+from trainkit.assembly.trust import UntrustedCodeError
 from trainkit.data.readers.images import pixels_of
-from trainkit.data.tasks.image_classification import ImageClassification
+from trainkit.data.splits.file_task import FileTask
 from trainkit.errors import InputError
+from trainkit.inference.per_class import Pair, per_class
 from trainkit.notes import silenced
-from trainkit.workflows.breakdown import Pair, breakdown
+from trainkit.tasks.image_classification.task import ImageClassification
 from trainkit.workflows.report.charts import Chart, residual_charts
 from trainkit.workflows.report.verdicts import Verdicts, judge
 from trainkit.workflows.runs import Run
@@ -83,7 +83,7 @@ def _summarized(verdicts: Verdicts, colour: str) -> Mistakes:
     found.num_wrong = sum(size > 0 for size in verdicts.badness)
     if verdicts.kind == "numbers":
         found.charts = residual_charts(np.array(verdicts.true), np.array(verdicts.predicted), colour)
-    elif classes := breakdown(verdicts.pairs)["classes"]:
+    elif classes := per_class(verdicts.pairs)["classes"]:
         commonest = sorted(classes, key=lambda name: -classes[name]["support"])
         found.classes = {name: classes[name] for name in _in_order(commonest[:_MOST_CLASSES])}
         found.num_classes = len(classes)

@@ -12,8 +12,8 @@ from plotly.offline import get_plotlyjs
 
 import trainkit
 from trainkit.config.syntax import dump
-from trainkit.engine.figures import clock_text, number_text
 from trainkit.errors import counted
+from trainkit.formatting import clock_text, number_text
 from trainkit.workflows.compare import data_warnings, differing_settings, over_seeds, standing
 from trainkit.workflows.report.charts import diagnosis_chart, layer_charts, setting_text
 from trainkit.workflows.report.diagnosis import read_diagnosis

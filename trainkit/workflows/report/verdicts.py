@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainkit.data.labels import UNSEEN_INDEX
-from trainkit.data.tasks.language_modeling import LanguageModeling
-from trainkit.data.tasks.sequence_labeling import SequenceLabeling
-from trainkit.engine.judge import Observer
+from trainkit.data.columns.label import UNSEEN_INDEX
+from trainkit.engine.scoring.eval_loop import Observer
 from trainkit.errors import InputError
+from trainkit.inference.per_class import Pair
+from trainkit.inference.trained import load, observe_split
 from trainkit.metrics.spans import tag_sequences
-from trainkit.workflows.breakdown import Pair
-from trainkit.workflows.load import load, observe_split
+from trainkit.tasks.language_modeling.task import LanguageModeling
+from trainkit.tasks.sequence_labeling.task import SequenceLabeling
 from trainkit.workflows.runs import Run
 
 

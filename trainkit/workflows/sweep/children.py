@@ -12,12 +12,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from trainkit.engine.files import writing
 from trainkit.errors import InputError, RunError, user_frames
+from trainkit.files.writing import writing
 from trainkit.registry import KINDS
 
 # What every run would import for itself; the first optimizer brings in torch._dynamo.
-PRELOADED = ["torch._dynamo", "tensorboardX", "trainkit.cli", "trainkit.build.assemble", *KINDS.values()]
+PRELOADED = ["torch._dynamo", "tensorboardX", "trainkit.cli", "trainkit.assembly.assemble", *KINDS.values()]
 _LONGEST_EXIT = 10.0
 
 

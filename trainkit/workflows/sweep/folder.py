@@ -7,10 +7,10 @@ from typing import Any
 from trainkit.config.load import absolute
 from trainkit.config.node import Node, from_plain
 from trainkit.config.save import without_credentials
-from trainkit.engine.files import without_nan
-from trainkit.engine.layout import SUMMARY
-from trainkit.engine.run_files import IN_USE, is_locked, shortened
 from trainkit.errors import InputError, listed, shown
+from trainkit.files.layout import SUMMARY
+from trainkit.files.run_files import IN_USE, is_locked, shortened
+from trainkit.files.writing import without_nan
 from trainkit.workflows.sweep.record import RECORD, WINNER, Entry, SweepRecord, Trial, identity, read_record
 from trainkit.workflows.sweep.space import Settings, Space
 
@@ -28,7 +28,7 @@ def given_folder(root: Node) -> Path | None:
     return shortened(absolute(node.text or node.value, node.origin.folder))
 
 
-def plan(out: Path | None, root: Node, space: Space, resume: bool, retry: bool) -> SweepRecord:
+def batch_sampler(out: Path | None, root: Node, space: Space, resume: bool, retry: bool) -> SweepRecord:
     """The record that the sweep starts from, with all that is known to be left as `pending`. Nothing is written."""
     record = SweepRecord(keys=list(space.axes), config=_fixed_settings(root))
     if out and (out / RECORD).exists():

@@ -38,7 +38,7 @@ class Job:
         """Through the environment, so that the run's config does not depend on --jobs."""
         import torch
 
-        from trainkit.engine.hardware import available_threads
+        from trainkit.engine.devices.hardware import available_threads
 
         threads = max(available_threads() // self.num_slots, 1)
         torch.set_num_threads(threads)

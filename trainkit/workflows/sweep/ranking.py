@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from trainkit.config.save import config_text
-from trainkit.engine.files import write_text, writing
+from trainkit.files.writing import write_text, writing
 from trainkit.notes import note
 from trainkit.workflows.compare import data_warnings, over_seeds, standing
 from trainkit.workflows.runs import sweep_runs

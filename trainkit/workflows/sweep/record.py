@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
-from trainkit.engine.files import write_text
 from trainkit.errors import InputError
+from trainkit.files.writing import write_text
 
 RECORD, WINNER = "sweep.json", "best.yaml"
 

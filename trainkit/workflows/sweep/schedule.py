@@ -6,9 +6,9 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from trainkit.config.save import value_text
-from trainkit.engine.figures import clock_text, number_text
-from trainkit.engine.signals import caught_signals
 from trainkit.errors import Interrupted
+from trainkit.formatting import clock_text, number_text
+from trainkit.signals import caught_signals
 from trainkit.workflows.runs import Run, run_in
 from trainkit.workflows.sweep.children import Child
 from trainkit.workflows.sweep.folder import add_trial

@@ -16,7 +16,7 @@ from trainkit.workflows.sweep.record import SweepRecord, Trial, identity
 from trainkit.workflows.sweep.space import Settings, Space
 
 if TYPE_CHECKING:
-    from trainkit.trainer import Trainer
+    from trainkit.training.trainer import Trainer
 
 PRUNED = "pruned"  # how the stop reason of such a run begins
 _NUM_RANDOM = 5  # trials before the sampler follows their scores

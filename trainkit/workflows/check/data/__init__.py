@@ -4,21 +4,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from trainkit.build.experiment import Experiment
-from trainkit.data.tasks.image_classification import ImageClassification
-from trainkit.data.tasks.language_modeling import LanguageModeling
-from trainkit.data.tasks.sequence_labeling import SequenceLabeling
-from trainkit.data.tasks.tabular import Tabular
-from trainkit.data.text_task import TextTask
+from trainkit.assembly.experiment import Experiment
+from trainkit.data.survey.findings import Findings
+from trainkit.data.survey.survey import Split, Survey
 from trainkit.errors import counted
+from trainkit.tasks.image_classification.task import ImageClassification
+from trainkit.tasks.language_modeling.task import LanguageModeling
+from trainkit.tasks.sequence_labeling.task import SequenceLabeling
+from trainkit.tasks.tabular.task import Tabular
+from trainkit.tasks.text_classification.base import TextTask
 from trainkit.workflows.check.data.any_dataset import survey_dataset
 from trainkit.workflows.check.data.images import survey_images
 from trainkit.workflows.check.data.labels import check_balance, check_unseen
 from trainkit.workflows.check.data.repeats import check_duplicates, check_overlap
-from trainkit.workflows.check.data.survey import Split, Survey
 from trainkit.workflows.check.data.tables import check_columns, survey_table
 from trainkit.workflows.check.data.texts import survey_language, survey_sentences, survey_texts
-from trainkit.workflows.check.report import Report
 
 _FEWEST_SAMPLES = 20
 _FAMILIES: dict[type, Callable[[Any, Split], Survey]] = {
@@ -30,7 +30,7 @@ _FAMILIES: dict[type, Callable[[Any, Split], Survey]] = {
 }
 
 
-def check_data(experiment: Experiment, task: Any, datasets: dict[str, Any], report: Report) -> dict[str, Survey]:
+def check_data(experiment: Experiment, task: Any, datasets: dict[str, Any], report: Findings) -> dict[str, Survey]:
     of_any = partial(survey_dataset, losses=[spec.type for spec in experiment.all("loss")])
     survey_of = next((survey for kind, survey in _FAMILIES.items() if isinstance(task, kind)), of_any)
     surveys: dict[str, Survey] = {}

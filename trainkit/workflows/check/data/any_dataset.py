@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trainkit.engine.batch import Batch, TargetKey
-from trainkit.engine.datasets import is_indexable, length_of, set_epoch, state_kept
-from trainkit.engine.randomness import isolated
+from trainkit.data.survey.leaks import gives_away
+from trainkit.data.survey.samples import arrays_in, as_array, described, identity, parts_of_sample
+from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, length_figures
+from trainkit.engine.batches.batch import Batch, TargetKey
+from trainkit.engine.batches.datasets import is_indexable, length_of, set_epoch, state_kept
+from trainkit.engine.devices.randomness import isolated
 from trainkit.errors import listed
-from trainkit.workflows.check.data.leaks import gives_away
-from trainkit.workflows.check.data.samples import arrays_in, as_array, described, identity, parts_of_sample
-from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, length_figures
 
 _MOST_SAMPLES, _MOST_OF_A_STREAM, _FEWEST_SAMPLES, _SECONDS = 20_000, 2000, 50, 2.0
 _MOST_FEATURES = 256

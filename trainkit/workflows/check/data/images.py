@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from trainkit.data.tasks.image_classification import ImageClassification
-from trainkit.workflows.check.data.samples import described
-from trainkit.workflows.check.data.survey import MOST_SAMPLES, NUM_SHOWN, Item, Split, Survey, digest, picked
+from trainkit.data.survey.samples import described
+from trainkit.data.survey.survey import MOST_SAMPLES, NUM_SHOWN, Item, Split, Survey, digest, picked
+from trainkit.tasks.image_classification.task import ImageClassification
 
 _MOST_DECODED_AGAIN = 2000
 

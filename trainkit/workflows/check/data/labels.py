@@ -1,13 +1,13 @@
 """The balance of the labels, and those that train lacks."""
 
+from trainkit.data.survey.findings import Findings, percent
+from trainkit.data.survey.survey import Survey
 from trainkit.errors import listed, shown
-from trainkit.workflows.check.data.survey import Survey
-from trainkit.workflows.check.report import Report, percent
 
 _LARGEST_SHARE, _LARGEST_RATIO = 0.9, 50
 
 
-def check_balance(train: Survey, report: Report, has_sampler: bool) -> None:
+def check_balance(train: Survey, report: Findings, has_sampler: bool) -> None:
     """Not for tags: most tokens have the same one in any corpus of names."""
     counts = train.labels.most_common()
     if not counts or train.unit == "sentence":
@@ -25,7 +25,7 @@ def check_balance(train: Survey, report: Report, has_sampler: bool) -> None:
         )
 
 
-def check_unseen(name: str, survey: Survey, train: Survey, report: Report) -> None:
+def check_unseen(name: str, survey: Survey, train: Survey, report: Findings) -> None:
     if not train.labels:
         return
     known = set(train.known_labels or train.labels)

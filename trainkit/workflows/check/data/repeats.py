@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable
 
-from trainkit.workflows.check.data.survey import Item, Survey
-from trainkit.workflows.check.report import Report, percent
+from trainkit.data.survey.findings import Findings, percent
+from trainkit.data.survey.survey import Item, Survey
 
 
-def check_duplicates(name: str, survey: Survey, report: Report) -> dict[str, int]:
+def check_duplicates(name: str, survey: Survey, report: Findings) -> dict[str, int]:
     first: dict[Hashable, Item] = {}
     with_target: dict[Hashable, Item] = {}
     duplicates, conflicts = [], []
@@ -35,7 +35,7 @@ def check_duplicates(name: str, survey: Survey, report: Report) -> dict[str, int
     return {"duplicates": len(duplicates), "conflicts": len(conflicts)} if first else {}
 
 
-def check_overlap(name: str, survey: Survey, earlier: dict[str, Survey], report: Report) -> dict[str, int]:
+def check_overlap(name: str, survey: Survey, earlier: dict[str, Survey], report: Findings) -> dict[str, int]:
     """Test sets may share samples with each other."""
     counts: dict[str, int] = {}
     for other in [other for other in ("train", "dev") if other in earlier]:

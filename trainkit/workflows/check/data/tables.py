@@ -3,11 +3,11 @@
 import numpy as np
 
 from trainkit.data.readers.records import as_text
-from trainkit.data.tasks.tabular import Tabular
+from trainkit.data.survey.findings import Findings, percent
+from trainkit.data.survey.leaks import gives_away
+from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, digest, picked
 from trainkit.errors import cut, listed, shown
-from trainkit.workflows.check.data.leaks import gives_away
-from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, digest, picked
-from trainkit.workflows.check.report import Report, percent
+from trainkit.tasks.tabular.task import Tabular
 
 _MOST_MISSING, _MOST_MORE_UNKNOWN = 0.1, 0.2
 
@@ -67,7 +67,7 @@ def survey_table(task: Tabular, split: Split) -> Survey:
     return survey
 
 
-def check_columns(name: str, survey: Survey, train: Survey, report: Report) -> None:
+def check_columns(name: str, survey: Survey, train: Survey, report: Findings) -> None:
     """A few gaps and a few rare categories are usual, and are only counted."""
     missing = {column: len(places) / len(survey.items) for column, places in survey.missing.items()}
     if often := {column: share for column, share in missing.items() if share >= _MOST_MISSING}:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from trainkit.data.columns.text.vocabulary import Vocabulary
 from trainkit.data.encoder import EncodesLanguage, EncodesTexts, KnownTokens
-from trainkit.data.tasks.language_modeling import LanguageModeling
-from trainkit.data.tasks.sequence_labeling import SequenceLabeling
-from trainkit.data.text_task import TextTask
-from trainkit.data.vocabulary import Vocabulary
+from trainkit.data.survey.findings import percent
+from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, length_figures, picked
 from trainkit.errors import counted, cut, listed, shown
-from trainkit.workflows.check.data.survey import NUM_SHOWN, Item, Split, Survey, length_figures, picked
-from trainkit.workflows.check.report import percent
+from trainkit.tasks.language_modeling.task import LanguageModeling
+from trainkit.tasks.sequence_labeling.task import SequenceLabeling
+from trainkit.tasks.text_classification.base import TextTask
 
 _MOST_UNKNOWN_TOKENS, _MOST_UNKNOWN_CHARACTERS = 0.3, 0.01
 _SHORTEST_LINE = 30  # shorter ones, such as headings, repeat in any text
@@ -88,10 +88,10 @@ def survey_sentences(task: SequenceLabeling, split: Split) -> Survey:
 
 
 def survey_language(task: LanguageModeling, split: Split) -> Survey:
-    return (_survey_exchanges if task.has_pairs else _survey_stream)(task, split)
+    return (_survey_pairs if task.has_pairs else _survey_stream)(task, split)
 
 
-def _survey_exchanges(task: LanguageModeling, split: Split) -> Survey:
+def _survey_pairs(task: LanguageModeling, split: Split) -> Survey:
     """A prompt may well have several good responses, so only whole pairs are compared."""
     path, every, encoded = task.files.path(split.name), task.files.samples(split.name), split.dataset.encoded
     items = [Item(f"{path}:{every[index].line}", hash(every[index][1:]), None) for index in picked(len(every))]

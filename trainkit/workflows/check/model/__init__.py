@@ -6,23 +6,23 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from trainkit.build.assemble import located
+from trainkit.assembly.assemble import located
 from trainkit.config.node import Node
-from trainkit.engine.batch import Caller
+from trainkit.data.survey.findings import Findings
+from trainkit.data.survey.survey import Survey
+from trainkit.engine.batches.batch import Caller
 from trainkit.errors import listed
-from trainkit.trainer import Trainer
-from trainkit.workflows.check.data.survey import Survey
+from trainkit.training.trainer import Trainer
+from trainkit.workflows.check.model.batch_independence import BATCH_INDEPENDENCE, check_batch_independence
 from trainkit.workflows.check.model.chance import FIRST_LOSS, check_first_loss
 from trainkit.workflows.check.model.cost import estimate_cost
-from trainkit.workflows.check.model.neighbours import NEIGHBOURS, check_neighbours
 from trainkit.workflows.check.model.overfit import OVERFITTING, Start, check_overfitting
 from trainkit.workflows.check.model.parameters import GradientWatch, list_layers
 from trainkit.workflows.check.model.round_trip import check_round_trip
 from trainkit.workflows.check.model.trial import few_samples, score_a_little, take_steps, try_suspects
-from trainkit.workflows.check.report import Report
 
 
-def check_model(trainer: Trainer, root: Node, surveys: dict[str, Survey], report: Report) -> None:
+def check_model(trainer: Trainer, root: Node, surveys: dict[str, Survey], report: Findings) -> None:
     list_layers(trainer, report)
     trial = start = None
     with ExitStack() as stack:
@@ -42,8 +42,8 @@ def check_model(trainer: Trainer, root: Node, surveys: dict[str, Survey], report
         with report.attempting(FIRST_LOSS):
             check_first_loss(trainer, trial, report)
         check_round_trip(trainer, trial.first.parts[0], folder / "check.pt", report)
-        with report.attempting(NEIGHBOURS):
-            check_neighbours(trainer, few_samples(trainer), report)
+        with report.attempting(BATCH_INDEPENDENCE):
+            check_batch_independence(trainer, few_samples(trainer), report)
         with report.attempting(OVERFITTING):
             if start:
                 check_overfitting(trainer, start, few_samples(trainer), report)
@@ -51,23 +51,25 @@ def check_model(trainer: Trainer, root: Node, surveys: dict[str, Survey], report
 
 
 @contextmanager
-def _started(trainer: Trainer, folder: Path, report: Report) -> Iterator[None]:
+def _started(trainer: Trainer, folder: Path, report: Findings) -> Iterator[None]:
     """As a run starts, but without what could leave a trace: the log, its writers and the user's extensions."""
-    trainer.out, trainer.judge.batching = folder, replace(trainer.judge.batching, workers=0)
+    trainer.out, trainer.eval_loop.batching = folder, replace(trainer.eval_loop.batching, workers=0)
     if trainer.options.compile:
-        trainer.learner.call = Caller(trainer.model)
+        trainer.train_step.call = Caller(trainer.model)
         report.skip("trainer.compile", "compiling takes long, so all figures are of the plain model")
     if trainer.validation:
-        trainer.validation.rehearse(trainer)
-    roster = trainer.roster
-    own = [entry.name for entry in roster.entries if not entry.is_built_in]
+        trainer.validation.dry_run(trainer)
+    extension_list = trainer.extension_list
+    own = [entry.name for entry in extension_list.entries if not entry.is_built_in]
     if own := [*own, *(type(writer).__name__ for writer in trainer.options.writers)]:
         report.skip(f"your extensions and writers ({listed(own)})", "they might write somewhere, so they are not run")
-    roster.entries = [entry for entry in roster.entries if entry.is_built_in and entry.extension is not trainer.log]
+    extension_list.entries = [
+        entry for entry in extension_list.entries if entry.is_built_in and entry.extension is not trainer.log
+    ]
     try:
-        roster.initialize(trainer)
+        extension_list.initialize(trainer)
         yield
     finally:
-        if trainer.feed:
-            trainer.feed.close()
-        roster.finalize(trainer, failing=True)
+        if trainer.loader:
+            trainer.loader.close()
+        extension_list.finalize(trainer, failing=True)

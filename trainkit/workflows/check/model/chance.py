@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from trainkit.engine.batch import Batch
-from trainkit.engine.shapes import as_tensors
-from trainkit.engine.torch_losses import is_plain_sum
+from trainkit.data.survey.findings import Findings
+from trainkit.engine.batches.batch import Batch
+from trainkit.engine.scoring.shapes import as_tensors
+from trainkit.engine.scoring.torch_losses import is_plain_sum
 from trainkit.registry import is_built_in
-from trainkit.trainer import Trainer
+from trainkit.training.trainer import Trainer
 from trainkit.workflows.check.model.trial import Trial
-from trainkit.workflows.check.report import Report
 
 FIRST_LOSS = "the first loss against chance"
 _HIGH_FOR_CLASSES, _HIGH_FOR_ERRORS, _LOW = 3, 10, 0.2
@@ -30,7 +30,7 @@ class Scale(NamedTuple):
 
 def scale_of(trainer: Trainer, parts: Sequence[Batch]) -> Scale | None:
     """Of the weighted sum of the terms, if each is known."""
-    objective, facts = trainer.learner.objective, trainer.provenance.data["facts"]
+    objective, facts = trainer.train_step.objective, trainer.provenance.data["facts"]
     if objective.is_own and "num_tags" in facts and is_built_in(trainer.model):
         return _over_classes(torch.cat([part.target.flatten() for part in parts]), facts["num_tags"])
     terms = [(part.weight, _of_term(part.component, pairs)) for part, pairs in _selected(trainer, parts)]
@@ -38,8 +38,8 @@ def scale_of(trainer: Trainer, parts: Sequence[Batch]) -> Scale | None:
     return Scale(*map(sum, zip(*known, strict=True))) if terms and len(known) == len(terms) else None
 
 
-def check_first_loss(trainer: Trainer, trial: Trial, report: Report) -> None:
-    loss = trial.tally.scores()["loss"]
+def check_first_loss(trainer: Trainer, trial: Trial, report: Findings) -> None:
+    loss = trial.totals.scores()["loss"]
     report.model |= {"first_loss": loss, "chance_loss": None}
     _check_pairing(trainer, trial.first.parts[0], report)
     if trainer.options.updater or not (scale := scale_of(trainer, trial.first.parts)):
@@ -56,7 +56,7 @@ def check_first_loss(trainer: Trainer, trial: Trial, report: Report) -> None:
         report.warn("first_loss_low", against, fix)
 
 
-def _check_pairing(trainer: Trainer, batch: Batch, report: Report) -> None:
+def _check_pairing(trainer: Trainer, batch: Batch, report: Findings) -> None:
     """The slips that train without complaint, only badly."""
     for part, pairs in _selected(trainer, [batch]):
         if not isinstance(part.component, nn.CrossEntropyLoss | nn.NLLLoss):
@@ -76,9 +76,9 @@ def _sums_to_one(values: Tensor) -> bool:
 
 def _selected(trainer: Trainer, parts: Sequence[Batch]) -> list[tuple[Any, list[tuple[Any, Any]]]]:
     """Each term, with its output and target in each micro-batch."""
-    with trainer.judge.evaluating():
-        pairs = [(trainer.judge.forward(part), part.to(trainer.device).target) for part in parts]
-    return [(term, [term.select(*pair)[:2] for pair in pairs]) for term in trainer.learner.objective.parts]
+    with trainer.eval_loop.evaluating():
+        pairs = [(trainer.eval_loop.forward(part), part.to(trainer.device).target) for part in parts]
+    return [(term, [term.select(*pair)[:2] for pair in pairs]) for term in trainer.train_step.objective.parts]
 
 
 def _of_term(loss: Any, pairs: list[tuple[Any, Any]]) -> Scale | None:

@@ -6,17 +6,17 @@ import sys
 
 import torch
 
-from trainkit.engine.durations import Duration
-from trainkit.trainer import Trainer
-from trainkit.workflows.check.data.survey import Survey
+from trainkit.data.survey.findings import Findings
+from trainkit.data.survey.survey import Survey
+from trainkit.durations import Duration
+from trainkit.training.trainer import Trainer
 from trainkit.workflows.check.model.trial import Trial
-from trainkit.workflows.check.report import Report
 
 _WHAT = "the time of the whole run"
 
 
 def estimate_cost(
-    trainer: Trainer, trial: Trial, eval_seconds: dict[str, float], surveys: dict[str, Survey], report: Report
+    trainer: Trainer, trial: Trial, eval_seconds: dict[str, float], surveys: dict[str, Survey], report: Findings
 ) -> None:
     """`eval_seconds` is for one sample of each split. The first steps are slower than the rest, and are left out."""
     per_step = statistics.fmean(trial.seconds[len(trial.seconds) // 3 :])

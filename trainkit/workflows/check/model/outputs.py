@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainkit.engine.routing import parts_of
+from trainkit.engine.scoring.routing import parts_of
 
 _MASKED = 1e30  # a score this large in size stands for an impossible choice
 

@@ -10,18 +10,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainkit.engine import updaters
-from trainkit.engine.loading import Loaded
-from trainkit.engine.optimizers import Optimizers
-from trainkit.engine.randomness import isolated
+from trainkit.data.survey.findings import Findings
+from trainkit.engine.batches.loading import Loaded
+from trainkit.engine.devices.randomness import isolated
+from trainkit.engine.update import updaters
+from trainkit.engine.update.optimizers import Optimizers
 from trainkit.errors import RunError
 from trainkit.notes import silenced
 from trainkit.registry import is_built_in
-from trainkit.trainer import Trainer
+from trainkit.training.trainer import Trainer
 from trainkit.workflows.check.model.chance import Scale, scale_of
 from trainkit.workflows.check.model.parameters import full_rate
 from trainkit.workflows.check.model.trial import as_batch, update
-from trainkit.workflows.check.report import Report
 
 OVERFITTING = "overfitting one batch"
 
@@ -47,7 +47,7 @@ class Start:
             optimizer.load_state_dict(state)
 
     def _tensors(self) -> dict[str, Tensor]:
-        return {**self.trainer.learner.objective.named_parameters(), **dict(self.trainer.model.named_buffers())}
+        return {**self.trainer.train_step.objective.named_parameters(), **dict(self.trainer.model.named_buffers())}
 
 
 @dataclass
@@ -67,13 +67,13 @@ class _Descent:
         return self.progress < _STUCK or self.losses[0] - min(self.losses) < _STUCK * abs(self.losses[0])
 
 
-def check_overfitting(trainer: Trainer, start: Start, samples: Sequence[Any], report: Report) -> None:
+def check_overfitting(trainer: Trainer, start: Start, samples: Sequence[Any], report: Findings) -> None:
     """If the configured optimizer falls short, Adam tells a fault of the model from a rate that does not suit it."""
     if trainer.options.updater and len(trainer.optimizers) > 1:
         report.skip(OVERFITTING, "with an updater of your own and several optimizers, the loss need not fall")
         return
-    batch, learner = as_batch(trainer, samples, trainer.options.micro_batch_size), trainer.learner
-    is_own = not is_built_in(learner.updater)
+    batch, train_step = as_batch(trainer, samples, trainer.options.micro_batch_size), trainer.train_step
+    is_own = not is_built_in(train_step.updater)
     scale = None if is_own else scale_of(trainer, batch.parts)
     enough = _ENOUGH if scale else _ENOUGH_IF_UNKNOWN
     start.restore()
@@ -82,9 +82,9 @@ def check_overfitting(trainer: Trainer, start: Start, samples: Sequence[Any], re
         if best.progress >= enough or (last.timed_out and not last.diverged):
             break
         start.restore()
-        adam = torch.optim.Adam(learner.optimizers.parameters(None), rate)
-        learner.optimizers = Optimizers(adam, None, learner.objective.named_parameters())
-        learner.updater = updaters.standard
+        adam = torch.optim.Adam(train_step.optimizers.parameters(None), rate)
+        train_step.optimizers = Optimizers(adam, None, train_step.objective.named_parameters())
+        train_step.updater = updaters.standard
         last = _descend(trainer, batch, scale)
         best = max(best, last, key=lambda descent: descent.progress)
 
@@ -122,7 +122,7 @@ def check_overfitting(trainer: Trainer, start: Start, samples: Sequence[Any], re
 
 def _descend(trainer: Trainer, batch: Loaded, scale: Scale | None) -> _Descent:
     """Every step draws the same dropout. Progress counts from what a model reaches without looking at its inputs."""
-    groups = [(group, full_rate(group)) for one in trainer.learner.optimizers.all for group in one.param_groups]
+    groups = [(group, full_rate(group)) for one in trainer.train_step.optimizers.all for group in one.param_groups]
     descent, deadline = _Descent([]), time.thread_time() + _SECONDS
     for number in range(1, _MOST_STEPS + 1):
         for group, rate in groups:
@@ -130,14 +130,14 @@ def _descend(trainer: Trainer, batch: Loaded, scale: Scale | None) -> _Descent:
                 group["lr"] = rate * min(number / _RAMP_STEPS, 1)
         try:
             with isolated(trainer.seed, "overfit", device=trainer.device), silenced():
-                tally = update(trainer, batch, number)
+                totals = update(trainer, batch, number)
         except RunError:
             if not descent.losses:
                 raise
             descent.losses.append(math.inf)
             break
-        if tally.num_samples:
-            descent.losses.append(tally.scores()["loss"])
+        if totals.num_samples:
+            descent.losses.append(totals.scores()["loss"])
             top, floor = (scale.blind, scale.floor) if scale else (descent.losses[0], 0)
             descent.progress = (top - min(descent.losses)) / abs(top - floor) if top != floor else 1
         descent.timed_out = time.thread_time() > deadline

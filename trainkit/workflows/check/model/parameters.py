@@ -7,12 +7,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from trainkit.engine.layers import layers_of
-from trainkit.engine.nonfinite import dense_values
+from trainkit.data.survey.findings import Findings
+from trainkit.engine.update.layers import layers_of
+from trainkit.engine.update.nonfinite import dense_values
 from trainkit.errors import counted, listed
 from trainkit.registry import is_built_in
-from trainkit.trainer import Trainer
-from trainkit.workflows.check.report import Report
+from trainkit.training.trainer import Trainer
 
 
 def full_rate(group: Mapping[str, Any]) -> float | None:
@@ -21,11 +21,11 @@ def full_rate(group: Mapping[str, Any]) -> float | None:
     return None if rate is None else float(rate)
 
 
-def list_layers(trainer: Trainer, report: Report) -> None:
-    named = trainer.learner.objective.named_parameters()
+def list_layers(trainer: Trainer, report: Findings) -> None:
+    named = trainer.train_step.objective.named_parameters()
     owners = {
         parameter: {"name": name, "type": type(optimizer).__name__, "lr": full_rate(group)}
-        for name, optimizer in trainer.learner.optimizers.named.items()
+        for name, optimizer in trainer.train_step.optimizers.named.items()
         for group in optimizer.param_groups
         for parameter in group["params"]
         if parameter.requires_grad
@@ -54,7 +54,7 @@ def list_layers(trainer: Trainer, report: Report) -> None:
             "Use nn.ModuleList, nn.ModuleDict or nn.ParameterList.",
         )
     if all(owner["lr"] == 0 for owner in owners.values()):
-        is_known = is_built_in(trainer.updater) and not trainer.roster.has_own
+        is_known = is_built_in(trainer.updater) and not trainer.extension_list.has_own
         message = "every learning rate is 0, so no weight will change"
         report.add("error" if is_known else "warning", "nothing_learns", message, "Set optimizer.lr above 0.")
 
@@ -73,8 +73,8 @@ class GradientWatch(ExitStack):
 
     def __init__(self, trainer: Trainer) -> None:
         super().__init__()
-        optimized = set(trainer.learner.optimizers.parameters(None))
-        named = trainer.learner.objective.named_parameters()
+        optimized = set(trainer.train_step.optimizers.parameters(None))
+        named = trainer.train_step.objective.named_parameters()
         self.parameters = {name: p for name, p in named.items() if p in optimized and p.numel()}
         self.is_usual = is_built_in(trainer.updater)
         self.is_nonzero: dict[str, bool] = {}
@@ -85,7 +85,7 @@ class GradientWatch(ExitStack):
         if not self.is_nonzero.get(name) and parameter.grad is not None:
             self.is_nonzero[name] = bool(dense_values(parameter.grad).any())
 
-    def report(self, report: Report) -> None:
+    def report(self, report: Findings) -> None:
         """Zero counts only for a whole layer: a row for a rare case has none in most batches."""
         if self.is_usual and not any(self.is_nonzero.values()):
             fix = (

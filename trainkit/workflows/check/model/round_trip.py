@@ -4,19 +4,19 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from trainkit.engine.batch import Batch, Caller
-from trainkit.engine.checkpoint import read_checkpoint, write_checkpoint
-from trainkit.engine.saving import full_checkpoint, restore
+from trainkit.data.survey.findings import Findings, error_text
+from trainkit.engine.batches.batch import Batch, Caller
+from trainkit.engine.storage.checkpoint import read_checkpoint, write_checkpoint
+from trainkit.inference.trained import load
 from trainkit.notes import silenced
-from trainkit.trainer import Trainer
+from trainkit.training.saving import full_checkpoint, restore
+from trainkit.training.trainer import Trainer
 from trainkit.workflows.check.model.outputs import gap, named_tensors
-from trainkit.workflows.check.report import Report, error_text
-from trainkit.workflows.load import load
 
 _WHAT = "the checkpoint's outputs"
 
 
-def check_round_trip(trainer: Trainer, batch: Batch, path: Path, report: Report) -> None:
+def check_round_trip(trainer: Trainer, batch: Batch, path: Path, report: Findings) -> None:
     with report.stopping("cannot_save", "saving a checkpoint and resuming from it"), silenced():
         report.model["round_trip"] = False
         write_checkpoint(path, full_checkpoint(trainer))
@@ -35,7 +35,7 @@ def check_round_trip(trainer: Trainer, batch: Batch, path: Path, report: Report)
         return
 
     def run(model: nn.Module) -> dict[str, Tensor]:
-        with trainer.judge.evaluating(), trainer.judge.precision.autocast():
+        with trainer.eval_loop.evaluating(), trainer.eval_loop.precision.autocast():
             return named_tensors(Caller(model)(batch.to(trainer.device)))
 
     with report.attempting(_WHAT):

@@ -11,14 +11,14 @@ from typing import Any
 
 from torch.utils.data import Subset
 
-from trainkit.engine.datasets import is_indexable, state_kept
-from trainkit.engine.loading import Loaded, collate_parts, loading
-from trainkit.engine.tally import Tally
+from trainkit.data.survey.findings import Findings
+from trainkit.data.survey.samples import identity, parts_of_sample
+from trainkit.data.survey.survey import Survey
+from trainkit.engine.batches.datasets import is_indexable, state_kept
+from trainkit.engine.batches.loading import Loaded, collate_parts, loading
+from trainkit.engine.scoring.totals import Totals
 from trainkit.errors import RunError
-from trainkit.trainer import Trainer
-from trainkit.workflows.check.data.samples import identity, parts_of_sample
-from trainkit.workflows.check.data.survey import Survey
-from trainkit.workflows.check.report import Report
+from trainkit.training.trainer import Trainer
 
 _MOST_STEPS, _FEWEST_STEPS, _SECONDS = 20, 3, 2.0
 _MOST_SKIPPED = 20  # fp16 skips up to 16 steps while it looks for its scale
@@ -28,23 +28,23 @@ _EVAL_BATCHES, _FEW, _CANDIDATES = 3, 8, 64
 @dataclass
 class Trial:
     first: Loaded
-    tally: Tally  # of that batch, before any update
+    totals: Totals  # of that batch, before any update
     seconds: list[float] = field(default_factory=list)  # of each step, with its loading
 
 
 def take_steps(trainer: Trainer) -> Trial:
-    feed, trial = trainer.feed, None
-    assert feed
+    loader, trial = trainer.loader, None
+    assert loader
     most, deadline = min(_MOST_STEPS, trainer.total_steps or _MOST_STEPS), time.thread_time() + _SECONDS
     for number in range(1, most + _MOST_SKIPPED + 1):
         start = time.perf_counter()
-        loaded = feed.read()
-        tally = update(trainer, loaded, number)
-        feed.advance(loaded)
+        loaded = loader.read()
+        totals = update(trainer, loaded, number)
+        loader.advance(loaded)
         if number < (trainer.total_steps or math.inf):  # some schedulers refuse to go past the end
-            trainer.learner.optimizers.step_schedulers()
-        if tally.num_samples:
-            trial = trial or Trial(loaded, tally)
+            trainer.train_step.optimizers.step_schedulers()
+        if totals.num_samples:
+            trial = trial or Trial(loaded, totals)
             trial.seconds.append(time.perf_counter() - start)
             if len(trial.seconds) >= (min(most, _FEWEST_STEPS) if time.thread_time() > deadline else most):
                 break
@@ -53,16 +53,16 @@ def take_steps(trainer: Trainer) -> Trial:
     return trial
 
 
-def update(trainer: Trainer, loaded: Loaded, number: int) -> Tally:
-    tally = trainer.learner.update(loaded, number, trainer.options.train_metrics)
-    trainer.learner.is_whole = True
-    return tally
+def update(trainer: Trainer, loaded: Loaded, number: int) -> Totals:
+    totals = trainer.train_step.update(loaded, number, trainer.options.train_metrics)
+    trainer.train_step.is_whole = True
+    return totals
 
 
-def score_a_little(trainer: Trainer, report: Report) -> dict[str, float]:
+def score_a_little(trainer: Trainer, report: Findings) -> dict[str, float]:
     """The seconds that a sample takes, by split. The short last batch is among those scored."""
     tests = trainer.test_set if isinstance(trainer.test_set, dict) else {"test": trainer.test_set}
-    judge, seconds = trainer.judge, {}
+    eval_loop, seconds = trainer.eval_loop, {}
     for name, dataset in {"dev": trainer.dev_set if trainer.validation else None, **tests}.items():
         if dataset is None:
             continue
@@ -70,23 +70,25 @@ def score_a_little(trainer: Trainer, report: Report) -> dict[str, float]:
             part = dataset
             if is_indexable(dataset):
                 size = len(dataset)
-                part = Subset(dataset, range(max(size - _EVAL_BATCHES * judge.size - size % judge.size, 0), size))
+                part = Subset(
+                    dataset, range(max(size - _EVAL_BATCHES * eval_loop.size - size % eval_loop.size, 0), size)
+                )
             start = time.perf_counter()
-            tally = judge.tally(part, one_batch=part is dataset)
-            seconds[name] = (time.perf_counter() - start) / tally.num_samples
-            judge.scoring.names(tally.metrics)
+            totals = eval_loop.totals(part, one_batch=part is dataset)
+            seconds[name] = (time.perf_counter() - start) / totals.num_samples
+            eval_loop.scoring.names(totals.metrics)
     return seconds
 
 
-def try_suspects(trainer: Trainer, surveys: dict[str, Survey], report: Report) -> None:
-    judge = trainer.judge
+def try_suspects(trainer: Trainer, surveys: dict[str, Survey], report: Findings) -> None:
+    eval_loop = trainer.eval_loop
     for name, survey in surveys.items():
         for where, (oddity, sample) in {at: (odd, one) for odd, (at, one) in survey.suspects.items()}.items():
-            tally = Tally()
-            with report.stopping("bad_sample", f"the {name} sample with {oddity} fails", where), judge.evaluating():
+            totals = Totals()
+            with report.stopping("bad_sample", f"the {name} sample with {oddity} fails", where), eval_loop.evaluating():
                 # Twice, since some models cannot take a batch of one.
-                judge.add(as_batch(trainer, [sample] * min(2, judge.size)).parts[0], tally)
-            if tally.terms and not math.isfinite(tally.scores()["loss"]):
+                eval_loop.add(as_batch(trainer, [sample] * min(2, eval_loop.size)).parts[0], totals)
+            if totals.terms and not math.isfinite(totals.scores()["loss"]):
                 stops = name == "train" and trainer.options.on_nonfinite == "stop"
                 report.add(
                     "error" if stops else "warning",

@@ -1,0 +1,151 @@
+"""Builds the objects of a checked config."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from trainkit.assembly.experiment import Experiment, check_config
+from trainkit.assembly.optimizing import build_optimizers
+from trainkit.assembly.spec import Facts, Spec, built
+from trainkit.config.node import Node
+from trainkit.data.task import Task
+from trainkit.engine.batches.loader import make_loader
+from trainkit.engine.devices.hardware import pick_device
+from trainkit.engine.devices.randomness import seed_all
+from trainkit.engine.options import Batching, TrainerOptions
+from trainkit.engine.scoring.objective import Objective, has_own_loss
+from trainkit.engine.scoring.routing import Route, Routed, default_name
+from trainkit.errors import InputError, listed
+from trainkit.notes import note
+from trainkit.registry import NAME
+from trainkit.training.saving import Provenance
+from trainkit.training.trainer import Trainer
+
+
+@contextmanager
+def located(root: Node) -> Iterator[None]:
+    """Adds the file and line to an error that blames a key."""
+    try:
+        yield
+    except InputError as error:
+        if error.key is None:
+            raise
+        raise InputError(root.nearest(error.key).problem(error.key, error.message)) from error
+
+
+def build_task(experiment: Experiment) -> Task:
+    task: Task = experiment["data"].build(Facts({}))
+    if not hasattr(task, "splits"):
+        name = experiment["data"].type
+        raise InputError(f"{name} is no task; for a dataset write {{type: dataset, train: {{type: ...}}}}", "data.type")
+    if model := _model_with_encoder(experiment):
+        if not hasattr(task, "needs"):
+            problem = f"{model.type} is for the tasks that read texts or images, and not for {experiment['data'].type}"
+            raise InputError(problem, "model")
+        options = {name: setting.value for name, setting in model.settings.items()}
+        task.encoder = model.factory.encoder_for(options, **task.needs)  # type: ignore[attr-defined]
+    return task
+
+
+def batching_options(experiment: Experiment, task: Task, facts: Facts) -> dict[str, Any]:
+    options = built(experiment["data"].extras, facts, "data")
+    return options | {"collate": options.get("collate") or getattr(task, "collate", None)}
+
+
+def build_scored_model(experiment: Experiment, facts: Facts) -> tuple[nn.Module, Any, list[Routed]]:
+    """The model, its loss and its metrics."""
+    seed_all(experiment.seed)
+    model = experiment["model"].build(facts)
+    if not isinstance(model, nn.Module):
+        raise InputError(f"{experiment['model'].type} gave a {type(model).__name__}, not a torch.nn.Module", "model")
+    if has_own_loss(model) and "loss" not in experiment.root.value:
+        experiment.specs["loss"] = None  # the task's default gives way
+    terms = [_routed("loss", spec, facts) for spec in experiment.all("loss")]
+    loss = terms if isinstance(experiment.specs["loss"], list) else next(iter(terms), None)
+    return model, loss, [_routed("metric", spec, facts) for spec in experiment.all("metrics")]
+
+
+def fitted_task(experiment: Experiment, resumed_data: dict[str, Any] | None = None) -> Task:
+    """`resumed_data` is a checkpoint's `data`, whose state is used as it was fitted."""
+    if threads := experiment.option("threads"):
+        torch.set_num_threads(threads)
+    task = build_task(experiment)
+    if model := _model_with_encoder(experiment):
+        given = [experiment["data"].settings[name] for name in getattr(task, "encoder_options", ())]
+        if idle := [f"data.{one.option.name}" for one in given if one.value != one.option.default]:
+            note(f"{model.type} brings its own preprocessing, which has no use for {listed(idle)}")
+    if resumed_data and "state" in resumed_data:
+        task.load_state_dict(resumed_data["state"])
+    else:
+        task.fit()
+    return task
+
+
+def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None, task: Task | None = None) -> Trainer:
+    """A caller that needs the task too passes the one from `fitted_task`."""
+    task = fitted_task(experiment, resumed_data) if task is None else task
+    if hasattr(task, "fitted_defaults"):
+        adapted = getattr(getattr(task, "encoder", None), "adapt_defaults", dict)
+        experiment = check_config(experiment.root, experiment.trust_code, fitted=adapted(task.fitted_defaults()))
+    datasets = {split: task.dataset(split) for split in task.splits}
+    train, dev = datasets.pop("train"), datasets.pop("dev", None)
+
+    facts = Facts(task.facts())
+    batching = batching_options(experiment, task, facts)
+    limits = TrainerOptions(**{name: experiment.option(name) for name in ("epochs", "max_steps", "max_time")})
+    steps_per_epoch = make_loader(train, replace(Batching(**batching), workers=0), experiment.seed).steps_per_epoch
+    facts.add(steps_per_epoch=steps_per_epoch, total_steps=limits.total_steps(steps_per_epoch))
+
+    model, loss, metrics = build_scored_model(experiment, facts)
+    objective = Objective(model, loss)
+    for module in (model, *objective.modules.values()):  # some optimizers make their state at once
+        module.to(pick_device(experiment.option("device")))
+    optimizers, schedulers = build_optimizers(
+        experiment.all("optimizer"), experiment.specs["scheduler"], objective.named_parameters(with_ties=True), facts
+    )
+    options = built(experiment["trainer"].settings, facts, "trainer") | ({"init_from": None} if resumed_data else {})
+    extensions = [
+        (spec.build(facts), built(spec.extras, facts, spec.key), spec) for spec in experiment.all("extensions")
+    ]
+    trainer = Trainer(
+        model,
+        optimizers,
+        train,
+        dev=dev,
+        test=datasets["test"] if list(datasets) == ["test"] else datasets or None,
+        loss=loss,
+        metrics=metrics,
+        scheduler=schedulers,
+        seed=experiment.seed,
+        **batching,
+        **options,
+    )
+    for extension, placement, spec in extensions:
+        name = placement.pop("name", None) or _name("extension", spec, extension)
+        trainer.extend(extension, name=name, **placement)
+    fingerprints = {split: task.fingerprint(split) for split in task.splits}
+    data = {"state": task.state_dict(), "facts": facts.used, "fingerprints": fingerprints}
+    defaulted = {key for section in experiment.specs for spec in experiment.all(section) for key in spec.defaulted()}
+    trainer.provenance = Provenance(experiment.saved(facts.offered), data, defaulted)
+    return trainer
+
+
+def _model_with_encoder(experiment: Experiment) -> Spec | None:
+    """See `data/encoder.py`."""
+    return next((spec for spec in experiment.all("model") if hasattr(spec.factory, "encoder_for")), None)
+
+
+def _routed(kind: str, spec: Spec, facts: Facts) -> Routed:
+    component, extras = spec.build(facts), built(spec.extras, facts, spec.key)
+    weight = extras.pop("weight", 1.0)
+    return Routed(component, extras.get("name") or _name(kind, spec, component), Route(**extras), weight)
+
+
+def _name(kind: str, spec: Spec, component: Any) -> str:
+    if NAME.fullmatch(spec.type):
+        return spec.type
+    return default_name(kind, component if isinstance(spec.factory, type) else spec.factory)

@@ -1,0 +1,139 @@
+"""Checks a whole config, as far as that takes no data."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trainkit.assembly.checker import Checker
+from trainkit.assembly.code import load_module
+from trainkit.assembly.conflicts import check_conflicts
+from trainkit.assembly.defaults import apply_defaults
+from trainkit.assembly.kinds import home_of
+from trainkit.assembly.optimizing import check_groups
+from trainkit.assembly.spec import Spec, map_specs
+from trainkit.assembly.trust import admit_code
+from trainkit.config.node import Node
+from trainkit.config.save import without_credentials
+from trainkit.engine.options import TrainerOptions
+from trainkit.errors import InputError, suggest
+from trainkit.notes import note
+from trainkit.signature import Option, Seed, signature_of
+
+SECTIONS = (
+    "imports",
+    "seed",
+    "data",
+    "model",
+    "loss",
+    "optimizer",
+    "scheduler",
+    "metrics",
+    "trainer",
+    "extensions",
+)
+_KINDS = {
+    "model": "model",
+    "loss": "loss",
+    "optimizer": "optimizer",
+    "scheduler": "scheduler",
+    "metrics": "metric",
+    "extensions": "extension",
+}
+
+
+@dataclass
+class Experiment:
+    root: Node
+    trust_code: bool
+    defaults_pending: bool = False  # the task has more defaults to give once it has read its data
+    imports: list[str] = field(default_factory=list)
+    seed: int = 0
+    specs: dict[str, Any] = field(default_factory=dict)  # by section: a Spec, a list of them, or None
+
+    def __getitem__(self, section: str) -> Spec:
+        spec: Spec = self.specs[section]
+        return spec
+
+    def all(self, section: str) -> list[Spec]:
+        found = self.specs.get(section)
+        return [spec for spec in (found if isinstance(found, list) else [found]) if spec]
+
+    def option(self, name: str) -> Any:
+        """A plain option of `trainer`."""
+        return self["trainer"].settings[name].value
+
+    def saved(self, fact_names: Collection[str]) -> dict[str, Any]:
+        sections = {name: self.specs[name] for name in SECTIONS if name in self.specs}
+        config = {"imports": self.imports, "seed": self.seed} | map_specs(lambda spec: spec.saved(fact_names), sections)
+        del config["trainer"]["out"]
+        return dict(without_credentials(config))
+
+
+def check_config(
+    root: Node, trust_code: bool, code_dir: Path | None = None, training: bool = True, fitted: Any = None
+) -> Experiment:
+    """Raises one error with every problem that was found. `fitted` is what `fitted_defaults()` gave."""
+    admit_code(root, trust_code, code_dir)
+    checker, experiment = Checker(trust_code), Experiment(root, trust_code)
+    known = ["base", *SECTIONS, "sweep"]  # the first is gone by now, and only `trainkit sweep` reads the last
+    for name in [name for name in root.value if name not in known]:
+        checker.complain(root.value[name], name, f"unknown key; {home_of(name) or suggest(name, known)}")
+    _check_imports(checker, experiment)
+    if "seed" in root.value and (seed := checker.setting(Option("seed", Seed), root.value["seed"], "seed")):
+        experiment.seed = seed.value
+    data = _check_data(checker, root)
+    sections = apply_defaults(checker, root, data, fitted or {})
+    experiment.defaults_pending = data is None or (fitted is None and hasattr(data.factory, "fitted_defaults"))
+    experiment.specs["data"] = data
+    for section in _KINDS:
+        experiment.specs[section] = _check_section(checker, experiment, sections.get(section), section)
+    experiment.specs["trainer"] = _check_trainer(checker, sections.get("trainer") or Node({}, root.origin))
+    for spec in experiment.all("optimizer"):
+        check_groups(checker, spec, root.nearest(spec.key))
+    if training:
+        check_conflicts(checker, experiment)
+    if checker.problems:
+        raise InputError("\n".join(dict.fromkeys(checker.problems)))
+    for remark in checker.remarks if fitted is None else ():
+        note(remark)
+    return experiment
+
+
+def _check_imports(checker: Checker, experiment: Experiment) -> None:
+    node = experiment.root.get("imports")
+    for item in [] if node is None else node.value if isinstance(node.value, list) else [node]:
+        try:
+            if not isinstance(item.value, str):
+                raise InputError("expected a list of files or modules, such as [./plugins.py]")
+            experiment.imports.append(load_module(item.value, item.origin)[1])
+        except InputError as error:
+            checker.complain(item, "imports", str(error))
+
+
+def _check_data(checker: Checker, root: Node) -> Spec | None:
+    if "data" not in root.value:
+        checker.complain(root, "data", "missing; every config names its data, as in {type: dataset, train: ...}")
+    data = checker.component("data", root.value["data"], "data") if "data" in root.value else None
+    checker.fact_names = getattr(data and data.factory, "fact_names", None)
+    return data
+
+
+def _check_section(checker: Checker, experiment: Experiment, node: Node | None, section: str) -> Any:
+    kind, is_plural = _KINDS[section], section in ("metrics", "extensions")
+    if node is None or node.value is None or node.value == []:
+        return [] if is_plural else None
+    if isinstance(node.value, list) and section not in ("model", "scheduler"):
+        return [checker.component(kind, item, f"{section}.{index}") for index, item in node.children().items()]
+    if isinstance(node.value, dict) and "type" not in node.value and experiment.defaults_pending:
+        return None  # its type is the task's default
+    spec = checker.component(kind, node, section)
+    return [spec] if is_plural else spec
+
+
+def _check_trainer(checker: Checker, node: Node) -> Spec:
+    spec = Spec("trainer", "trainer", "", TrainerOptions, signature_of(TrainerOptions).options)
+    if not isinstance(node.value, dict | None):
+        checker.complain(node, "trainer", "expected a mapping of options, such as {epochs: 5}")
+    checker.fill(spec, node.value if isinstance(node.value, dict) else {}, node)
+    return spec

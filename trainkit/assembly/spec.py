@@ -1,0 +1,127 @@
+"""A component that has been checked, and how it is built and saved."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from trainkit.engine.storage.resume_checks import portable
+from trainkit.errors import InputError, user_frames
+from trainkit.registry import Factory
+from trainkit.signature import REQUIRED, Option
+
+
+class Facts:
+    """What the data says, for any constructor with a parameter of that name.
+
+    `used` goes into checkpoints. A fact that turns out to be a function is for this process alone.
+    """
+
+    def __init__(self, offered: Mapping[str, Any]) -> None:
+        self.offered: dict[str, Any] = {}
+        self.used: dict[str, Any] = {}
+        self.add(**offered)
+
+    def add(self, **facts: Any) -> None:
+        self.offered |= facts
+        self.used |= {name: value for name, value in facts.items() if not callable(value)}
+
+    def get(self, name: str) -> Any:
+        if name in self.offered and name not in self.used:
+            if callable(fact := self.offered[name]()):
+                return fact
+            self.used[name] = fact
+        return self.used.get(name)
+
+
+@dataclass
+class Setting:
+    """One option as the config gives it. Where components are nested, it is checked once they are built."""
+
+    option: Option
+    value: Any
+    saved: Any
+    is_nested: bool = False
+    is_default: bool = False
+
+
+@dataclass
+class Spec:
+    kind: str
+    key: str
+    type: str  # a registered name, or an address that works from any folder
+    factory: Factory
+    options: dict[str, Option]
+    settings: dict[str, Setting] = field(default_factory=dict)
+    extras: dict[str, Setting] = field(default_factory=dict)  # options that every component of its kind takes
+    is_ready: bool = False  # a function that is the component itself, and not its maker
+
+    def build(self, facts: Facts, *leading: Any) -> Any:
+        values = built(self.settings, facts, self.key)
+        for name in [name for name in self.options if name not in values]:
+            if (fact := facts.get(name)) is not None:
+                values[name] = fact
+            elif self.options[name].default is REQUIRED:
+                raise InputError(f"missing: {self.type} needs it, and the data does not say", f"{self.key}.{name}")
+        if self.is_ready:
+            return partial(self.factory, **values) if values else self.factory
+        try:
+            return self.factory(*leading, **values)
+        except InputError as error:
+            raise InputError(error.message, error.key or self.key) from error.__cause__
+        except Exception as error:
+            if not user_frames(error):  # a library refused the options
+                raise InputError(str(error).partition("\n")[0], self.key) from error
+            error.add_note(f"while building {self.key}")
+            raise
+
+    def saved(self, fact_names: Collection[str] = ()) -> dict[str, Any]:
+        """With every default, but for those in whose place a fact is used."""
+        settings = self.extras | self.settings | {n: s for n, s in self.extras.items() if not s.is_default}
+        order = [*(name for name in self.options if name in settings), *settings]
+        kept = [name for name in order if not (settings[name].is_default and name in fact_names)]
+        values = {name: map_specs(lambda spec: spec.saved(fact_names), settings[name].saved) for name in kept}
+        return ({"type": self.type} if self.type else {}) | values
+
+    def defaulted(self) -> set[str]:
+        """The keys of the options that were left at their defaults, in nested components too."""
+        settings = self.extras | self.settings
+        keys = {f"{self.key}.{name}" for name, setting in settings.items() if setting.is_default}
+        map_specs(lambda spec: keys.update(spec.defaulted()), [setting.saved for setting in settings.values()])
+        return keys
+
+
+def built(settings: Mapping[str, Setting], facts: Facts, key: str) -> dict[str, Any]:
+    """The values that were given, with nested components built."""
+    values = {name: setting.value for name, setting in settings.items() if not setting.is_default}
+    for name, setting in settings.items():
+        if setting.is_nested:
+            is_lazy = setting.option.component and setting.option.component.lazy
+            value = map_specs(_Lazy if is_lazy else lambda spec: spec.build(facts), setting.value)
+            try:
+                values[name] = setting.option.validate(value)
+            except ValueError as error:
+                raise InputError(str(error), f"{key}.{name}") from None
+    return values
+
+
+def map_specs(function: Callable[[Spec], Any], value: Any) -> Any:
+    return _map(lambda item: function(item) if isinstance(item, Spec) else item, value)
+
+
+def _map(function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _map(function, item) for key, item in value.items()}
+    return [_map(function, item) for item in value] if isinstance(value, list) else function(value)
+
+
+class _Lazy:
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    def __call__(self) -> Any:
+        return self.spec.build(Facts({}))
+
+    def __repr__(self) -> str:
+        """Its config, from which a task can make a fingerprint."""
+        return repr(_map(portable, self.spec.saved()))

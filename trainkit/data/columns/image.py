@@ -1,0 +1,133 @@
+"""A dataset of labelled images, and the changes that training makes to them."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainkit.data.readers.images import Pixels, Resize, Shape, Source, is_ready, pixels_of, shape_of
+from trainkit.engine.batches.batch import Stacked
+from trainkit.notes import note
+
+MAX_KEPT_BYTES = 2**29
+_PROGRESS_FILES = 5000
+_DEFAULT_AREA = 64 * 64
+
+
+class Decoded:
+    """Images at one shape. Each is decoded at once, so that a broken one shows before training.
+
+    Those that fit into `MAX_KEPT_BYTES` are kept, and the others are decoded again at each use. Arrays that have
+    the shape already are used as they are.
+    """
+
+    def __init__(self, path: Path, sources: Sequence[Source], shape: Shape, resize: Resize = None) -> None:
+        self.sources, self.shape, self.resize = sources, shape, resize
+        are_ready = all(is_ready(source, shape, resize) for source in sources)
+        count = 0 if are_ready else min(len(sources), MAX_KEPT_BYTES // int(np.prod(shape)))
+        self.kept, self.is_in_memory = np.empty((count, *shape), np.uint8), are_ready or count == len(sources)
+        for index, source in enumerate(() if are_ready else sources):
+            self.kept[index : index + 1] = pixels_of(source, shape, resize)
+            if isinstance(source, Path) and (index + 1) % _PROGRESS_FILES == 0:
+                note(f"{path}: read {index + 1:,} of {len(sources):,} images")
+
+    def __getitem__(self, index: int) -> Pixels:
+        is_kept = index < len(self.kept)
+        return self.kept[index] if is_kept else pixels_of(self.sources[index], self.shape, self.resize)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """By channel."""
+
+    mean: list[float]
+    std: list[float]
+
+    @classmethod
+    def fit(cls, images: Decoded) -> "Scaling":
+        """From up to 2,000 images, spread over the split."""
+        count = len(images.sources)
+        taken = (images[index].reshape(images.shape[0], -1) for index in range(0, count, -(-count // 2000)))
+        mean, square = np.mean([(pixels.mean(1), np.square(pixels, dtype=float).mean(1)) for pixels in taken], 0)
+        return cls(mean.tolist(), np.sqrt(np.maximum(square - mean**2, 1)).tolist())
+
+    def __call__(self, images: Sequence[Pixels]) -> Tensor:
+        mean, std = torch.tensor([self.mean, self.std])[:, :, None, None]
+        return torch.from_numpy(np.stack(images)).sub(mean).div_(std)
+
+
+class ImageEncoder:
+    """The built-in one: images are stretched to one size, and standardized as train's are."""
+
+    resize: Resize = None
+
+    def __init__(self, size: tuple[int, int] | None) -> None:
+        self.size = size
+
+    def fit(self, path: Path, sources: Sequence[Source]) -> Decoded:
+        self.shape = self._shape_for(path, sources)
+        scaling = Scaling.fit(images := Decoded(path, sources, self.shape))
+        self.mean, self.std = scaling.mean, scaling.std
+        return images
+
+    def facts(self) -> dict[str, Any]:
+        return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"shape": list(self.shape), "mean": self.mean, "std": self.std}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.shape, self.mean, self.std = tuple(state["shape"]), state["mean"], state["std"]
+
+    def _shape_for(self, path: Path, sources: Sequence[Source]) -> Shape:
+        shapes = [shape_of(source) for source in (sources if path.is_dir() else sources[:1])]
+        channels, heights, widths = zip(*shapes, strict=True)
+        height, width = statistics.median_low(heights), statistics.median_low(widths)
+        scale = min(1, math.sqrt(_DEFAULT_AREA / (height * width)))
+        size = self.size or (max(1, round(height * scale)), max(1, round(width * scale)))
+        if not self.size and (scale < 1 or len({shape[1:] for shape in shapes}) > 1):
+            note(f"{path}: images are resized to {size[0]} high and {size[1]} wide; data.image_size sets another size")
+        return max(channels), *size
+
+
+@dataclass(frozen=True)
+class LabeledImages:
+    images: Decoded
+    targets: list[int]
+    scaling: Scaling
+    flip: bool = False
+    crop: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self.__getitems__([index])[0][0], self.targets[index]
+
+    def __getitems__(self, indices: Sequence[int]) -> Stacked:
+        """Changes a whole batch here, and not in `collate`, so that micro-batches draw the same numbers."""
+        batch = self.scaling([self.images[index] for index in indices])
+        if self.flip or self.crop:
+            batch = _moved(batch, self.flip, self.crop)
+        return Stacked((batch, torch.tensor([self.targets[index] for index in indices])), len(batch))
+
+
+def _moved(batch: Tensor, flip: bool, crop: float) -> Tensor:
+    """Each image seen through a window that is shifted at random, with its edge repeated, and maybe mirrored."""
+    count, channels, height, width = batch.shape
+
+    def window(side: int) -> Tensor:
+        most = round(crop * side)
+        return (torch.arange(side) + torch.randint(-most, most + 1, (count, 1))).clamp(0, side - 1)
+
+    rows, columns = window(height), window(width)
+    if flip:
+        columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
+    places = (rows[:, :, None] * width + columns[:, None]).view(count, 1, -1)
+    return batch.flatten(2).gather(2, places.expand(-1, channels, -1)).view_as(batch)

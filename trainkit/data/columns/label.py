@@ -1,0 +1,133 @@
+"""The names of classes: from a cell to a label, from a label to a number, and back."""
+
+import re
+import sys
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from torch import Tensor
+
+from trainkit.data.readers.records import Dropped, Record
+from trainkit.errors import InputError, counted, listed, shown
+from trainkit.notes import note
+from trainkit.signature import about
+
+UNSEEN_INDEX, UNSEEN = -100, "(not in train)"
+
+SkipLabels = Annotated[list[str] | None, about("drop the rows with these labels")]
+LabelMap = Annotated[dict[str, str] | None, about("rename or merge labels: {old: new}")]
+
+Labeled = Sequence[tuple[int, str]]
+"""The line and label of each sample."""
+
+
+def with_labels(
+    path: Path, records: Iterable[Record], column: str, skip: SkipLabels, renamed: LabelMap
+) -> Iterator[tuple[Record, str]]:
+    """The records that have a label which is not to be skipped, each with its label after renaming."""
+    skipped = set(map(_composed, skip or ()))
+    renamed = {_composed(old): _composed(new) for old, new in (renamed or {}).items()}
+    dropped, any_kept = Dropped(path), False
+    for record in records:
+        label = _composed(record.text(column))
+        if label in skipped:
+            dropped.add(record.line, f"with the label {label!r}, as data.skip_labels says")
+        elif label := renamed.get(label, label):
+            any_kept = True
+            yield record, sys.intern(label)
+        else:
+            dropped.add(record.line, f"with nothing in {column!r}")
+    dropped.report()
+    if not any_kept:
+        raise InputError(f"{path}: no row has a label in {column!r} that can be used")
+
+
+class Labels:
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names = list(names)
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+
+    @classmethod
+    def fit(cls, path: Path, labeled: Labeled) -> "Labels":
+        """Sorted, so that numbers do not depend on the order of rows. Notes labels that look like slips."""
+        counts = Counter(label for _, label in labeled)
+        if len(counts) < 2:
+            raise InputError(
+                f"{path}: every training label is {shown(labeled[0][1])}; name a column with two or more",
+                "data.label",
+            )
+        _note_slips(path, counts, {label: line for line, label in reversed(labeled)})
+        return cls(sorted(counts, key=lambda name: (len(name) if name.isdigit() else sys.maxsize, name)))
+
+    def targets(self, path: Path, labeled: Labeled) -> list[int]:
+        if unseen := [(line, label) for line, label in labeled if label not in self.numbers]:
+            names = listed(dict.fromkeys(shown(label) for _, label in unseen))
+            note(
+                f"{path}:{unseen[0][0]}: train lacks the label of {counted(len(unseen), 'sample')} ({names});"
+                " each counts as a miss, unless data.label_map renames it or data.skip_labels drops it"
+            )
+        return [self.numbers.get(label, UNSEEN_INDEX) for _, label in labeled]
+
+    def facts(self) -> dict[str, Any]:
+        return {"num_classes": len(self.names), "labels": list(self.names), "unseen_index": UNSEEN_INDEX}
+
+    def pairs(self, logits: Tensor, target: Tensor) -> list[tuple[str, str]]:
+        """The true and the predicted name of each sample."""
+        return [
+            (UNSEEN if true == UNSEEN_INDEX else self.names[true], self.names[predicted])
+            for true, predicted in zip(target.tolist(), logits.argmax(-1).tolist(), strict=True)
+        ]
+
+    def decode(self, logits: Tensor) -> list[dict[str, Any]]:
+        best, rows = logits.argmax(-1).tolist(), logits.float().softmax(-1).tolist()
+        return [
+            {"prediction": self.names[number], "probabilities": dict(zip(self.names, row, strict=True))}
+            for number, row in zip(best, rows, strict=True)
+        ]
+
+
+def require_known(path: Path, labels: Iterable[str], known: Sequence[str]) -> None:
+    """Labels that train lacks add nothing to the loss, so a file of only those would score a perfect one."""
+    found = dict.fromkeys(labels)
+    if found.keys().isdisjoint(known):
+        raise InputError(
+            f"{path}: train has none of its labels ({listed(map(shown, found))}), only {listed(map(shown, known))};"
+            " data.label_map can rename them"
+        )
+
+
+def marks_among(labels: Collection[str]) -> list[str]:
+    """Those that look like marks of a missing label. Among codes such as EU and AS, NA is a place."""
+    has_codes = sum(bool(re.fullmatch("[A-Z]{2}", label)) for label in labels) > 2
+    marks = [label for label in labels if label.lower() in ("na", "n/a", "#n/a", "nan", "null", "?")]
+    return [mark for mark in marks if not (has_codes and mark == "NA")]
+
+
+def _composed(label: str) -> str:
+    return unicodedata.normalize("NFC", label)
+
+
+def _note_slips(path: Path, counts: Counter[str], first_line: dict[str, int]) -> None:
+    commonest: dict[str, str] = {}
+    alike = {}
+    for label, _ in counts.most_common():
+        plain = re.sub(r"\s|\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
+        if commonest.setdefault(plain, label) != label:
+            alike[label] = commonest[plain]
+    if alike:
+        pairs = listed(f"{shown(label)}: {shown(usual)}" for label, usual in alike.items())
+        line = min(first_line[label] for label in alike)
+        note(f"{path}:{line}: labels that look alike are separate classes; data.label_map: {{{pairs}}} merges them")
+    if marks := marks_among(counts):
+        note(
+            f"{path}:{min(first_line[mark] for mark in marks)}: labels that look like missing values are classes;"
+            f" data.skip_labels: [{listed(map(shown, marks))}] drops their rows"
+        )
+    if lone := [label for label, count in counts.items() if count == 1 and label not in alike]:
+        note(
+            f"{path}:{first_line[lone[0]]}: {counted(len(lone), 'label')} with only one training sample"
+            f" ({listed(map(shown, lone), 4)}); data.skip_labels drops a stray one"
+        )

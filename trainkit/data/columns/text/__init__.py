@@ -1,0 +1,1 @@
+"""A column of texts: its tokens, its vocabulary and its encoding."""

@@ -1,0 +1,121 @@
+"""What a classifier sees of a token: its number in the vocabulary, and the pieces of its spelling."""
+
+import sys
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainkit.data.columns.text.sequences import padded
+from trainkit.data.columns.text.tokenizer import tokenize
+from trainkit.data.columns.text.vectors import WordVectors
+from trainkit.data.columns.text.vocabulary import Vocabulary, count_tokens, shape_of
+from trainkit.data.encoder import KnownTokens, Texts
+
+_SIZES = (3, 4, 5)
+_MOST_SUBWORDS = 24
+_CACHED_TOKENS = 300_000
+
+
+@dataclass(frozen=True)
+class TokenOptions:
+    max_length: int
+    lowercase: bool
+    min_count: int
+    max_vocab_size: int
+    vectors: Path | None
+
+
+class TextEncoder:
+    """The built-in encoder of one text, with a vocabulary of train's words."""
+
+    vocabulary: KnownTokens
+    is_at_model_limit = False
+
+    def __init__(self, options: TokenOptions) -> None:
+        self.options, self.max_length, self.vectors = options, options.max_length, WordVectors(options.vectors)
+        self._use(Vocabulary((), options.lowercase), 0)
+
+    def split(self, texts: Sequence[str]) -> tuple[Texts, int]:
+        whole, most = list(map(tokenize, texts)), self.max_length
+        kept = tuple(tuple(map(sys.intern, tokens[:most])) for tokens in whole)  # interned, a token takes eight bytes
+        return kept, sum(len(tokens) > most for tokens in whole)
+
+    def fit(self, samples: Sequence[Texts]) -> None:
+        options = self.options
+        counts = count_tokens((text for texts in samples for text in texts), options.lowercase)
+        vocabulary = self.vectors.fit(counts, options.lowercase, options.min_count, options.max_vocab_size)
+        self._use(vocabulary, min(4 * len(counts) + 64, 2**15))
+
+    def facts(self) -> dict[str, Any]:
+        sizes = {"vocab_size": len(self.inputs.vocabulary.tokens), "num_subwords": self.inputs.num_subwords}
+        return sizes | self.vectors.facts()
+
+    def collate(self, samples: Sequence[Texts]) -> dict[str, Tensor]:
+        tokens, subwords = self.inputs.collate([text for (text,) in samples])
+        return {"tokens": tokens, "subwords": subwords}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "vocabulary": list(self.inputs.vocabulary.tokens),
+            "num_subwords": self.inputs.num_subwords,
+            "vector_width": self.vectors.width,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._use(Vocabulary(state["vocabulary"], self.options.lowercase), state["num_subwords"])
+        self.vectors.width = state["vector_width"]
+
+    def _use(self, vocabulary: Vocabulary, num_subwords: int) -> None:
+        self.vocabulary, self.inputs = vocabulary, TextInputs(vocabulary, num_subwords)
+
+
+class PairEncoder(TextEncoder):
+    def collate(self, samples: Sequence[Texts]) -> dict[str, Tensor]:
+        flat = [text for pair in samples for text in pair]
+        tokens, subwords = (part.unflatten(0, (-1, 2)) for part in self.inputs.collate(flat))
+        # By spelling, since two unknown names have the same number in the vocabulary.
+        numbers: dict[str, int] = {}
+        words = padded([[numbers.setdefault(token.casefold(), len(numbers) + 1) for token in text] for text in flat])
+        first, second = words[::2, :, None], words[1::2, None, :]
+        return {"tokens": tokens, "subwords": subwords, "matches": torch.eq(first, second) & (first != 0)}
+
+
+class TextInputs:
+    """Subwords are hashed to the numbers from 1 to `num_subwords - 1`, so an unknown token has them too."""
+
+    def __init__(self, vocabulary: Vocabulary, num_subwords: int) -> None:
+        self.vocabulary, self.num_subwords = vocabulary, num_subwords
+        self._rows: dict[str, bytes] = {}
+
+    def collate(self, texts: Sequence[Sequence[str]]) -> tuple[Tensor, Tensor]:
+        """Tokens (batch, time) and subwords (batch, time, 24), padded with 0. Time is 1 at the least."""
+        rows = b"".join([self._rows.get(token) or self._row(token) for tokens in texts for token in tokens])
+        lengths = np.array([len(tokens) for tokens in texts])
+        present = np.arange(max(lengths.max(), 1)) < lengths[:, None]
+        found = np.frombuffer(rows, np.int32).reshape(-1, 1 + _MOST_SUBWORDS)
+        words, pieces = np.zeros(present.shape, np.int64), np.zeros((*present.shape, _MOST_SUBWORDS), np.int64)
+        words[present], pieces[present] = found[:, 0], found[:, 1:]
+        return torch.from_numpy(words), torch.from_numpy(pieces)
+
+    def _row(self, token: str) -> bytes:
+        pieces = (piece.encode(errors="surrogatepass") for piece in subwords(token, self.vocabulary.lowercase))
+        numbers = [1 + zlib.crc32(piece) % (self.num_subwords - 1) for piece in pieces]
+        padding = [0] * (_MOST_SUBWORDS - len(numbers))
+        row = np.array([*self.vocabulary.encode([token]), *numbers, *padding], np.int32).tobytes()
+        if len(self._rows) < _CACHED_TOKENS:
+            self._rows[token] = row
+        return row
+
+
+def subwords(token: str, lowercase: bool) -> list[str]:
+    """Its shape, and its runs of a few characters, the short ones first."""
+    marked = f"<{token.casefold() if lowercase else token}>"
+    starts = range(_MOST_SUBWORDS)
+    runs = [marked[start : start + size] for size in _SIZES for start in starts[: max(len(marked) - size + 1, 0)]]
+    return [shape_of(token), *runs][:_MOST_SUBWORDS]

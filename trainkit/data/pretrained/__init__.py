@@ -1,0 +1,1 @@
+"""The preprocessing that a pretrained model brings, for each kind of input."""

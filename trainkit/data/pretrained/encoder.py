@@ -1,0 +1,69 @@
+"""What the encoders of a pretrained model share: their state, their facts and the defaults for fine-tuning."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+from trainkit.errors import InputError
+from trainkit.hub.architecture import inert, outline_of
+from trainkit.hub.repository import KEY, Repository
+
+_RATE, _AT_WIDTH, _LORA_FACTOR = 5e-5, 768, 10
+_MOST_SAMPLES = 32
+
+
+class PretrainedEncoder:
+    """A subclass adds to the state, in `describe`, all that it needs of the repository."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, repository: Repository, with_lora: bool) -> None:
+        self.repository, self.with_lora = repository, with_lora
+        self._is_from_checkpoint = False
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        stated = self.repository.config()
+        if stated.get("quantization_config"):
+            raise InputError(f"{self.repository.name} is quantized; name the model that it was made from", KEY)
+        state = {"commit": self.repository.commit, "config": inert(stated)}
+        outline = outline_of(self.kind, state["config"])
+        width = getattr(outline.config.get_text_config(), "hidden_size", None) or _AT_WIDTH
+        return state | {"width": width} | self.describe(outline)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(self.state["config"])
+
+    def describe(self, outline: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def files(self) -> dict[str, str]:
+        """What a folder for transformers needs beside the model, by file name."""
+        raise NotImplementedError
+
+    def fit(self, *_: Any) -> None:
+        """The model's makers have done that."""
+
+    def facts(self) -> dict[str, Any]:
+        weights = None if self._is_from_checkpoint else lambda: self.repository.weights
+        return {"pretrained_config": {"kind": self.kind, "config": self.config}, "pretrained_weights": weights}
+
+    def adapt_defaults(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """A wider model gets a smaller rate, since each of its units adds up more changes."""
+        rate = _RATE * _AT_WIDTH / max(self.state["width"], _AT_WIDTH // 4) * (_LORA_FACTOR if self.with_lora else 1)
+        return {
+            **defaults,
+            "data": {"batch_size": min(defaults["data"]["batch_size"], _MOST_SAMPLES)},
+            "optimizer": {"type": "adamw", "lr": float(f"{rate:.1g}"), "weight_decay": 0.01, "fused": True},
+            "scheduler": {"type": "linear", "warmup": "10%"},
+            "trainer": {"clip_grad_norm": 1.0},
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"pretrained": self.state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if not isinstance(state.get("pretrained"), dict):
+            raise InputError("the checkpoint is not of a pretrained model; set this back, or start a new run", "model")
+        self.state, self._is_from_checkpoint = state["pretrained"], True

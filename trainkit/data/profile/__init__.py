@@ -1,0 +1,1 @@
+"""What `trainkit init` knows of a file, from which each task makes its guess."""

@@ -1,0 +1,60 @@
+"""The config that `init` is putting together, with the reason for each guess."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from trainkit.config.save import value_text
+from trainkit.data.readers.tables.options import TableOptions
+from trainkit.signature import checked, signature_of
+
+_FIRST = ("type", "train", "dev", "test")
+
+
+class Draft:
+    """The keys of `data`. What the user gave wins over any guess."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        self.values = dict(given)
+        self.guessed: dict[str, str] = {}  # the reason, by key
+        self.remarks: list[str] = []
+
+    def guess(self, key: str, value: Any, reason: str = "") -> None:
+        if key not in self.values:
+            self.values[key], self.guessed[key] = value, reason
+
+    def take(self, key: str) -> Any:
+        del self.guessed[key]
+        return self.values.pop(key)
+
+    @property
+    def table(self) -> TableOptions:
+        options = signature_of(TableOptions).options
+        return TableOptions(**checked(options, {key: self.values[key] for key in options if key in self.values}))
+
+    def text(self, folder: Path, epochs: int) -> str:
+        lines = [
+            "# The task brings a model, a loss, an optimizer and metrics; a run's config.yaml shows them.",
+            "data:",
+        ]
+        for key in dict.fromkeys([*(key for key in _FIRST if key in self.values), *self.values]):
+            value, reason = self.values[key], self.guessed.get(key)
+            value = _seen_from(folder, value) if isinstance(value, Path) else value
+            lines.append(f"  {key}: {value_text(value)}" + (f"  {_comment(reason)}" if reason else ""))
+        lines += [f"  {_comment(remark)}" for remark in self.remarks]
+        lines += ["trainer:", f"  epochs: {epochs}  # suits the size of the data"]
+        lines += ["extensions:", f"  - {{type: early_stopping, patience: {max(epochs // 2, 2)}}}"]
+        return "".join(f"{line}\n" for line in lines)
+
+
+def _comment(text: str) -> str:
+    """It may quote a column's name, whose line break would end the comment."""
+    return "# " + "".join(character if character.isprintable() else " " for character in text)
+
+
+def _seen_from(folder: Path, path: Path) -> str:
+    """Relative, so that a project can move as a whole, unless the data lies elsewhere altogether."""
+    relative = os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
+    if relative.startswith("..") and path.is_absolute():
+        return str(path)
+    return f"./{relative}" if relative.startswith("~") else relative

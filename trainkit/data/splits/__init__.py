@@ -1,0 +1,1 @@
+"""Train, dev and test: each is a file, or a share held out of the training file."""

@@ -1,0 +1,159 @@
+"""The splits of a task that reads files: each is a file, or a share held out of the training file."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import ConfigDict, with_config
+
+from trainkit.data.readers.records import Record
+from trainkit.data.readers.tables.header import Wanted
+from trainkit.data.readers.text import reading
+from trainkit.data.splits.holdout import Share, hold_out
+from trainkit.errors import InputError, shown, suggest
+from trainkit.signature import Seed, about
+
+T = TypeVar("T")
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class SplitRule:
+    group: str | None = None
+    time: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.group) == bool(self.time):
+            raise ValueError("expected {group: COLUMN} or {time: COLUMN}")
+
+    @property
+    def column(self) -> str:
+        return str(self.group or self.time)
+
+
+Train = Annotated[Path, about("the training file")]
+Dev = Annotated[Path | Share | None, about("a file, or a share of train to hold out")]
+Test = Annotated[Path | Share | dict[str, Path] | None, about("likewise, or several files by name")]
+SplitSeed = Annotated[Seed, about("picks the held-out samples")]
+Split = Annotated[SplitRule | None, about("hold out whole groups, or the latest times")]
+
+
+class FileSplits(Generic[T]):
+    """Reads each file once, when a split first needs it.
+
+    `read(path, columns)` gives a file's samples, each with its record, which has these further columns.
+    `settings` are the plain values that decide what it gives. With `class_of`, shares are stratified.
+    """
+
+    def __init__(
+        self,
+        train: Train,
+        dev: Dev,
+        test: Test,
+        seed: int,
+        rule: SplitRule | None,
+        *,
+        read: Callable[[Path, Wanted], Iterable[tuple[Record, T]]],
+        settings: Mapping[str, Any],
+        class_of: Callable[[T], Hashable] | None = None,
+    ) -> None:
+        tests = test if isinstance(test, dict) else {"test": test}
+        if taken := next((name for name in tests if name in ("train", "dev")), None):
+            raise InputError(f"a test set cannot be named {taken}; pick another name", f"data.test.{taken}")
+        given = {"train": train, "dev": dev, **tests}
+        self.paths = {name: train if isinstance(at, float) else at for name, at in given.items() if at}
+        self.shares = {name: share for name, share in given.items() if isinstance(share, float)}
+        if rule and not self.shares:
+            raise InputError("applies to a held-out share, such as dev: 0.1, and there is none", "data.split")
+        self.seed, self.rule, self.read, self.class_of = seed, rule, read, class_of
+        # Without the unset ones, so that a new option leaves the fingerprints in checkpoints valid.
+        self.settings = {name: value for name, value in settings.items() if value is not None}
+        self.loaded: dict[str, list[T]] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.paths)
+
+    def path(self, split: str) -> Path:
+        if split not in self.paths:
+            raise InputError(f"there is no split {split!r}; {suggest(split, self.paths)}")
+        return self.paths[split]
+
+    def samples(self, split: str) -> list[T]:
+        if split not in self.loaded:
+            with self._file_of(split) as path:
+                if self.is_carved(split):
+                    self.loaded |= self._carve(path)
+                else:
+                    self.loaded[split] = [sample for _, sample in self.read(path, {})]
+        return self.loaded[split]
+
+    def fingerprint(self, split: str) -> str:
+        with self._file_of(split) as path, reading(path), path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+        decided_by: list[Any] = [self.settings]
+        if self.is_carved(split):
+            shares = {"test": self.shares["test"]} if split == "test" else self.shares
+            by = {"time": self.rule.time, "group": self.rule.group} if self.rule else None
+            decided_by += [split, shares, self.seed, by]
+        digest.update(json.dumps(decided_by, sort_keys=True).encode())
+        return digest.hexdigest()
+
+    def is_carved(self, split: str) -> bool:
+        return split in self.shares or (split == "train" and bool(self.shares))
+
+    @contextmanager
+    def _file_of(self, split: str) -> Iterator[Path]:
+        """Inside, an error that blames no key blames the one that names the file."""
+        path = self.path(split)
+        name = "train" if split in self.shares else split
+        try:
+            yield path
+        except InputError as error:
+            key = f"data.{name}" if name in ("train", "dev", "test") else f"data.test.{name}"
+            raise InputError(error.message, error.key or key) from None
+
+    def _carve(self, path: Path) -> dict[str, list[T]]:
+        rule, samples = self.rule, []
+        keys: list[Any] = []
+        for record, sample in self.read(path, {"split": rule.column} if rule else {}):
+            samples.append(sample)
+            if rule:
+                keys.append(_split_key(record, rule, keys[0] if keys else None))
+        parts = hold_out(
+            len(samples),
+            self.shares,
+            self.seed,
+            classes=list(map(self.class_of, samples)) if self.class_of else None,
+            groups=keys if rule and rule.group else None,
+            times=keys if rule and rule.time else None,
+        )
+        return {name: [samples[index] for index in indices] for name, indices in parts.items()}
+
+
+def _split_key(record: Record, rule: SplitRule, first: object) -> str | float | datetime:
+    text = record.text(rule.column)
+    key = text if rule.group else _time(text)
+    if key in ("", None) or (first is not None and type(key) is not type(first)):
+        needs = "a group in every row" if rule.group else "only numbers, or only dates like 2024-01-31 14:05"
+        raise InputError(f"{record.where}: {rule.column!r} is {shown(text)}; it needs {needs}", "data.split")
+    return key
+
+
+def _time(text: str) -> float | datetime | None:
+    """Only dates with the year first: 01/02/2024 has two readings."""
+    try:
+        return float(text) if math.isfinite(float(text)) else None
+    except ValueError:
+        pass
+    try:
+        moment = datetime.fromisoformat(text.replace("/", "-"))
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

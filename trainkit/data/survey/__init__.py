@@ -1,0 +1,1 @@
+"""What `trainkit check` gathers about a split, and what it finds."""

@@ -1,1 +1,0 @@
-"""The built-in tasks, each in a module of its registered name."""

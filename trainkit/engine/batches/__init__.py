@@ -1,0 +1,1 @@
+"""From a dataset to batches: the sampler, workers and streams."""

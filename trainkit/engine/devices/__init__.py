@@ -1,0 +1,1 @@
+"""Hardware, precision, process groups and randomness."""

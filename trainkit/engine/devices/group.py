@@ -1,0 +1,131 @@
+"""The processes that run one experiment together. With one process, nothing here costs anything."""
+
+import atexit
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+from trainkit.errors import InputError, RunError
+from trainkit.launch import launched_rank
+from trainkit.notes import silence
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Group:
+    """Every process must call the same methods in the same order, but for `share`."""
+
+    rank: int = 0
+    size: int = 1
+    is_sharded: bool = False  # each holds a part of the weights, so none can run the model without the others
+
+    @property
+    def is_first(self) -> bool:
+        """The one that prints and writes."""
+        return self.rank == 0
+
+    def gather(self, value: Value) -> list[Value]:
+        """Each process's value, by rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, value)
+        return values
+
+    def any(self, flag: bool) -> bool:
+        if self.size == 1:
+            return flag
+        count = torch.tensor(int(flag))
+        distributed.all_reduce(count)
+        return bool(count)
+
+    def wait(self) -> None:
+        """Until all processes are here."""
+        self.any(False)
+
+    def first_of(self, value: Value | None) -> Value | None:
+        """The value of the first process that has one."""
+        if self.size == 1 or not self.any(value is not None):
+            return value
+        return next(found for found in self.gather(value) if found is not None)
+
+    def from_first(self, function: Callable[[], Value]) -> Value:
+        """Call it in the first process alone, and give all the result. Only the first needs to see the run folder."""
+        if self.size == 1:
+            return function()
+        box: list[Any] = [function() if self.is_first else None]
+        distributed.broadcast_object_list(box, src=0)
+        return box[0]  # type: ignore[no-any-return]
+
+    def share(self, num_samples: int, batch_size: int) -> slice:
+        """This process's part of a batch. The first's is the largest, and those at the end may be empty.
+
+        A short batch goes to fewer processes, so that none is left with one sample for BatchNorm.
+        """
+        least = 2 if batch_size >= 2 * self.size else 1
+        count = max(min(self.size, num_samples // least), 1)
+        start, stop = (min(-(-num_samples * rank // count), num_samples) for rank in (self.rank, self.rank + 1))
+        return slice(start, stop)
+
+
+ALONE = Group()
+
+
+def join(**rendezvous: Any) -> Group:
+    """The group that this process was started in. Decisions travel over gloo, also where tensors take NCCL."""
+    if (rendezvous or launched_rank() is not None) and not distributed.is_initialized():
+        has_gpus = torch.cuda.is_available() and distributed.is_nccl_available()
+        if has_gpus:
+            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if has_gpus else "gloo", **rendezvous)
+        atexit.register(_leave)
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return ALONE
+    if distributed.get_backend() == "nccl":
+        raise InputError("the open process group has no CPU backend; open it with cpu:gloo,cuda:nccl, or not at all")
+    if distributed.get_rank():
+        silence()
+    return Group(distributed.get_rank(), distributed.get_world_size())
+
+
+def _leave() -> None:
+    """gloo's threads outlive the group, since torch keeps references to it, and cannot be joined.
+
+    They need the GIL to drop the last tensors. One that gets it after Python has begun to shut down aborts the process.
+    """
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+    time.sleep(0.2)
+
+
+def is_lost_peer(error: BaseException) -> bool:
+    """Whether the error only echoes the end of another process."""
+    return isinstance(error, distributed.DistError) or (type(error) is RuntimeError and "/gloo/" in str(error))
+
+
+def is_first_to_fail() -> bool:
+    """True in one process, through the store that torchrun keeps. True in all if that is gone."""
+    try:
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")
+        return distributed.distributed_c10d._get_default_store().add(f"trainkit/failed/{attempt}", 1) == 1
+    except (RuntimeError, ValueError):
+        return True
+
+
+def check_devices(device: torch.device) -> None:
+    """Each process needs a GPU to itself, or they all use the CPU."""
+    if device.type == "mps" or device.index is not None:
+        problem = f"several processes cannot share {device}; use cuda, which gives each its own, or cpu"
+        raise InputError(problem, "trainer.device")
+    here, count = int(os.environ.get("LOCAL_WORLD_SIZE", "1")), torch.cuda.device_count()
+    if device.type == "cuda" and here > count:
+        raise InputError(f"{here} processes need a GPU each, and this machine has {count}", "trainer.processes")
+
+
+class SharedError(RunError):
+    """Every process raises it at the same point, so they can still save together."""

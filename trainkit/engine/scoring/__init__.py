@@ -1,0 +1,1 @@
+"""Loss terms, metrics and their totals, and the evaluation loop."""

@@ -1,0 +1,1 @@
+"""The checkpoint and the run folder."""

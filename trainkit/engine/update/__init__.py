@@ -1,0 +1,1 @@
+"""One optimizer step: gradients, optimizers, non-finite values, DDP and FSDP."""

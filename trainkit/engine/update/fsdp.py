@@ -1,0 +1,96 @@
+"""FSDP: each process holds a part of every parameter, with its gradient and its optimizer state."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.optim import Optimizer
+from torch.utils._pytree import tree_map_only
+
+from trainkit.engine.batches.batch import tensors_in
+from trainkit.engine.devices.dtensors import is_shard, shard_optimizer_state
+from trainkit.engine.devices.group import Group
+from trainkit.engine.update.ddp import DdpSync
+
+
+class FsdpSync(DdpSync):
+    """Scalars, which FSDP refuses, and the parameters of a loss stay whole and go through DDP."""
+
+    def __init__(
+        self,
+        roots: list[nn.Module],
+        device: torch.device,
+        group: Group,
+        blocks: list[nn.Module],
+        optimizers: Iterable[Optimizer],
+    ) -> None:
+        super().__init__(roots, device)
+        self.model: Any = roots[0]
+        self.group = group
+        self.units: list[Any] = [*reversed(blocks), self.model]
+        names = {parameter: name for name, parameter in self.model.named_parameters()}
+        mesh = init_device_mesh(device.type, (group.size,))
+        scalars = {parameter for parameter in names if not parameter.dim()}
+        for parameter in names:
+            parameter.data = parameter.data.contiguous()
+        for unit in self.units:
+            unit.register_forward_hook(_without_views)
+            fully_shard(unit, mesh=mesh, ignored_params=scalars)
+        self._named = dict(self.model.named_parameters())
+        for optimizer in optimizers:
+            _repoint(optimizer, {old: self._named[name] for old, name in names.items()})
+
+        # A parameter that only some processes use needs zeros from the rest. One that none uses must stay without.
+        self._used: set[str] = set()
+        self._watched: set[str] = set()
+        if fill_with_zeros := getattr(self.model, "set_reduce_scatter_unused_params", None):  # not in older torch
+            fill_with_zeros(True)
+        for path, module in self.model.named_modules():
+            if module in self.units:
+                module.register_forward_pre_hook(partial(self._watch, path))
+
+    def begin(self, parameters: list[Tensor]) -> None:
+        super().begin([parameter for parameter in parameters if not is_shard(parameter)])
+
+    def backward(self, loss: Tensor | None, inputs: list[Tensor] | None, is_last: bool) -> None:
+        self.model.set_requires_gradient_sync(is_last)
+        if loss is not None:
+            loss.backward()
+        if is_last:
+            super().backward(None, None, is_last)
+            used = set().union(*self.group.gather(self._used))
+            self._used = set()
+            for name, parameter in self._named.items():
+                if is_shard(parameter) and name not in used:
+                    parameter.grad = None
+
+    def release(self) -> None:
+        for unit in self.units:
+            unit.reshard()
+
+    def _watch(self, path: str, unit: nn.Module, inputs: Any) -> None:
+        """It runs after FSDP's own hook, so the unit's parameters are the whole ones, which FSDP keeps reusing."""
+        for name, parameter in unit.named_parameters(path, remove_duplicate=False):
+            if name not in self._watched and parameter.requires_grad and not is_shard(parameter):
+                self._watched.add(name)
+                parameter.register_post_accumulate_grad_hook(lambda _, name=name: self._used.add(name))
+
+
+def _without_views(unit: nn.Module, inputs: Any, output: Any) -> Any:
+    """FSDP hooks into a unit's output, and a change in place to a view would drop that hook."""
+    if any(tensor._is_view() for tensor in tensors_in(output)):
+        return tree_map_only(Tensor, lambda tensor: tensor.clone() if tensor._is_view() else tensor, output)
+    return output
+
+
+def _repoint(optimizer: Optimizer, new: dict[Tensor, Tensor]) -> None:
+    """FSDP replaces the parameters that the optimizer was built with."""
+    for group in optimizer.param_groups:
+        group["params"][:] = [new.get(parameter, parameter) for parameter in group["params"]]
+    for old in list(optimizer.state):
+        optimizer.state[new.get(old, old)] = optimizer.state.pop(old)
+    shard_optimizer_state(optimizer)

@@ -1,0 +1,177 @@
+"""The model with all that updates it: one batch in, one guarded step out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import LBFGS, Adafactor, Muon, Optimizer
+
+from trainkit.engine.batches.batch import Caller
+from trainkit.engine.batches.loading import Loaded
+from trainkit.engine.devices.group import Group, SharedError
+from trainkit.engine.devices.hardware import Precision, memory_advice
+from trainkit.engine.options import TrainerOptions
+from trainkit.engine.scoring.metrics import Scoring
+from trainkit.engine.scoring.objective import Objective
+from trainkit.engine.scoring.reporter import Reporter
+from trainkit.engine.scoring.totals import Totals
+from trainkit.engine.update import updaters
+from trainkit.engine.update.activation_checkpointing import blocks_to_shard, checkpoint_activations
+from trainkit.engine.update.ddp import DdpSync
+from trainkit.engine.update.freeze import freeze
+from trainkit.engine.update.nonfinite import NonFiniteError
+from trainkit.engine.update.optimizers import Optimizers
+from trainkit.engine.update.output_hooks import OutputHooks
+from trainkit.engine.update.rollback import Rollback
+from trainkit.engine.update.step import Step
+from trainkit.errors import InputError, listed
+from trainkit.notes import note
+
+_MOST_SKIP_NOTES = 10
+
+
+class TrainStep:
+    def __init__(
+        self,
+        objective: Objective,
+        scoring: Scoring,
+        optimizers: Any,
+        schedulers: Any,
+        options: TrainerOptions,
+        device: torch.device,
+        group: Group,
+    ) -> None:
+        self.model, self.objective, self.scoring = objective.model, objective, scoring
+        self.options, self.device, self.group = options, device, group
+        if not objective.parts and options.updater is None:
+            raise InputError("missing; name one, such as cross_entropy, or give the model a loss method", "loss")
+        if options.micro_batch_size or group.size > 1:
+            objective.allow_splitting("trainer.micro_batch_size" if options.micro_batch_size else "trainer.processes")
+        self._frozen = freeze(objective, options.freeze) if options.freeze else []
+        self.optimizers = Optimizers(optimizers, schedulers, objective.named_parameters())
+        needs_closure = any(isinstance(optimizer, LBFGS) for optimizer in self.optimizers.all)
+        self.updater = options.updater or (updaters.closure if needs_closure else updaters.standard)
+        self._roots = [self.model, *objective.modules.values()]
+        if options.activation_checkpointing:
+            checkpoint_activations(self.model, options.blocks, device)
+        self.sync = self._sync() if group.size > 1 else None
+        self.parameters = list(objective.named_parameters().values())
+        self.precision = Precision(options.precision, device)
+        self.reporter = Reporter(objective)
+        mode = "reduce-overhead" if options.compile == "cuda_graphs" else None
+        self.call = Caller(self.model, torch.compile(self.model, mode=mode) if options.compile else None)
+        self._with_buffers = [m for root in self._roots for m in root.modules() if m._buffers]
+        self.num_skipped = self._num_skipped_in_a_row = 0
+        self.is_whole = True  # false from when weights change for good until the next resume point
+        self.has_applied = False
+        self.hooks: OutputHooks | None = None
+        self.train_mode()
+
+    def _sync(self) -> DdpSync:
+        if not self.group.is_sharded:
+            return DdpSync(self._roots, self.device)
+        from trainkit.engine.update.fsdp import FsdpSync
+
+        refused = [type(it).__name__.lower() for it in self.optimizers.all if isinstance(it, LBFGS | Adafactor | Muon)]
+        if refused or self.updater is not updaters.standard:
+            what = refused[0] if refused else "a custom updater"
+            raise InputError(f"fsdp does not work with {what}; use ddp", "trainer.strategy")
+        blocks = blocks_to_shard(self.model, self.options.blocks)
+        return FsdpSync(self._roots, self.device, self.group, blocks, self.optimizers.all)
+
+    def train_mode(self) -> None:
+        for root in self._roots:
+            root.train()
+        for module in self._frozen:
+            module.training = False
+
+    def update(self, loaded: Loaded, number: int, with_metrics: bool) -> Totals:
+        """Either the whole step happens, or none of it. A skipped step's tally is empty."""
+        if not self.model.training and self.model not in self._frozen:
+            self.train_mode()
+        step = Step(self, loaded, number, with_metrics)
+        if self.updater is not updaters.standard:
+            step.rollback.keep_state(self.updater)
+        try:
+            with self.reporter.into(step.add_report):
+                self.updater(step)
+        except NonFiniteError as failure:
+            self._skip_or_stop(failure, step.rollback, number, loaded)
+            step.totals = Totals()
+        except BaseException:
+            step.rollback.restore()
+            with memory_advice("trainer.micro_batch_size", max((part.size for part in loaded.parts), default=0)):
+                raise
+        else:
+            if self.sync:
+                self.sync.share_buffers()
+                terms, step.totals.terms = step.totals.terms, {}
+                step.totals = step.totals.over(self.group)
+                step.totals.terms = terms
+            step.totals.num_samples, self._num_skipped_in_a_row = loaded.size, 0
+            self.precision.count_good_step()
+        return step.totals
+
+    def apply(self, optimizers: list[Optimizer], closure: Callable[[], Any] | None, rollback: Rollback) -> None:
+        self.has_applied = True
+        if self.updater is updaters.standard:  # nothing can turn out non-finite after this, so no copy is needed
+            self.is_whole = False
+            self.optimizers.step()
+            return
+        for optimizer in optimizers:
+            if self.is_whole:
+                rollback.keep_optimizer(optimizer)
+            optimizer.step(*([closure] if closure else []))
+
+    @contextmanager
+    def tapped(self, hooks: OutputHooks) -> Iterator[None]:
+        self.hooks = hooks
+        try:
+            with hooks.attached():
+                yield
+        finally:
+            self.hooks = None
+
+    def new_rollback(self) -> Rollback:
+        return Rollback(self._with_buffers, self.device)
+
+    def _skip_or_stop(self, failure: NonFiniteError, rollback: Rollback, number: int, loaded: Loaded) -> None:
+        rollback.restore()
+        if failure.what == "gradient" and self.precision.back_off():
+            return
+        limit = self.options.skip_limit
+        skips = self.options.on_nonfinite == "skip" and self._num_skipped_in_a_row < limit
+        problem = f"the {failure.what} is not finite at step {number}"
+        if not skips or self.num_skipped < _MOST_SKIP_NOTES:
+            problem += f": {failure.locate()}\nsamples: {listed(loaded.indices, 32)}"
+            rollback.restore()
+        if not skips and self.options.on_nonfinite == "stop":
+            raise SharedError(f"{problem}\nCheck these samples, lower the rate, or set trainer.on_nonfinite=skip.")
+        if not skips:
+            raise SharedError(f"{problem}\nThe {limit} steps before it were skipped, which is trainer.skip_limit.")
+        self.num_skipped += 1
+        self._num_skipped_in_a_row += 1
+        if self.num_skipped <= _MOST_SKIP_NOTES:
+            note(f"skipped a step ({self.num_skipped} so far), because " + problem.replace("\n", "; "))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            **self.optimizers.state_dict(),
+            "scaler": self.precision.state_dict(),
+            "updater": self.updater.state_dict() if hasattr(self.updater, "state_dict") else None,
+            "num_skipped": [self.num_skipped, self._num_skipped_in_a_row],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizers.load_state_dict(state)
+        self.precision.load_state_dict(state["scaler"])
+        if hasattr(self.updater, "load_state_dict"):
+            self.updater.load_state_dict(state["updater"])
+        self.num_skipped, self._num_skipped_in_a_row = state["num_skipped"]
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    """The plain module inside `torch.compile`'s wrapper, whose keys would otherwise have a prefix."""
+    return getattr(model, "_orig_mod", model)

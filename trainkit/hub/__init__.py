@@ -1,0 +1,1 @@
+"""Models on the Hugging Face hub or in a folder: their files and their architectures."""

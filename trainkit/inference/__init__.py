@@ -1,0 +1,1 @@
+"""A trained model: records in, predictions out."""

@@ -1,0 +1,219 @@
+"""`trainkit.load` and `trainkit eval`: a checkpoint, built again from its own config."""
+
+import itertools
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from trainkit.assembly.assemble import batching_options, build_scored_model, build_task, located
+from trainkit.assembly.experiment import check_config
+from trainkit.assembly.kinds import EXTRAS
+from trainkit.assembly.spec import Facts
+from trainkit.assembly.trust import admit_code, no_larger_than
+from trainkit.config.load import stored_config
+from trainkit.config.node import Node
+from trainkit.data.readers.tables.table import format_by_suffix
+from trainkit.engine.batches.batch import collate, split_target
+from trainkit.engine.devices.group import ALONE, Group
+from trainkit.engine.devices.randomness import isolated
+from trainkit.engine.options import Batching, TrainerOptions
+from trainkit.engine.scoring.eval_loop import Observer
+from trainkit.engine.scoring.scheduled_values import ScheduledValues
+from trainkit.engine.storage.run_folder import read_run
+from trainkit.engine.storage.weights import load_weights
+from trainkit.errors import InputError, shown, suggest
+from trainkit.files.writing import without_nan
+from trainkit.inference.per_class import Pair, per_class
+from trainkit.notes import note
+from trainkit.training.evaluator import make_eval_loop
+
+PathLike = str | os.PathLike[str]
+Record = Mapping[str, Any]
+
+_ADDED = ("prediction", "probabilities", "spans")  # an input field of such a name is kept under another
+_SECTIONS = ("imports", "seed", "data", "model", "loss", "metrics", "trainer")
+_KEPT = (
+    "precision",
+    "micro_batch_size",
+    "threads",
+)  # of `trainer`: scores depend on them, if only in rounding
+
+
+def load(
+    checkpoint: PathLike,
+    overrides: Sequence[str] = (),
+    *,
+    trust_code: bool = False,
+    code_dir: PathLike | None = None,
+) -> "Trained":
+    """Open a checkpoint, or a run folder's best checkpoint, else its last."""
+    return load_in(ALONE, checkpoint, overrides, trust_code, code_dir)
+
+
+def load_in(
+    group: Group, checkpoint: PathLike, overrides: Sequence[str], trust_code: bool, code_dir: PathLike | None
+) -> "Trained":
+    """The processes of the group share the work of scoring and predicting, and each gets all the results."""
+    path, stored = group.from_first(lambda: read_run(Path(checkpoint)))
+    if path != Path(checkpoint):
+        note(f"using {path}, from step {stored['step']}")
+    if "model" not in stored["config"]:
+        raise InputError(
+            f"{path} was written by a Trainer in Python and has no config; load its weights with torch.load"
+        )
+    root = stored_config(stored["config"], path, [overrides] if isinstance(overrides, str) else overrides)
+    admit_code(root, trust_code, Path(code_dir).absolute() if code_dir else None)
+    _drop_training(root)
+    with located(root):
+        return Trained(root, stored, trust_code, group)
+
+
+class Trained:
+    """A trained `model` in eval mode, with the `config` that made it."""
+
+    def __init__(self, root: Node, stored: dict[str, Any], trust_code: bool, group: Group) -> None:
+        if not all(isinstance(stored["data"].get(key), dict) for key in ("state", "facts", "fingerprints")):
+            raise InputError(f"{root.origin.where} is damaged: it lacks the state of its data")
+        experiment = check_config(root, trust_code, training=False)
+        self._root, self._fingerprints = root, stored["data"]["fingerprints"]
+        self._task, facts = build_task(experiment), Facts(stored["data"]["facts"])
+        self._task.load_state_dict(stored["data"]["state"])
+        options = TrainerOptions(**{name: experiment.option(name) for name in (*_KEPT, "device")})
+        if options.threads:
+            torch.set_num_threads(options.threads)
+        with isolated("load"), nullcontext() if trust_code else no_larger_than(stored["model"]):
+            model, loss, metrics = build_scored_model(experiment, facts)
+        batching = Batching(**batching_options(experiment, self._task, facts))
+        self._eval_loop = make_eval_loop(model, loss, metrics, batching, options, experiment.seed, group)
+        is_own_loss = all(not node.origin.trusted for _, node in root.nearest("loss").walk())
+        kept = {path: value for path, value in stored["attributes"].items() if is_own_loss or path.startswith("model.")}
+        same_terms = stored if is_own_loss else stored | {"loss": {}, "attributes": kept}
+        load_weights(self._eval_loop.objective, ScheduledValues(self._eval_loop.objective), same_terms)
+        self.model, self.config = model.eval(), stored["config"]
+
+    def evaluate(
+        self, split: str | None = None, *, data: PathLike | None = None, by_class: bool = False
+    ) -> dict[str, Any]:
+        """`{"samples": ..., "metrics": {...}}` for one of the run's splits, dev by default, or for a file.
+
+        `by_class` adds `classes` and `confusions`, for a task that has classes.
+        """
+        if split and data:
+            raise InputError("pass --split or --data, not both")
+        task: Any = self._task
+        pairs: Counter[Pair] = Counter()
+        counts_pairs = by_class and hasattr(task, "label_pairs")
+        with located(self._root):
+            dataset = self._read(Path(data)) if data else task.dataset(self._checked(split or "dev"))
+            observe = (lambda output, target: pairs.update(task.label_pairs(output, target))) if counts_pairs else None
+            result = self._eval_loop.score(dataset, observe)
+        pairs = sum(self._eval_loop.group.gather(pairs), Counter())
+        return dict(without_nan(result | (per_class(pairs) if pairs else {})))
+
+    def predict(self, records: Iterable[Record], *, probabilities: bool = False) -> list[dict[str, Any]]:
+        """Each record's fields, with its `prediction`, in order."""
+        return list(self._predictions([records] if isinstance(records, Mapping) else records, probabilities))
+
+    def predict_file(
+        self, path: PathLike | None = None, *, split: str | None = None, probabilities: bool = False
+    ) -> Iterator[dict[str, Any]]:
+        """The same for a file, or one of the run's splits, a row at a time."""
+        if (path is None) == (split is None):
+            raise InputError("pass a file or --split, not both")
+        task = self._predicting_task()
+        with located(self._root):
+            file, lines = (Path(path), None) if path else task.places(self._checked(str(split)))
+            self._note_encoding(file)
+            records = (record for line, record in task.records(file) if lines is None or line in lines)
+            yield from self._predictions(records, probabilities)
+
+    def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
+        task, pending, group = self._predicting_task(), iter(records), self._eval_loop.group
+        while chunk := list(itertools.islice(pending, self._eval_loop.batching.batch_size)):
+            if odd := [record for record in chunk if not isinstance(record, Mapping)]:
+                raise InputError(f'a record is a dict of fields, such as {{"text": ...}}, not {shown(odd[0])}')
+            with self._eval_loop.evaluating():
+                share = chunk[group.share(len(chunk), self._eval_loop.batching.batch_size)]
+                shares: list[Any] = group.gather(task.predict(share, self._run_model) if share else [])
+            results = list(itertools.chain.from_iterable(shares))
+            if probabilities and "probabilities" not in results[0]:
+                raise InputError("this model predicts no single class, so there are no probabilities; leave them out")
+            for record, result in zip(chunk, results, strict=True):
+                added = {key: value for key, value in result.items() if probabilities or key != "probabilities"}
+                yield {
+                    f"input_{key}" if key in _ADDED and key in added else key: v for key, v in record.items()
+                } | added
+
+    def _run_model(self, samples: Sequence[Any]) -> Any:
+        collated = (self._eval_loop.batching.collate or collate)(list(samples))
+        return self._eval_loop.forward(split_target(collated, -1, len(samples)))
+
+    def _predicting_task(self) -> Any:
+        if not hasattr(self._task, "predict"):
+            raise InputError(
+                "predict needs a task that reads records; with your own dataset, call trainkit.load(...).model"
+            )
+        return self._task
+
+    def _read(self, path: Path) -> Any:
+        if not hasattr(self._task, "read"):
+            raise InputError("--data needs a task that reads files; override data.dev to score another dataset")
+        self._note_encoding(path)
+        return self._task.read(path)
+
+    def _note_encoding(self, path: Path) -> None:
+        """Most single-byte encodings accept any bytes, so a file in another one is garbled and not refused."""
+        data = self._root.nearest("data")
+        encoding = data.children().get("encoding")
+        if not encoding or encoding.origin.trusted or re.match(r"(?i)utf[-_ ]?8", str(encoding.value)):
+            return
+        is_the_runs = any(node.value == str(path.resolve()) for _, node in data.walk())
+        if not is_the_runs and format_by_suffix(path) not in ("xlsx", "parquet"):
+            note(f"{path}: read as {encoding.value}, like the run's own files; if it is UTF-8, add data.encoding=utf-8")
+
+    def _checked(self, split: str) -> str:
+        """The split, if its data is still what the run had."""
+        other = "--data FILE" if hasattr(self._task, "read") else "an override of data.dev"
+        if split not in self._task.splits:
+            raise InputError(
+                f"this run has no {split} split; for --split, {suggest(split, self._task.splits)}, or use {other}"
+            )
+        try:
+            fingerprint = self._task.fingerprint(split)
+        except InputError as error:
+            raise InputError(
+                f"{error.message}\nThe {split} split cannot be read; to score other data, use {other}"
+            ) from None
+        sources = [node for name, node in self._root.value["data"].children().items() if name not in EXTRAS["data"]]
+        is_overridden = any(node.origin.trusted for source in sources for _, node in source.walk())
+        if fingerprint != self._fingerprints.get(split) and not is_overridden:
+            raise InputError(f"the {split} data has changed since training; to score it as it is now, use {other}")
+        if fingerprint != self._fingerprints.get(split) and isinstance(self.config["data"].get(split), float):
+            note(f"with these overrides {split} is not the share that was held out, so it may hold training samples")
+        return split
+
+
+def observe_split(trained: Trained, split: str, observer_for: Callable[[Any], Observer]) -> None:
+    """Show each batch of one of the run's splits to the observer that is made for the task."""
+    observe = observer_for(trained._task)
+    with located(trained._root):
+        trained._eval_loop.score(trained._task.dataset(trained._checked(split)), observe)
+
+
+def _drop_training(root: Node) -> None:
+    """What only training needs is not checked, and so cannot stand in the way."""
+    for holder, prefix, needed in ((root, "", _SECTIONS), (root.nearest("trainer"), "trainer.", _KEPT)):
+        for name, node in list(holder.children().items()) if prefix == "" or holder is not root else ():
+            changed = [item for _, item in node.walk() if item.origin.trusted]
+            if name in needed or (changed and name == "device"):
+                continue
+            if changed:
+                raise InputError(changed[-1].problem(prefix + name, f"has no effect here; {suggest(name, needed)}"))
+            del holder.value[name]
+    root.value |= {"optimizer": Node(None, root.origin), "scheduler": Node(None, root.origin)}

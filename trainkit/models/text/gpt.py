@@ -1,0 +1,75 @@
+"""A small decoder-only transformer."""
+
+from typing import Annotated
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from trainkit.errors import InputError
+from trainkit.models.layers.dropout import Dropout, Rate
+from trainkit.registry import register
+from trainkit.signature import Count, about
+
+_ROTARY_BASE = 1000.0
+
+
+@register("model", "gpt")
+class Gpt(nn.Module):
+    """Causal self-attention with rotary positions, which needs no fixed context length."""
+
+    def __init__(
+        self,
+        vocab_size: Count,
+        embedding_dim: Annotated[Count, about("numbers per token, in every layer")] = 128,
+        num_layers: Count = 3,
+        num_heads: Count = 4,
+        dropout: Annotated[Rate, about("of the embeddings, and of what each layer adds")] = 0.0,
+    ) -> None:
+        super().__init__()
+        if embedding_dim % (2 * num_heads):
+            raise InputError(f"must be a multiple of {2 * num_heads}, twice num_heads", "model.embedding_dim")
+        self.head_dim = embedding_dim // num_heads
+        self.embedding = nn.Embedding(vocab_size, embedding_dim)
+        nn.init.normal_(self.embedding.weight, std=0.5)
+        self.dropout = Dropout(dropout)
+        self.blocks = nn.ModuleList(Block(embedding_dim, num_heads, dropout) for _ in range(num_layers))
+        self.norm = nn.LayerNorm(embedding_dim)
+        self.output = nn.Linear(embedding_dim, vocab_size)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """From (batch, time) to the logits of each next token, (batch, time, vocab_size)."""
+        rates = _ROTARY_BASE ** (-torch.arange(0, self.head_dim, 2, device=tokens.device) / self.head_dim)
+        angles = torch.arange(tokens.shape[1], device=tokens.device)[:, None] * rates
+        cos, sin = angles.cos(), angles.sin()
+        rotation = torch.cat([cos, cos], 1), torch.cat([-sin, sin], 1)  # each (time, head_dim)
+        hidden = self.dropout(self.embedding(tokens))
+        for block in self.blocks:
+            hidden = block(hidden, *rotation)
+        logits: Tensor = self.output(self.norm(hidden))
+        return logits
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, num_heads: int, dropout: float) -> None:
+        super().__init__()
+        self.num_heads = num_heads
+        self.attention_norm = nn.LayerNorm(width)
+        self.query_key_value = nn.Linear(width, 3 * width, bias=False)
+        self.attention_output = nn.Linear(width, width, bias=False)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, 4 * width, bias=False),
+            nn.ReLU(),
+            nn.Linear(4 * width, width, bias=False),
+        )
+        self.dropout = Dropout(dropout)
+
+    def forward(self, hidden: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        heads = self.query_key_value(self.attention_norm(hidden)).unflatten(2, (3, self.num_heads, -1))
+        query, key, value = heads.permute(2, 0, 3, 1, 4).unbind()  # each (batch, heads, time, head_dim)
+        query, key = ((part * cos + part.roll(part.shape[3] // 2, 3) * sin).to(value.dtype) for part in (query, key))
+        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+        hidden = hidden + self.dropout(self.attention_output(attended.transpose(1, 2).flatten(2)))
+        output: Tensor = hidden + self.dropout(self.mlp(hidden))
+        return output

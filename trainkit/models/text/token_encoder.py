@@ -1,0 +1,67 @@
+"""The embedding of tokens that the text classifiers share."""
+
+from typing import Annotated
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from trainkit.models.layers.cpu import Array, is_eager_on_cpu
+from trainkit.models.layers.dropout import Rate
+from trainkit.models.layers.embedding import token_embedding
+from trainkit.models.layers.row_sums import Entries, Term, row_sums
+from trainkit.signature import about
+
+WordDropout = Annotated[Rate, about("the share of words that training takes for unknown")]
+
+_UNKNOWN = 1
+
+
+class TokenEncoder(nn.Module):
+    """A token's embedding plus those of its subwords, which are all that is known of a new word.
+
+    With fewer `num_subwords` than the data has, several share an embedding.
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        num_subwords: int,
+        width: int,
+        word_dropout: float,
+        vectors: Tensor | None,
+        std: float = 0.02,
+    ) -> None:
+        super().__init__()
+        self.embedding = token_embedding(vocab_size, width, vectors, std)
+        self.subwords = nn.Parameter(torch.zeros(num_subwords, width))
+        self.word_dropout = word_dropout
+
+    def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
+        """From (...) and (..., subwords) to (..., width), which is zero for padding."""
+        if is_eager_on_cpu(tokens):
+            (places,) = tokens.flatten().numpy().nonzero()
+            found = tokens.flatten().numpy()[places], subwords.flatten(0, -2).numpy()[places]
+            terms = self.terms(*found, places, np.ones(len(places), np.float32))
+            return row_sums(terms, tokens.numel()).view(*tokens.shape, self.subwords.shape[1])
+        is_token, used = tokens != 0, (subwords != 0).to(self.subwords.dtype)
+        if self.training and self.word_dropout:
+            tokens = tokens.masked_fill(torch.rand(tokens.shape, device=tokens.device) < self.word_dropout, _UNKNOWN)
+        weights = used * used.sum(-1, keepdim=True).clamp(min=1).rsqrt()
+        sums = weights[..., None, :] @ functional.embedding(subwords % len(self.subwords), self.subwords)
+        embedded: Tensor = self.embedding(tokens) * is_token[..., None] + sums[..., 0, :]
+        return embedded
+
+    def terms(self, tokens: Array, subwords: Array, sums: Array, weights: Array) -> list[Term]:
+        """What adds each token's embedding, times its weight, to its sum. None of these tokens is padding."""
+        if self.training and self.word_dropout:
+            draws = torch.rand(len(tokens), dtype=torch.float32).numpy()
+            tokens = np.where(draws < self.word_dropout, _UNKNOWN, tokens)
+        used = np.flatnonzero(subwords != 0)
+        holders, rows, size = used // subwords.shape[1], subwords.ravel()[used], len(self.subwords)
+        shares = weights / np.sqrt(np.maximum(np.bincount(holders, minlength=len(tokens)), 1), dtype=np.float32)
+        return [
+            (self.embedding.weight, Entries(sums, tokens, weights)),
+            (self.subwords, Entries(sums[holders], rows - rows // size * size, shares[holders])),  # % is not vectorized
+        ]

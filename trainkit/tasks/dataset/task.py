@@ -1,0 +1,138 @@
+"""The user's own datasets."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from typing import Annotated, Any
+
+import numpy as np
+from torch.utils.data import Subset
+
+from trainkit.data.splits.holdout import Share, hold_out
+from trainkit.engine.batches.batch import TargetKey
+from trainkit.engine.batches.datasets import class_labels, first_sample, is_indexable, length_of
+from trainkit.engine.devices.randomness import RandomState, isolated
+from trainkit.errors import InputError
+from trainkit.notes import note
+from trainkit.registry import Component, register
+from trainkit.signature import Seed, about
+from trainkit.tasks.dataset.overlap import seem_to_overlap
+
+Maker = Callable[[], Any]
+_LAZY = Component("dataset", lazy=True)
+
+
+@register("data", "dataset")
+class UserDatasets:
+    """Your own torch datasets, indexable or iterable."""
+
+    fact_names = ("vocab_size", "num_classes", "num_features", "num_targets")
+
+    def __init__(
+        self,
+        train: Annotated[Maker, _LAZY, about("such as {type: ./my.py:Points, split: train}")],
+        dev: Annotated[Share | Maker | None, _LAZY, about("a dataset, or a share of train to hold out")] = None,
+        test: Annotated[Share | Maker | dict[str, Maker] | None, _LAZY, about("likewise, or several by name")] = None,
+        split_seed: Annotated[Seed, about("seeds held-out shares, and the datasets' constructors")] = 0,
+        target: TargetKey = -1,
+    ) -> None:
+        tests = test if isinstance(test, dict) else {"test": test}
+        if taken := tests.keys() & {"train", "dev"}:
+            raise InputError(f"a test set cannot be called {min(taken)}", "data.test")
+        self.sources = {name: it for name, it in {"train": train, "dev": dev, **tests}.items() if it is not None}
+        self.shares = {name: share for name, share in self.sources.items() if isinstance(share, float)}
+        self.split_seed, self.target = split_seed, target
+        self._drew: set[str] = set()  # the splits whose constructors used the global generators
+        self._made, self._labels, self._held_out = (
+            cache(self._make),
+            cache(self._read_labels),
+            cache(self._hold_out),
+        )
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.sources)
+
+    def fit(self) -> None:
+        """There is nothing to learn: a dataset encodes its own samples."""
+
+    def facts(self) -> dict[str, Any]:
+        return {name: partial(self._fact, name) for name in self.fact_names}
+
+    def dataset(self, split: str) -> Any:
+        return Subset(self._made("train"), self._held_out()[split]) if self._is_part(split) else self._made(split)
+
+    def fingerprint(self, split: str) -> str:
+        name = "train" if self._is_part(split) else split
+        shares = sorted(self.shares.items()) if self._is_part(split) else None
+        identity = (self.sources[name], length_of(self._made(name)), shares, self.split_seed)
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """See `fit`."""
+
+    def _is_part(self, split: str) -> bool:
+        return split in self.shares or (split == "train" and bool(self.shares))
+
+    def _make(self, split: str) -> Any:
+        """Seeded apart from `seed`, so that generated data is the same in every run and in `eval`."""
+        make: Any = self.sources[split]
+        with isolated(self.split_seed, "dataset", split):
+            before = RandomState()
+            dataset = make()
+            if before.has_advanced():
+                self._drew.add(split)
+        try:
+            is_indexable(dataset)
+        except InputError as error:
+            raise InputError(error.message, f"data.{split}") from None
+        if length_of(dataset) == 0:
+            raise InputError("has no samples", f"data.{split}")
+        if split != "train" and {"train", split} <= self._drew and seem_to_overlap(self._made("train"), dataset):
+            note(
+                f"data.{split} shares samples with data.train. A constructor that splits at random splits anew for"
+                " each; give it a generator with a fixed seed, or let trainkit hold out a share, as in dev: 0.2"
+            )
+        return dataset
+
+    def _read_labels(self) -> Any:
+        with suppress(InputError):  # the target may be one that `collate` makes
+            return class_labels(self._made("train"), self.target)
+        return None
+
+    def _hold_out(self) -> dict[str, list[int]]:
+        if not is_indexable(self._made("train")):
+            raise InputError("a share needs an indexable train set; name a dataset", f"data.{min(self.shares)}")
+        classes = None if self._labels() is None else self._labels().tolist()
+        if classes and 2 * len(set(classes)) > len(classes):  # counts or ids
+            classes = None
+        return hold_out(len(self._made("train")), self.shares, self.split_seed, classes=classes)
+
+    def _fact(self, name: str) -> int | None:
+        """The train set's attribute of that name, or else what its samples show."""
+        dataset = self._made("train")
+        if isinstance(stated := getattr(dataset, name, None), int | np.integer):
+            return int(stated)
+        if name == "num_classes":
+            return None if self._labels() is None else int(self._labels().max()) + 1
+        try:
+            sample = first_sample(dataset, self.target)
+        except InputError:
+            return None
+        if name == "num_features":
+            inputs = list(sample.inputs.values()) if isinstance(sample.inputs, dict) else [sample.inputs]
+            return _size(inputs[0], "fiub") if len(inputs) == 1 else None
+        return _size(sample.target, "f") if name == "num_targets" else None
+
+
+def _size(value: Any, kinds: str) -> int | None:
+    """How many numbers of these NumPy kinds it holds."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        return None
+    return array.size if array.dtype.kind in kinds else None

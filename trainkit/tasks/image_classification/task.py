@@ -1,0 +1,208 @@
+"""One image in, one class out."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+from PIL import Image
+from pydantic import Field
+from torch import Tensor
+
+from trainkit.data.columns.image import Decoded, ImageEncoder, LabeledImages, Scaling
+from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_known, with_labels
+from trainkit.data.encoder import EncodesImages
+from trainkit.data.readers.idx import IdxFile, idx_images, idx_labels
+from trainkit.data.readers.images import Pixels, Source, images_in, is_image, pixels_of
+from trainkit.data.readers.records import Record
+from trainkit.data.readers.tables.header import Wanted
+from trainkit.data.readers.text import reading
+from trainkit.data.splits.file_task import FileTask
+from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test
+from trainkit.data.task import RunModel
+from trainkit.errors import InputError, counted, listed, shown
+from trainkit.notes import note
+from trainkit.registry import register
+from trainkit.signature import about
+
+Side = Annotated[int, Field(gt=0, le=4096)]
+
+
+class Example(NamedTuple):
+    line: int  # its place among the images of its folder or file, from 1
+    source: Path | Pixels
+    label: str
+
+
+@register("data", "image_classification")
+class ImageClassification(FileTask[Example]):
+    """Images with one label each, from a folder for each class or from IDX files.
+
+    The model is called with one tensor of (batch, channels, height, width), standardized by channel.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {
+        "model": "image_cnn",
+        "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
+        "optimizer": {"type": "adamw", "lr": 2e-3, "weight_decay": 0.05, "fused": True},
+        "scheduler": {"type": "linear", "warmup": "10%"},
+        "metrics": ["accuracy", "macro_f1"],
+    }
+    fact_names = ("image_shape", "num_channels", "num_features", "num_samples", *Labels().facts())
+
+    def __init__(
+        self,
+        train: Annotated[Path, about("a folder with a folder for each class, or an IDX file of images")],
+        dev: Dev = None,
+        test: Test = None,
+        *,
+        split_seed: SplitSeed = 0,
+        skip_labels: SkipLabels = None,
+        label_map: LabelMap = None,
+        label_files: Annotated[dict[str, Path] | None, about("for IDX: {name of the images' file: labels}")] = None,
+        image_size: Annotated[
+            Side | tuple[Side, Side] | None, about("a side, or [height, width]; default: train's, up to 64 by 64")
+        ] = None,
+        flip: Annotated[bool, about("mirror half the training images: for photos, not for writing")] = False,
+        crop: Annotated[float, Field(ge=0, le=0.5), about("shift training images by up to this share")] = 0.05,
+    ) -> None:
+        self.skip_labels, self.label_map, self.label_files = skip_labels, label_map, label_files or {}
+        size = (image_size, image_size) if isinstance(image_size, int) else image_size
+        self.encoder: EncodesImages = ImageEncoder(size)
+        self.needs = {"kind": "images", "size": size}
+        self.flip, self.crop = flip, crop
+        self.files = FileSplits(
+            train, dev, test, split_seed, None, read=self._examples, settings={}, class_of=lambda e: e.label
+        )
+        self._train: Decoded | None = None
+        self._idx: IdxFile | None = None
+
+    def fit(self) -> None:
+        path, examples = self.files.path("train"), self.files.samples("train")
+        labeled = [(example.line, example.label) for example in examples]
+        if len({label for _, label in labeled}) < 2:
+            _refuse_wrapper(path, examples)
+            raise InputError(f"{path}: every image has the class {labeled[0][1]!r}; it takes two or more", "data.train")
+        self.labels, self.num_samples = Labels.fit(path, labeled), len(examples)
+        self._train = self.encoder.fit(path, [example.source for example in examples])
+
+    def facts(self) -> dict[str, Any]:
+        shape = self.encoder.shape
+        sizes = {"num_channels": shape[0], "num_features": math.prod(shape), "num_samples": self.num_samples}
+        return {"image_shape": list(shape), **sizes, **self.encoder.facts(), **self.labels.facts()}
+
+    def fitted_defaults(self) -> dict[str, Any]:
+        return {"data": {"batch_size": 64 if self.num_samples >= 10_000 else 32}}
+
+    def suggested_epochs(self) -> int:
+        return max(3, min(60, round(1900 / math.sqrt(self.num_samples))))
+
+    def dataset(self, split: str) -> LabeledImages:
+        path, examples = self.files.path(split), self.files.samples(split)
+        return self._dataset(path, examples, is_train=split == "train")
+
+    def read(self, path: Path) -> LabeledImages:
+        examples = [example for _, example in self._examples(path, {})]
+        dataset = self._dataset(path, examples, is_train=False)
+        require_known(path, (example.label for example in examples), self.labels.names)
+        return dataset
+
+    def fingerprint(self, split: str) -> str:
+        digest = hashlib.sha256()
+        for _, source, label in self.files.samples(split):
+            digest.update(os.fsencode(label))
+            if isinstance(source, Path):
+                with reading(source):
+                    digest.update(source.read_bytes())
+            else:
+                digest.update(source.tobytes())
+        return digest.hexdigest()
+
+    def label_pairs(self, output: Tensor, target: Tensor) -> list[tuple[str, str]]:
+        return self.labels.pairs(output, target)
+
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        if path.is_dir() or is_image(path):
+            return enumerate(({"image": str(file)} for file in (images_in(path) if path.is_dir() else [path])), 1)
+        return enumerate(({"image": str(path), "index": index} for index in range(idx_images(path).count)), 1)
+
+    def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
+        pixels = [pixels_of(self._source_in(record), self.encoder.shape, self.encoder.resize) for record in records]
+        images = Scaling(self.encoder.mean, self.encoder.std)(pixels)
+        return self.labels.decode(run_model([(image, None) for image in images]))
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.encoder.state_dict() | {"labels": list(self.labels.names), "num_samples": self.num_samples}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.labels, self.num_samples, self._train = Labels(state["labels"]), state["num_samples"], None
+        self.encoder.load_state_dict(state)
+
+    def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
+        found = _in_class_folders(path) if path.is_dir() else _in_idx(path, self.label_files.get(path.name))
+        records = (Record(path, line, {"image": source, "label": label}) for line, source, label in found)
+        for record, label in with_labels(path, records, "label", self.skip_labels, self.label_map):
+            yield record, Example(record.line, record.fields["image"], label)
+
+    def _dataset(self, path: Path, examples: list[Example], is_train: bool) -> LabeledImages:
+        if examples[0].label not in self.labels.numbers:
+            _refuse_wrapper(path, examples)
+        targets = self.labels.targets(path, [(example.line, example.label) for example in examples])
+        encoder, sources = self.encoder, [example.source for example in examples]
+        images = (is_train and self._train) or Decoded(path, sources, encoder.shape, encoder.resize)
+        scaling = Scaling(encoder.mean, encoder.std)
+        return LabeledImages(images, targets, scaling, is_train and self.flip, self.crop if is_train else 0.0)
+
+    def _source_in(self, record: Mapping[str, Any]) -> Source:
+        image = record.get("image")
+        if isinstance(image, str | os.PathLike):
+            path = Path(image)
+            if is_image(path) or not isinstance(record.get("index"), int):
+                return path
+            if self._idx is None or self._idx.path != path or not record["index"]:
+                self._idx = idx_images(path)  # stays open, since a gzipped file is slow to seek in from its start
+            return self._idx[record["index"]]
+        if isinstance(image, Image.Image):
+            return image
+        is_array = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim > 1 and image.size
+        if is_array and np.asarray(image).shape[2:] in ((), (1,), (3,), (4,)):
+            return np.asarray(image)
+        raise InputError(
+            f"a record's `image` is {shown(image)};"
+            " give a path, a Pillow image, or a uint8 array of (height, width) or (height, width, channels)"
+        )
+
+
+def _in_class_folders(root: Path) -> Iterator[Example]:
+    loose, depths = [], set()
+    for line, path in enumerate(images_in(root), 1):
+        label, *rest = path.relative_to(root).parts
+        if rest:
+            depths.add((label, len(rest)))
+            yield Example(line, path, label)
+        else:
+            loose.append(path)
+    if not depths:
+        raise InputError(f"{root} has images but no class folders; put each image into a folder named after its class")
+    for label, _ in sorted(depths):
+        if label.casefold() in ("train", "training") and (label, 1) not in depths:
+            raise InputError(f"{root} holds splits and not classes; name one of them, such as {root / label}")
+    if loose:
+        note(f"{loose[0]}: left out {counted(len(loose), 'image')} outside the class folders")
+
+
+def _refuse_wrapper(root: Path, examples: list[Example]) -> None:
+    """One folder around the class folders, as unpacking an archive leaves it."""
+    folders = {source.relative_to(root).parts[:-1] for _, source, _ in examples if isinstance(source, Path)}
+    inner = sorted({parts[1] for parts in folders if len(parts) > 1})
+    if inner and len(outer := {parts[0] for parts in folders}) == 1:
+        raise InputError(f"{root}: the class folders ({listed(inner)}) are one level down; name {root / outer.pop()}")
+
+
+def _in_idx(path: Path, labels: Path | None) -> Iterator[Example]:
+    images = idx_images(path)
+    for index, label in enumerate(idx_labels(images, labels)):
+        yield Example(index + 1, images[index], label)

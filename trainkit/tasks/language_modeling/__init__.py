@@ -1,0 +1,1 @@
+"""The task `language_modeling`."""

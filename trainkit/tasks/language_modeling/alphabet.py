@@ -1,0 +1,79 @@
+"""The built-in encoder for language modeling, whose tokens are characters."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trainkit.data.columns.text.sequences import padded
+
+_UNKNOWN = 0
+_START = "\n"
+_END_OF_PROMPT, _END_OF_RESPONSE = "\x02", "\x03"
+
+
+class Alphabet:
+    unit, is_at_model_limit = "character", False
+
+    def __init__(self, max_length: int, pairs: bool) -> None:
+        self.max_length, self.pairs = max_length, pairs
+        self.fit([])
+
+    def fit(self, texts: Iterable[str]) -> None:
+        marks = [_START, *[_END_OF_PROMPT, _END_OF_RESPONSE] * self.pairs]
+        self.load_state_dict({"characters": "".join(sorted(set(marks).union(*texts)))})
+
+    def facts(self) -> dict[str, Any]:
+        return {"vocab_size": len(self.numbers) + 1}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"characters": self.characters}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.characters: str = state["characters"]
+        self.numbers = {character: number for number, character in enumerate(self.characters, _UNKNOWN + 1)}
+        self.start, self.stops = self.numbers[_START], self.encode(_END_OF_RESPONSE * self.pairs)
+
+    def encode(self, text: str) -> list[int]:
+        return [self.numbers.get(character, _UNKNOWN) for character in text]
+
+    def unknown(self, text: str) -> Counter[str]:
+        unseen = set(text).difference(self.characters)
+        return Counter(character for character in text if character in unseen) if unseen else Counter()
+
+    def stream(self, text: str) -> Sequence[int]:
+        return _Encoded(text, self)
+
+    def prompt(self, text: str) -> list[int]:
+        return self.encode(_START + text + _END_OF_PROMPT * self.pairs)
+
+    def response(self, text: str) -> list[int]:
+        return self.encode(text + _END_OF_RESPONSE)
+
+    def decode(self, prompt: list[int], added: list[int]) -> str:
+        return "".join(self.characters[number - 1] for number in added)
+
+    def collate(self, samples: Sequence[Sequence[int]]) -> dict[str, Any]:
+        return {"tokens": padded(samples)}
+
+    def scorer(self, run: Callable[[Any], Tensor]) -> Callable[[list[int]], Tensor]:
+        return lambda tokens: run(tokens[-self.max_length :]).index_fill(0, torch.tensor(_UNKNOWN), -math.inf)
+
+
+@dataclass(frozen=True)
+class _Encoded(Sequence[int]):
+    """A part is encoded when it is read, since text takes less memory than numbers."""
+
+    text: str
+    alphabet: Alphabet
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def __getitem__(self, place: Any) -> Any:
+        numbers = self.alphabet.encode(self.text[place])
+        return numbers if isinstance(place, slice) else numbers[0]

@@ -1,0 +1,63 @@
+"""The datasets of language modeling: windows over a stream, and prompts with their responses."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from trainkit.data.encoder import EncodesLanguage
+from trainkit.metrics.spans import PADDING_INDEX
+
+Sample = tuple[list[int], list[int] | None]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Each token is the target of one window, unless windows are `shifted` at random for training."""
+
+    tokens: Sequence[int]
+    first: int  # what the stream follows
+    size: int
+    shifted: bool
+
+    def __len__(self) -> int:
+        return -(-len(self.tokens) // self.size)
+
+    def __getitem__(self, index: int) -> Sample:
+        start = range(0, len(self.tokens), self.size)[index]
+        if self.shifted:
+            start += int(torch.randint(self.size, ())) - self.size // 2
+            start = max(min(start, len(self.tokens) - self.size), 0)
+        target = list(self.tokens[start : start + self.size])
+        return [self.tokens[start - 1] if start else self.first, *target[:-1]], target
+
+
+class PromptPair(NamedTuple):
+    line: int
+    prompt: str
+    response: str
+
+
+class PromptPairs:
+    """Only a response's tokens are targets. A pair that is too long loses its prompt's start, then its own end."""
+
+    def __init__(self, pairs: Sequence[PromptPair], encoder: EncodesLanguage) -> None:
+        self.encoded: list[tuple[Sequence[int], Sequence[int]]] = []
+        self.cut_lines: list[int] = []
+        room = encoder.max_length + 1  # the last token is a target alone
+        for pair in pairs:
+            prompt, response = encoder.prompt(pair.prompt), encoder.response(pair.response)
+            if len(prompt) + len(response) > room:
+                prompt = prompt[-max(room - len(response), room // 2) :]
+                response = response[: room - len(prompt)]
+                self.cut_lines.append(pair.line)
+            self.encoded.append((array("i", prompt), array("i", response)))
+
+    def __len__(self) -> int:
+        return len(self.encoded)
+
+    def __getitem__(self, index: int) -> Sample:
+        prompt, response = self.encoded[index]
+        return [*prompt, *response[:-1]], [*[PADDING_INDEX] * (len(prompt) - 1), *response]

@@ -1,0 +1,217 @@
+"""A stream of text, or responses to prompts, in which each token is predicted from those before it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from trainkit.data.columns.text.sequences import padded_targets
+from trainkit.data.encoder import EncodesLanguage, limit_of
+from trainkit.data.readers.records import Dropped, Record, text_in
+from trainkit.data.readers.tables.header import Wanted, column_names, folded
+from trainkit.data.readers.tables.options import Encoding, TableOptions
+from trainkit.data.readers.tables.table import format_by_suffix, read_table
+from trainkit.data.readers.text import first_filled, read_blocks, read_lines
+from trainkit.data.splits.file_task import FileTask
+from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
+from trainkit.data.task import RunModel, logits_of
+from trainkit.engine.devices.randomness import generator_for
+from trainkit.errors import InputError, counted, listed, shown
+from trainkit.notes import note
+from trainkit.registry import register
+from trainkit.signature import Count, about
+from trainkit.tasks.language_modeling.alphabet import Alphabet
+from trainkit.tasks.language_modeling.datasets import PromptPair, PromptPairs, Sample, Windows
+from trainkit.tasks.language_modeling.tails import Passage, TailSplits
+
+
+@register("data", "language_modeling")
+class LanguageModeling(FileTask[Any]):
+    """Plain text, or prompts and responses from JSON Lines or a table.
+
+    The model is called with `tokens`, of shape (batch, time), and gives the logits of each next one.
+    """
+
+    fact_names = ("vocab_size", "context_length", "class_dim")
+    defaults: ClassVar[dict[str, Any]] = {
+        "model": "gpt",
+        "loss": "cross_entropy",
+        "optimizer": {"type": "adamw", "lr": 4e-3, "betas": [0.9, 0.99], "weight_decay": 0.1, "fused": True},
+        "scheduler": {"type": "linear", "warmup": "5%"},
+        "metrics": ["perplexity"],
+        "trainer": {"clip_grad_norm": 1.0},
+    }
+
+    def __init__(
+        self,
+        train: Train,
+        dev: Dev = None,
+        test: Test = None,
+        *,
+        prompt: Annotated[str, about("in a table, the column of prompts")] = "prompt",
+        response: Annotated[str, about("in a table, the column of responses")] = "response",
+        split_seed: SplitSeed = 0,
+        encoding: Encoding = "utf-8",
+        context_length: Annotated[Count | None, about("the most tokens at once; default: 128, for pairs 1024")] = None,
+        continuation_length: Annotated[Count, about("the most tokens that predict adds")] = 200,
+        temperature: Annotated[
+            Annotated[float, Field(ge=0, le=100)] | None,
+            about("in predict; 0 takes the likeliest token; default: 0.8, for pairs 0"),
+        ] = None,
+    ) -> None:
+        if folded(prompt) == folded(response):
+            raise InputError(f"{response!r} is the column of data.prompt too; name another", "data.response")
+        self.has_pairs, self.encoding, self.continuation_length = _is_table(train), encoding, continuation_length
+        self.columns = {"prompt": prompt, "response": response}
+        self.asked = {"prompt": prompt} if self.has_pairs else {"text": "text"}
+        self.temperature = (0.0 if self.has_pairs else 0.8) if temperature is None else temperature
+        length = context_length or (1024 if self.has_pairs else 128)
+        settings = {"encoding": encoding, "context_length": length}
+        if self.has_pairs:
+            settings |= self.columns
+            self.files = FileSplits(train, dev, test, split_seed, None, read=self._prompt_pairs, settings=settings)
+        else:
+            self.files = TailSplits(train, dev, test, 0, None, read=self._passages, settings=settings)
+        self.encoder: EncodesLanguage = Alphabet(length, self.has_pairs)
+        self.needs = {"kind": "language", "max_length": length, "pairs": self.has_pairs}
+        self.needs |= {"temperature": self.temperature, "most_new": continuation_length}
+        self.num_characters = 0
+
+    def fit(self) -> None:
+        texts = [text for _, *texts in self.files.samples("train") for text in texts]
+        self.encoder.fit(texts)
+        self.num_characters = sum(map(len, texts))
+
+    def fitted_defaults(self) -> dict[str, Any]:
+        """A batch has about 1,000 tokens. A short text gets smaller ones, and dropout, as it is read often."""
+        batch_tokens = min(self.num_characters // 100, 1024)
+        return {
+            "data": {"batch_size": 8 if self.has_pairs else max(batch_tokens // self.encoder.max_length, 2)},
+            "model": {"type": "gpt", "dropout": 0.1 if self.num_characters < 300_000 else 0.0},
+        }
+
+    def suggested_epochs(self) -> int:
+        return min(max(round(2 * (1e6 / self.num_characters) ** 0.5), 1), 20)
+
+    def facts(self) -> dict[str, Any]:
+        return self.encoder.facts() | {"context_length": self.encoder.max_length, "class_dim": -1}
+
+    def dataset(self, split: str) -> Windows | PromptPairs:
+        return self._dataset(self.files.path(split), self.files.samples(split), is_train=split == "train")
+
+    def read(self, path: Path) -> Windows | PromptPairs:
+        return self._dataset(path, [sample for _, sample in self.files.read(path, {})], is_train=False)
+
+    def places(self, split: str) -> tuple[Path, set[int] | None]:
+        path, lines = super().places(split)
+        if lines is not None and not self.has_pairs:
+            (passage,) = self.files.samples(split)
+            lines = set(range(passage.line, passage.line_of(len(passage.text) - 1) + 1))
+        return path, lines
+
+    def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
+        return self.encoder.collate([tokens for tokens, _ in samples]), padded_targets(
+            [target for _, target in samples]
+        )
+
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The rows of a table; of any other file, each line."""
+        first_line = "" if _is_table(path) else first_filled(read_lines(path, self.encoding))
+        if _is_table(path) or re.fullmatch(r'\{\s*".*\}', first_line):  # standard input has no suffix
+            rows = read_table(path, self.asked, TableOptions(encoding=self.encoding, predicted=""))
+            return ((row.line, row.fields) for row in rows)
+        (column,) = self.asked.values()
+        return ((number, {column: line}) for number, line in read_lines(path, self.encoding))
+
+    def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
+        prompts = [self._prompt_in(record, f"record {number}") for number, record in enumerate(records, 1)]
+        return [{"prediction": self._continuation(prompt, run_model)} for prompt in prompts]
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.encoder.state_dict() | {"num_tokens": self.num_characters}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.encoder.load_state_dict(state)
+        self.num_characters = state["num_tokens"]
+
+    def _passages(self, path: Path, _: Wanted) -> Iterator[tuple[Record, Passage]]:
+        if _is_table(path):
+            raise InputError(f"{path} is a table, and train is not; save its texts as plain text, in a .txt file")
+        blocks, size = [], 0
+        for block in read_blocks(path, self.encoding):
+            if size:
+                note(f"{path}: read {size:,} characters so far")
+            blocks.append(block)
+            size += len(block)
+        if not size:
+            raise InputError(f"{path} is empty")
+        yield Record(path, 1, {}), Passage(1, "".join(blocks))
+
+    def _prompt_pairs(self, path: Path, _: Wanted) -> Iterator[tuple[Record, PromptPair]]:
+        dropped, is_empty = Dropped(path), True
+        try:
+            for record in read_table(path, self.columns, TableOptions(encoding=self.encoding)):
+                texts = [_as_written(record.fields, name, record.where) for name in self.columns.values()]
+                if texts[1].strip():
+                    is_empty = False
+                    yield record, PromptPair(record.line, *texts)
+                else:
+                    dropped.add(record.line, f"with nothing in {self.columns['response']!r}")
+        except InputError as error:
+            hint = "\ntrain is a table, so it is read as prompts and responses; plain text goes in a .txt file"
+            raise InputError(error.message + hint * (error.key == "data.prompt"), error.key) from None
+        dropped.report()
+        if is_empty:
+            raise InputError(f"{path}: no row has a response in {self.columns['response']!r}")
+
+    def _dataset(self, path: Path, samples: Sequence[Any], is_train: bool) -> Windows | PromptPairs:
+        encoder = self.encoder
+        if unknown := encoder.unknown("".join(text for _, *texts in samples for text in texts)):
+            first = next(iter(unknown))
+            one = next(one for one in samples if any(first in text for text in one[1:]))
+            note(
+                f"{path}:{one.line if self.has_pairs else one.line_of(one.text.index(first))}: train lacks"
+                f" {counted(unknown.total(), 'character')} ({listed(map(shown, unknown))}); each is scored as unknown"
+            )
+        if not self.has_pairs:
+            return Windows(encoder.stream(samples[0].text), encoder.start, encoder.max_length, is_train)
+        pairs = PromptPairs(samples, encoder)
+        if lines := pairs.cut_lines:
+            limit = limit_of(encoder, "data.context_length")
+            note(f"{path}:{lines[0]}: {counted(len(lines), 'pair')} cut to {limit} {encoder.unit}s")
+        return pairs
+
+    def _prompt_in(self, record: Mapping[str, Any], where: str) -> str:
+        (column,) = self.asked.values()
+        names = column_names(list(map(str, record)) or [column], self.asked, where)
+        return _as_written(dict(zip(names, record.values(), strict=False)), column, where)
+
+    def _continuation(self, text: str, run_model: RunModel) -> str:
+        """Alone in its batch and seeded by its prompt: not even rounding depends on the other records."""
+
+        def last_logits(inputs: Any) -> Tensor:
+            return logits_of(run_model([(inputs, None)]))[0, -1].float().cpu()
+
+        encoder, generator = self.encoder, generator_for("continuation", text)
+        prompt, added, score = encoder.prompt(text), list[int](), encoder.scorer(last_logits)
+        while len(added) < self.continuation_length:
+            logits = score(prompt + added)
+            if self.temperature:  # with Gumbel noise, the maximum is a draw
+                logits = logits - self.temperature * torch.empty_like(logits).exponential_(generator=generator).log()
+            if (token := int(logits.argmax())) in encoder.stops:
+                break
+            added.append(token)
+        return encoder.decode(prompt, added)
+
+
+def _is_table(path: Path) -> bool:
+    return format_by_suffix(path) is not None
+
+
+def _as_written(fields: Mapping[str, Any], column: str, where: str) -> str:
+    """A text keeps its spaces and line ends, which say how it goes on."""
+    return value if isinstance(value := fields.get(column), str) else text_in(fields, column, where)

@@ -1,0 +1,210 @@
+"""A sentence in, a tag for each token out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from torch import Tensor
+
+from trainkit.data.columns.label import LabelMap, require_known
+from trainkit.data.columns.text.encoder import TokenOptions
+from trainkit.data.columns.text.sequences import padded_targets
+from trainkit.data.columns.text.vectors import Vectors
+from trainkit.data.encoder import EncodesWords
+from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.roles import Roles
+from trainkit.data.readers.sentences import SentenceFile, SentenceFormat
+from trainkit.data.readers.tables.header import Wanted
+from trainkit.data.readers.tables.options import Encoding
+from trainkit.data.splits.file_task import FileTask
+from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
+from trainkit.data.task import RunModel, logits_of
+from trainkit.errors import InputError, counted, listed
+from trainkit.metrics.spans import span_pairs, tag_sequences
+from trainkit.notes import note
+from trainkit.registry import register
+from trainkit.signature import Count, about
+from trainkit.tasks.sequence_labeling.encoder import WordEncoder
+from trainkit.tasks.sequence_labeling.tags import Tagged, Tagset
+from trainkit.tasks.text_classification.base import MaxVocabSize, MinCount
+
+Sample = tuple[Any, list[int] | None]
+
+_MOST_CRF_TAGS = 200  # decoding takes time in the square of their number
+
+
+@dataclass(frozen=True)
+class TaggedSentences:
+    sentences: Sequence[Tagged]
+    encoder: EncodesWords
+    tagset: Tagset
+
+    def __len__(self) -> int:
+        return len(self.sentences)
+
+    def __getitem__(self, index: int) -> Sample:
+        sentence = self.sentences[index]
+        return self.encoder.encode(sentence.columns), self.tagset.encode(sentence.tags)
+
+
+@register("data", "sequence_labeling")
+class SequenceLabeling(FileTask[Tagged]):
+    """Sentences with a tag for each token, from a column file (CoNLL), CoNLL-U or JSON Lines.
+
+    The model is called with `tokens` (batch, time), `characters` and `features` (batch, time, ...), padded with 0.
+    """
+
+    fact_names = (
+        *("vocab_size", "num_characters", "feature_sizes", "vectors"),
+        *("num_classes", "num_tags", "labels", "allowed_transitions", "class_dim"),
+    )
+    encoder_options = ("features", "lowercase", "min_count", "max_vocab_size", "vectors")
+    defaults: ClassVar[dict[str, Any]] = {
+        "model": "bilstm_crf",
+        "loss": "cross_entropy",
+        "optimizer": {"type": "adamw", "lr": 6e-3, "weight_decay": 0.05, "fused": True},
+        "scheduler": {"type": "linear", "warmup": "5%"},
+        "trainer": {"clip_grad_norm": 1.0},
+    }
+
+    def __init__(
+        self,
+        train: Train,
+        dev: Dev = None,
+        test: Test = None,
+        *,
+        text: Annotated[str | None, about("the column of tokens, by name or number; default: the first")] = None,
+        label: Annotated[str | None, about("the column of tags; default: the last, or upos")] = None,
+        features: Annotated[list[str] | None, about("more input columns; default: those between the two")] = None,
+        split_seed: SplitSeed = 0,
+        label_map: LabelMap = None,
+        format: SentenceFormat = None,
+        encoding: Encoding = "utf-8",
+        columns: Annotated[list[str] | None, about("names for the columns of a column file")] = None,
+        max_length: Annotated[Count, about("a longer training sentence is cut into pieces")] = 400,
+        lowercase: Annotated[bool, about("words ignore letter case; their characters keep it")] = True,
+        min_count: MinCount = 2,
+        max_vocab_size: MaxVocabSize = 50_000,
+        vectors: Vectors = None,
+    ) -> None:
+        if columns and len(set(columns)) < len(columns):
+            raise InputError("each column needs a name of its own", "data.columns")
+        self.wanted = (text, label, features)
+        self.label_map, self.format, self.encoding, self.columns = label_map or {}, format, encoding, columns
+        self.encoder: EncodesWords = WordEncoder(
+            TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors)
+        )
+        self.max_length, self.needs = max_length, {"kind": "words", "max_length": max_length}
+        settings = {"wanted": self.wanted, "map": label_map, "format": format, "encoding": encoding, "columns": columns}
+        self.files = FileSplits(train, dev, test, split_seed, None, read=self._tagged, settings=settings)
+
+    def fit(self) -> None:
+        path = self.files.path("train")
+        try:
+            file = SentenceFile(path, self.format, self.encoding)
+            self.roles = self._roles(file.kind, file.column_names(self.columns))
+        except InputError as error:
+            raise InputError(error.message, error.key or "data.train") from None
+        if len(self.roles.columns) > 2:
+            features = listed(self.roles.features) or "none"
+            note(f"{path}: data.text is {self.roles.text}, data.label {self.roles.label}, data.features {features}")
+        sentences = self.files.samples("train")
+        self.tagset = Tagset.fit(path, sentences)
+        self.encoder.fit([sentence.columns for sentence in sentences])
+        self.num_tokens = sum(len(sentence.tags) for sentence in sentences)
+        self.num_samples = sum(-(-len(sentence.tags) // self.max_length) for sentence in sentences)
+
+    def fitted_defaults(self) -> dict[str, Any]:
+        """A batch has at most about 800 tokens, and a small set still gets many steps an epoch."""
+        batch_size = min(self.num_samples // 100, 800 * self.num_samples // self.num_tokens)
+        return {
+            "data": {"batch_size": max(batch_size, 4)},
+            "model": {"type": "bilstm_crf", "head": "crf" if len(self.tagset.tags) <= _MOST_CRF_TAGS else "softmax"},
+            "metrics": ["span_f1" if self.tagset.scheme else "accuracy"],
+        }
+
+    def suggested_epochs(self) -> int:
+        return min(max(round(14 * (200_000 / self.num_tokens) ** 0.2), 5), 40)
+
+    def facts(self) -> dict[str, Any]:
+        return {**self.encoder.facts(), **self.tagset.facts(), "class_dim": -1}
+
+    def dataset(self, split: str) -> TaggedSentences:
+        path, sentences = self.files.path(split), self.files.samples(split)
+        if split == "train" and (lines := [one.line for one in sentences if len(one.tags) > self.max_length]):
+            note(f"{path}:{lines[0]}: {counted(len(lines), 'sentence')} cut into pieces of data.max_length or less")
+            sentences = [piece for sentence in sentences for piece in self.tagset.pieces(sentence, self.max_length)]
+        return self._dataset(path, sentences)
+
+    def read(self, path: Path) -> TaggedSentences:
+        sentences = [sentence for _, sentence in self._tagged(path, {})]
+        require_known(path, (tag for sentence in sentences for tag in sentence.tags), self.tagset.tags)
+        return self._dataset(path, sentences)
+
+    def collate(self, samples: Sequence[Sample]) -> tuple[Mapping[str, Tensor], Tensor | None]:
+        return self.encoder.collate([rows for rows, _ in samples]), padded_targets([target for _, target in samples])
+
+    def label_pairs(self, output: Any, target: Tensor) -> list[tuple[str | None, str | None]]:
+        sentences = tag_sequences(output, target, self.tagset.labels)
+        if self.tagset.scheme:
+            return list(span_pairs(sentences))
+        return [pair for true, predicted in sentences for pair in zip(true, predicted, strict=True)]
+
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        layouts = self.roles.layouts(self.columns, needs_tags=False)
+        file, tags = SentenceFile(path, self.format, self.encoding), [*self.tagset.tags, *self.label_map]
+        for count, (record, _) in enumerate(file.to_tag(layouts, self.roles.label, tags)):
+            self.roles.inputs(record.fields, record.where)  # here a mistake still has its file and line
+            if not count and (absent := self.roles.absent_features(record.fields)):
+                note(f"{record.where}: tagging without {listed(absent)}, which the model was trained with")
+            yield record.line, record.fields
+
+    def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
+        sentences = [self.roles.inputs(record, f"record {number}") for number, record in enumerate(records, 1)]
+        output = run_model([(self.encoder.encode(columns), None) for columns in sentences])
+        paths = logits_of(output)[..., : len(self.tagset.tags)].argmax(-1).tolist()
+        return [
+            ({} if self.roles.has_tokens(record) else {"tokens": tokens}) | self.tagset.decode(path, tokens)
+            for record, (tokens, *_), path in zip(records, sentences, paths, strict=True)
+        ]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "format": self.roles.kind,
+            "columns": list(self.roles.columns),
+            **self.encoder.state_dict(),
+            "tags": list(self.tagset.tags),
+            "scheme": list(self.tagset.scheme or ()),
+            "num_samples": self.num_samples,
+            "num_tokens": self.num_tokens,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.roles = self._roles(state["format"], state["columns"])
+        self.encoder.load_state_dict(state)
+        if (count := len(self.encoder.facts().get("feature_sizes", ())[1:])) != len(self.roles.features):
+            raise InputError(f"the model was trained with {count} of them", "data.features")
+        self.tagset = Tagset(state["tags"], state["scheme"])
+        self.num_samples, self.num_tokens = state["num_samples"], state["num_tokens"]
+
+    def _roles(self, kind: Any, columns: list[str]) -> Roles:
+        text, label, features = self.wanted
+        return Roles.choose(kind, columns, text, label, features if self.encoder.takes_features else [])
+
+    def _tagged(self, path: Path, _: Wanted) -> Iterator[tuple[Record, Tagged]]:
+        file, dropped, is_empty = SentenceFile(path, self.format, self.encoding), Dropped(path), True
+        for record, lines in file.sentences(self.roles.layouts(self.columns, needs_tags=True)):
+            *columns, tags = self.roles.tagged(record.fields, record.where)
+            if tags:
+                is_empty = False
+                yield record, Tagged(record.line, lines, columns, [self.label_map.get(tag, tag) for tag in tags])
+            else:
+                dropped.add(record.line, "with no tokens")
+        dropped.report()
+        if is_empty:
+            raise InputError(f"{path} has no sentences")
+
+    def _dataset(self, path: Path, sentences: Sequence[Tagged]) -> TaggedSentences:
+        self.tagset.report_unseen(path, sentences)
+        return TaggedSentences(sentences, self.encoder, self.tagset)

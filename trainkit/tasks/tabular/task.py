@@ -1,0 +1,217 @@
+"""A row of numbers, dates and categories in, a class or a number out."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from trainkit.data.columns.cells import Cell, as_category, as_cell, is_usual_mark
+from trainkit.data.columns.kinds import Contents, LabelType, count_cells
+from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_known, with_labels
+from trainkit.data.columns.numbers import Decimal
+from trainkit.data.columns.rows import Packer, Row, Table
+from trainkit.data.columns.totals import without_totals
+from trainkit.data.columns.unlabeled import columns_of, read_unlabeled, where_is
+from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.tables.header import Wanted, folded, model_inputs
+from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
+from trainkit.data.readers.tables.table import read_table
+from trainkit.data.splits.file_task import FileTask
+from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
+from trainkit.data.task import RunModel
+from trainkit.errors import InputError, listed
+from trainkit.notes import note
+from trainkit.registry import register
+from trainkit.signature import about
+from trainkit.tasks.tabular.dataset import Encoded, LabeledRows
+from trainkit.tasks.tabular.encoder import TableEncoder
+
+Names = Annotated[list[str], Field(min_length=1)] | None
+
+
+@register("data", "tabular")
+class Tabular(FileTask[Row]):
+    """Rows of a table, with a column of classes or of numbers to predict.
+
+    The model is called with `numbers`, scaled and NaN where missing, and `categories`, 0 where unknown.
+    Both have the shape (batch, columns).
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {"model": "tabular_mlp", "scheduler": {"type": "cosine", "warmup": "5%"}}
+    fact_names = (
+        *("num_numbers", "quantiles", "category_sizes", "num_samples"),
+        *("num_targets", "target_mean", "target_std", *Labels().facts()),
+    )
+
+    def __init__(
+        self,
+        train: Train,
+        dev: Dev = None,
+        test: Test = None,
+        *,
+        label: Annotated[str, about("the column to predict")] = "label",
+        label_type: Annotated[LabelType | None, about("default: by the label's values")] = None,
+        features: Annotated[Names, about("the columns to learn from; default: all others")] = None,
+        ignore: Annotated[list[str] | None, about("columns to leave out")] = None,
+        categorical: Annotated[list[str] | None, about("columns that are categories whatever they hold")] = None,
+        missing: Annotated[list[str] | None, about("marks of a missing value, in any column")] = None,
+        decimal: Annotated[Decimal | None, about("the decimal mark; default: as the numbers show")] = None,
+        split_seed: SplitSeed = 0,
+        split: Split = None,
+        skip_labels: SkipLabels = None,
+        label_map: LabelMap = None,
+        format: Format = None,
+        encoding: Encoding = "utf-8",
+        delimiter: Delimiter = None,
+        quoting: Quoting = None,
+        columns: Columns = None,
+        sheet: Sheet = None,
+    ) -> None:
+        self.label, self.label_type = label, label_type
+        self.picked = {"features": features or [], "ignore": ignore or [], "categorical": categorical or []}
+        for key, names in self.picked.items():
+            if folded(label) in map(folded, names):
+                raise InputError(f"{label!r} is the label; list only other columns", f"data.{key}")
+        self.group = split and split.group
+        self.table = TableOptions(format, encoding, delimiter, quoting, columns, sheet)
+        self.skip_labels, self.label_map = skip_labels, label_map
+        self.encoder = TableEncoder(set(map(as_category, missing or ())), decimal)
+        settings = {"label": label, "skip": skip_labels, "map": label_map, "missing": missing, "decimal": decimal}
+        self.files = FileSplits(
+            train,
+            dev,
+            test,
+            split_seed,
+            split,
+            read=self._rows,
+            settings=settings | asdict(self.table),
+            class_of=lambda row: row.label if self.label_type == "classes" else None,
+        )
+        self._train: Encoded | None = None
+        self._absent: set[str] = set()
+
+    def fit(self) -> None:
+        table = Table(self.files.path("train"), self.files.samples("train"), self.label)
+        self.num_samples, self.labels, self.target = len(table.rows), Labels(), {}
+        if self.label_type == "classes":
+            self.labels = Labels.fit(table.path, table.labeled())
+        self._train = self.encoder.fit(table, self.picked["categorical"], self.label_type == "numbers")
+        next(read_table(table.path, self._inputs(), self.table))  # refuses a name that two columns have
+        if (targets := self._train.labels) is not None:
+            if targets.min() == targets.max():
+                raise InputError(f"{table.path}: every training label is {targets[0]:g}; name another", "data.label")
+            self.target = {"target_mean": targets.double().mean().item(), "target_std": targets.double().std().item()}
+
+    def facts(self) -> dict[str, Any]:
+        of_label = {"num_targets": 1, **self.target} if self.target else self.labels.facts()
+        return {"num_samples": self.num_samples, **self.encoder.facts(), **of_label}
+
+    def fitted_defaults(self) -> dict[str, Any]:
+        batch_size = (
+            512 if self.num_samples > 200_000 else max(32, min(256, 2 ** round(math.log2(self.num_samples / 40))))
+        )
+        decay = min(1.0, float(f"{1000 / self.num_samples:.1g}"))
+        sections = {
+            "data": {"batch_size": batch_size},
+            "optimizer": {"type": "adamw", "lr": 2e-3, "weight_decay": decay, "fused": True},
+        }
+        if not self.target:
+            return sections | {"loss": "cross_entropy", "metrics": ["accuracy", "macro_f1", "auroc"]}
+        # As a share of the target's variance, so that gradients are of one size whatever its unit.
+        loss = {"type": "mse", "weight": float(f"{self.target['target_std'] ** -2:.3g}")}
+        return sections | {"loss": loss, "metrics": ["rmse", "mae", "r2"]}
+
+    def suggested_epochs(self) -> int:
+        return max(4, min(60, round((900 if self.target else 400) / math.cbrt(self.num_samples))))
+
+    def dataset(self, split: str) -> LabeledRows:
+        table = Table(self.files.path(split), self.files.samples(split), self.label)
+        return self._dataset(table, self._train if split == "train" else None)
+
+    def read(self, path: Path) -> LabeledRows:
+        table = Table(path, [row for _, row in self._rows(path, {})], self.label)
+        if not self.target:
+            require_known(path, (label for _, label in table.labeled()), self.labels.names)
+        return self._dataset(table, None)
+
+    def label_pairs(self, output: Tensor, target: Tensor) -> list[tuple[str, str]]:
+        return [] if self.target else self.labels.pairs(output, target)
+
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        return read_unlabeled(path, self._inputs(), self.table, self.label)
+
+    def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
+        columns, absent = columns_of(records, self.encoder.names)
+        if absent := [name for name in absent if name not in self._absent]:
+            self._absent.update(absent)
+            note(f"read as missing where a record lacks it: {listed(absent)}")
+        encoded = self.encoder.encode_each(columns, lambda index: where_is(records[index]))
+        output = run_model([(inputs, None) for inputs in encoded.inputs(range(len(records)))])
+        if not self.target:
+            return self.labels.decode(output)
+        return [{"prediction": float(f"{value:.7g}")} for value in output.flatten().tolist()]  # float32's digits
+
+    def state_dict(self) -> dict[str, Any]:
+        fitted = {"labels": list(self.labels.names), "target": self.target, "num_samples": self.num_samples}
+        return fitted | {"columns": self.encoder.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.labels, self.target, self.num_samples = Labels(state["labels"]), state["target"], state["num_samples"]
+        self.label_type, self._train = "numbers" if self.target else "classes", None
+        self.encoder.load_state_dict(state["columns"])
+
+    def _inputs(self) -> Wanted:
+        """The columns that every further file must have. Empty until they are fitted."""
+        return model_inputs(self.encoder.names)
+
+    def _rows(self, path: Path, further: Wanted) -> Iterator[tuple[Record, Row]]:
+        picked = {f"{key}.{place}": name for key, names in self.picked.items() for place, name in enumerate(names)}
+        records = read_table(path, {**(self._inputs() or picked), **further, "label": self.label}, self.table)
+        pack, dropped, rows, keys = Packer(self._is_input), Dropped(path), [], []
+        records = without_totals(records, dropped)
+        for record, label in with_labels(path, records, self.label, self.skip_labels, self.label_map):
+            cell = as_cell(record.fields[self.label])
+            rows.append(pack(record, cell if isinstance(cell, float) and label == str(cell) else label))
+            keys.append(record.fields[further["split"]] if further else None)
+        self.label_type = self.label_type or self._label_type(path, rows)
+        any_kept = False
+        for row, key in zip(rows, keys, strict=True):
+            if self._is_missing(row.label):
+                dropped.add(row.line, f"with the missing value {row.label!r} in {self.label!r}")
+            else:
+                any_kept = True
+                yield Record(path, row.line, dict.fromkeys(further.values(), key)), row
+        dropped.report()
+        if not any_kept:
+            raise InputError(f"{path}: {self.label!r} is missing in every row")
+
+    def _is_input(self, name: str) -> bool:
+        if self.encoder.names:
+            return name in self.encoder.names
+        if folded(name) in map(folded, [self.label, *self.picked["ignore"]]):
+            return False
+        return folded(name) in map(folded, self.picked["features"]) if self.picked["features"] else name != self.group
+
+    def _is_missing(self, label: Cell) -> bool:
+        is_named = bool(self.encoder.missing) and as_category(label) in self.encoder.missing
+        return is_named or (self.label_type == "numbers" and is_usual_mark(label))
+
+    def _label_type(self, path: Path, rows: list[Row]) -> LabelType:
+        """From the whole file, since it decides how shares are held out."""
+        contents = Contents.of(
+            count_cells([{self.label: [row.label for row in rows]}])[self.label], self.encoder.missing
+        )
+        if contents.kind == "numbers" and len(contents.numbers) > 2:
+            note(f"{path}: the labels in {self.label!r} are read as {contents.label_type}; data.label_type decides")
+        return contents.label_type
+
+    def _dataset(self, table: Table, encoded: Encoded | None) -> LabeledRows:
+        encoded = encoded or self.encoder.encode(table, with_label=bool(self.target))
+        if encoded.labels is not None:
+            return LabeledRows(encoded, encoded.labels)
+        return LabeledRows(encoded, torch.tensor(self.labels.targets(table.path, table.labeled())))

@@ -1,0 +1,166 @@
+"""What the tasks that give a class to one text or to several have in common."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+
+from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_known, with_labels
+from trainkit.data.columns.text.encoder import TextEncoder
+from trainkit.data.columns.unlabeled import read_unlabeled
+from trainkit.data.encoder import EncodesTexts, Texts, limit_of
+from trainkit.data.readers.records import Record, text_in
+from trainkit.data.readers.tables.header import Wanted, column_names, folded
+from trainkit.data.readers.tables.options import TableOptions
+from trainkit.data.readers.tables.table import read_table
+from trainkit.data.splits.file_task import FileTask
+from trainkit.data.splits.files import Dev, FileSplits, Split, Test
+from trainkit.data.task import RunModel
+from trainkit.errors import InputError, counted
+from trainkit.notes import note
+from trainkit.signature import Count, about
+
+Label = Annotated[str, about("the column of labels")]
+MaxLength = Annotated[Count, about("the tokens that are kept of a text")]
+Lowercase = Annotated[bool, about("ignore letter case")]
+MinCount = Annotated[Count, about("a token that is rarer in train is unknown")]
+MaxVocabSize = Annotated[Count, about("only the commonest tokens are known")]
+
+Sample = tuple[Texts, int | None]
+
+
+class Example(NamedTuple):
+    line: int
+    texts: Texts
+    label: str
+    num_cut: int
+
+
+@dataclass(frozen=True)
+class LabeledTexts:
+    examples: list[Example]
+    targets: list[int]
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, index: int) -> Sample:
+        return self.examples[index].texts, self.targets[index]
+
+
+class TextTask(FileTask[Example]):
+    """`texts` has the columns of texts by the option that names each."""
+
+    fact_names = ("vocab_size", "num_subwords", "vectors", *Labels().facts())
+    encoder_options = ("lowercase", "min_count", "max_vocab_size", "vectors")
+    defaults: ClassVar[dict[str, Any]] = {
+        "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
+        "optimizer": {"type": "adamw", "lr": 3e-3, "fused": True},
+        "scheduler": {"type": "cosine", "warmup": "5%"},
+        "metrics": ["accuracy", "macro_f1"],
+    }
+
+    def __init__(
+        self,
+        splits: tuple[Path, Dev, Test, int, Split],
+        texts: Wanted,
+        label: str,
+        skip_labels: SkipLabels,
+        label_map: LabelMap,
+        table: TableOptions,
+        encoder: TextEncoder,
+    ) -> None:
+        self.wanted = {**texts, "label": label}
+        keys: dict[str, str] = {}
+        for key, name in self.wanted.items():
+            if keys.setdefault(folded(name), key) != key:
+                raise InputError(
+                    f"{name!r} is the column of data.{keys[folded(name)]} too; name another", f"data.{key}"
+                )
+        self.texts, self.label, self.skip_labels, self.label_map = texts, label, skip_labels, label_map
+        self.encoder: EncodesTexts = encoder
+        self.needs = {"kind": "texts", "max_length": encoder.max_length}
+        settings = {**self.wanted, **asdict(table), "skip": skip_labels, "map": label_map}
+        self.files = FileSplits(*splits, read=self._examples, settings=settings, class_of=lambda one: one.label)
+        self.table, self.labels, self.num_samples = table, Labels(), 0
+        self._has_cut = False
+
+    def fit(self) -> None:
+        path, examples = self.files.path("train"), self.files.samples("train")
+        for place, (key, name) in enumerate(self.texts.items()):
+            if not any(example.texts[place] for example in examples):
+                raise InputError(f"{path}: {name!r} is empty in every row", f"data.{key}")
+        self.labels = Labels.fit(path, [(example.line, example.label) for example in examples])
+        self.encoder.fit([example.texts for example in examples])
+        self.num_samples = len(examples)
+
+    def sized_defaults(self, most_samples: int, decay: float) -> dict[str, Any]:
+        """A small set gets small batches, or its run would end after too few steps to learn.
+
+        `decay` is the weight decay at 50 steps an epoch. With more steps, an epoch still forgets no more.
+        """
+        batch_size = min(max(self.num_samples // 48, 4), most_samples)
+        decay = min(decay, float(f"{decay * 50 * batch_size / self.num_samples:.1g}"))
+        has_vectors = "vectors" in self.encoder.facts()
+        optimizer = self.defaults["optimizer"] | {"weight_decay": min(decay, 0.1) if has_vectors else decay}
+        return {"data": {"batch_size": batch_size}, "optimizer": optimizer}
+
+    def facts(self) -> dict[str, Any]:
+        return self.encoder.facts() | self.labels.facts()
+
+    def dataset(self, split: str) -> LabeledTexts:
+        return self._dataset(self.files.path(split), self.files.samples(split))
+
+    def read(self, path: Path) -> LabeledTexts:
+        examples = [example for _, example in self._examples(path, {})]
+        require_known(path, (example.label for example in examples), self.labels.names)
+        return self._dataset(path, examples)
+
+    def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
+        targets = [target for _, target in samples]
+        inputs = self.encoder.collate([texts for texts, _ in samples])
+        return inputs, None if None in targets else torch.tensor(targets)
+
+    def label_pairs(self, output: Tensor, target: Tensor) -> list[tuple[str, str]]:
+        return self.labels.pairs(output, target)
+
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        return read_unlabeled(path, self.texts, self.table, self.label)
+
+    def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
+        samples = [(self._texts_in(record, f"record {number}"), None) for number, record in enumerate(records, 1)]
+        return self.labels.decode(run_model(samples))
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.encoder.state_dict() | {"labels": list(self.labels.names), "num_samples": self.num_samples}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.encoder.load_state_dict(state)
+        self.labels, self.num_samples = Labels(state["labels"]), state["num_samples"]
+
+    def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
+        records = read_table(path, {**self.wanted, **columns}, self.table)
+        for record, label in with_labels(path, records, self.label, self.skip_labels, self.label_map):
+            texts, num_cut = self.encoder.split([record.text(name) for name in self.texts.values()])
+            yield record, Example(record.line, texts, label, num_cut)
+
+    def _dataset(self, path: Path, examples: list[Example]) -> LabeledTexts:
+        cut = f"cut to {limit_of(self.encoder, 'data.max_length')} tokens"
+        for remark, lines in {
+            cut: [example.line for example in examples for _ in range(example.num_cut)],
+            "empty, and kept": [example.line for example in examples for text in example.texts if not text],
+        }.items():
+            if lines:
+                note(f"{path}:{lines[0]}: {counted(len(lines), 'text')} {remark}")
+        return LabeledTexts(examples, self.labels.targets(path, [(one.line, one.label) for one in examples]))
+
+    def _texts_in(self, record: Mapping[str, Any], where: str) -> Texts:
+        fields = dict(zip(column_names(list(map(str, record)), self.texts, where), record.values(), strict=True))
+        texts, num_cut = self.encoder.split([text_in(fields, name, where) for name in self.texts.values()])
+        if num_cut and not self._has_cut:
+            self._has_cut = True
+            note(f"long texts are cut to {limit_of(self.encoder, 'data.max_length')} tokens")
+        return texts

@@ -1,0 +1,87 @@
+"""One text in, one class out."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from trainkit.data.columns.label import LabelMap, SkipLabels
+from trainkit.data.columns.text.encoder import TextEncoder, TokenOptions
+from trainkit.data.columns.text.vectors import Vectors
+from trainkit.data.columns.unlabeled import read_unlabeled
+from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
+from trainkit.data.readers.tables.table import has_labeled_lines
+from trainkit.data.splits.files import Dev, Split, SplitSeed, Test, Train
+from trainkit.registry import register
+from trainkit.signature import about
+from trainkit.tasks.text_classification.base import Label, Lowercase, MaxLength, MaxVocabSize, MinCount, TextTask
+
+
+@register("data", "text_classification")
+class TextClassification(TextTask):
+    """Texts with one label each, from a table, JSON Lines or lines of `label text`.
+
+    The model is called with `tokens` (batch, time) and `subwords` (batch, time, 24), padded with 0.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {**TextTask.defaults, "model": "text_cnn"}
+
+    def __init__(
+        self,
+        train: Train,
+        dev: Dev = None,
+        test: Test = None,
+        *,
+        text: Annotated[str, about("the column of texts")] = "text",
+        label: Label = "label",
+        split_seed: SplitSeed = 0,
+        split: Split = None,
+        skip_labels: SkipLabels = None,
+        label_map: LabelMap = None,
+        format: Format = None,
+        encoding: Encoding = "utf-8",
+        delimiter: Delimiter = None,
+        quoting: Quoting = None,
+        columns: Columns = None,
+        sheet: Sheet = None,
+        max_length: MaxLength = 400,
+        lowercase: Lowercase = True,
+        min_count: MinCount = 2,
+        max_vocab_size: MaxVocabSize = 50_000,
+        vectors: Vectors = None,
+    ) -> None:
+        super().__init__(
+            (train, dev, test, split_seed, split),
+            {"text": text},
+            label,
+            skip_labels,
+            label_map,
+            TableOptions(format, encoding, delimiter, quoting, columns, sheet),
+            TextEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors)),
+        )
+        self.from_lines = False
+
+    def fit(self) -> None:
+        super().fit()
+        self.from_lines = has_labeled_lines(self.files.path("train"), self.wanted, self.table)
+
+    def fitted_defaults(self) -> dict[str, Any]:
+        return self.sized_defaults(most_samples=100, decay=1.0)
+
+    def suggested_epochs(self) -> int:
+        """By the samples of a class: two large classes are learnt, and then memorized, sooner than many small ones."""
+        by_class = 380 * math.sqrt(len(self.labels.names) / self.num_samples)
+        return max(round(min(by_class, 20, 3000 / math.sqrt(self.num_samples))), 3)
+
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        may_have_labels = self.from_lines or self.table.columns
+        labels = [*self.labels.names, *(self.label_map or ()), *(self.skip_labels or ())] if may_have_labels else []
+        return read_unlabeled(path, self.texts, replace(self.table, line_labels=frozenset(labels)), self.label)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"from_lines": self.from_lines}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.from_lines = state["from_lines"]

@@ -1,0 +1,1 @@
+"""The Trainer and the Evaluator, with all that starts, stops and extends a run."""

@@ -1,0 +1,1 @@
+"""The log of a run, and the writers that take its records."""

@@ -1,0 +1,43 @@
+"""Writes `last.pt`."""
+
+import time
+from typing import TYPE_CHECKING
+
+from trainkit.engine.options import TrainerOptions
+from trainkit.engine.storage.checkpoint import write_checkpoint
+from trainkit.files.layout import LAST, METRICS, PREVIOUS
+from trainkit.files.writing import sync, writing
+from trainkit.training.extension_list import SNAPSHOT
+from trainkit.training.saving import full_checkpoint
+
+if TYPE_CHECKING:
+    from trainkit.training.trainer import Trainer
+
+LONGEST_GAP = 600.0
+SHORTEST_GAP_IN_SAVES = 30  # so that saving costs about 3% of the run
+
+
+class Snapshot:
+    priority = SNAPSHOT
+
+    def __init__(self, options: TrainerOptions) -> None:
+        self.trigger = options.checkpoint_every or self._is_due
+        self.saved_step: int | None = None
+
+    def initialize(self) -> None:
+        self._saved_at, self._cost = time.monotonic(), 0.0
+
+    def __call__(self, trainer: "Trainer") -> None:
+        if trainer.out is None or trainer.step == self.saved_step:
+            return
+        start = time.monotonic()
+        if trainer.group.is_first:
+            with writing(trainer.out / METRICS):
+                sync(trainer.out / METRICS)  # a resume can drop rows that are ahead of it, but not make up lost ones
+        write_checkpoint(trainer.out / LAST, full_checkpoint(trainer), trainer.out / PREVIOUS, trainer.group)
+        self.saved_step, self._saved_at = trainer.step, time.monotonic()
+        self._cost = self._saved_at - start
+
+    def _is_due(self, trainer: "Trainer") -> bool:
+        gap = time.monotonic() - self._saved_at
+        return gap >= LONGEST_GAP or (trainer.epoch_ended and gap >= SHORTEST_GAP_IN_SAVES * self._cost)

@@ -1,0 +1,134 @@
+"""What a checkpoint holds of a Trainer, and how it gets back in."""
+
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+from trainkit.engine.batches.batch import map_tensors
+from trainkit.engine.batches.datasets import length_of, state_of
+from trainkit.engine.devices.randomness import RandomState, seed_process
+from trainkit.engine.storage.checkpoint import FORMAT
+from trainkit.engine.storage.resume_checks import check_changes, check_fingerprints
+from trainkit.engine.storage.weights import load_weights
+from trainkit.errors import InputError
+from trainkit.notes import note
+from trainkit.signature import signature_of
+from trainkit.training.triggers import Limits
+
+if TYPE_CHECKING:
+    from trainkit.training.trainer import Trainer
+
+
+@dataclass
+class Provenance:
+    """What the run was made from. Only a config's has a `model` to build again."""
+
+    config: dict[str, Any]
+    data: dict[str, Any]  # `fingerprints`, and from a config also the task's `state` and `facts`
+    defaulted: set[str]  # the keys of the config that were left at their defaults
+    notes: list[str] = field(default_factory=list)  # printed before the run had a log
+
+    @classmethod
+    def of_objects(cls, trainer: "Trainer") -> "Provenance":
+        config: dict[str, Any] = {
+            "seed": trainer.seed,
+            "data": _plain(trainer.batching),
+            "trainer": _plain(trainer.options),
+        }
+        train_step = trainer.train_step
+        config |= {
+            "loss": {part.name: _described(part.component) for part in train_step.objective.parts},
+            "metrics": {part.name: _described(part.component) for part in train_step.scoring.given},
+            "optimizer": [{"type": type(optimizer).__name__} for optimizer in trainer.optimizers],
+            "scheduler": list(map(_described, train_step.optimizers.schedulers)),
+        }
+        splits = {"train": trainer.train_set, "dev": trainer.dev_set}
+        lengths = {name: f"length {length_of(data)}" for name, data in splits.items() if data is not None}
+        sections: dict[str, Any] = {"data": trainer.batching, "trainer": trainer.options}
+        defaulted = {
+            f"{name}.{f.name}" for name, it in sections.items() for f in fields(it) if getattr(it, f.name) == f.default
+        }
+        return cls(config, {"fingerprints": lengths}, defaulted)
+
+
+def weights_checkpoint(trainer: "Trainer") -> dict[str, Any]:
+    """Enough to score and to predict. It shares its tensors with the model."""
+    return {
+        "format": FORMAT,
+        "model": trainer.model.state_dict(),
+        "loss": trainer.train_step.objective.state_dict(),
+        "attributes": trainer.scheduled_values.state_dict(),
+        "config": trainer.provenance.config,
+        "data": trainer.provenance.data,
+        "step": trainer.step,
+    }
+
+
+def full_checkpoint(trainer: "Trainer") -> dict[str, Any]:
+    """Every process must call it."""
+    random = (trainer.random_state or RandomState(trainer.device)).state_dict()
+    own = {"random": random, "updater": state_of(trainer.updater)} if trainer.rank else None
+    resume = {
+        "progress": trainer.progress.state_dict(),
+        "learner": trainer.train_step.state_dict(),
+        "feed": trainer.loader and trainer.loader.state_dict(),
+        "extensions": trainer.extension_list.state_dict(),
+        "stop_trigger": state_of(trainer.stop_trigger),
+        "random": random,
+        "other_processes": trainer.group.gather(map_tensors(lambda tensor: tensor.to("cpu"), own))[1:],
+    }
+    return weights_checkpoint(trainer) | {"resume": resume}
+
+
+def restore(trainer: "Trainer", checkpoint: dict[str, Any]) -> None:
+    if "resume" not in checkpoint:
+        raise InputError("this checkpoint holds weights alone, so no run can resume from it; use last.pt")
+    changes = check_changes(checkpoint["config"], trainer.provenance.config, trainer.provenance.defaulted)
+    check_fingerprints(checkpoint["data"]["fingerprints"], trainer.provenance.data["fingerprints"])
+    state = checkpoint["resume"]
+    load_weights(trainer.train_step.objective, trainer.scheduled_values, checkpoint)
+    trainer.train_step.load_state_dict(state["learner"])
+    trainer.progress.load_state_dict(state["progress"])
+    if trainer.loader:
+        trainer.loader.load_state_dict(state["feed"])
+    trainer.extension_list.load_state_dict(state["extensions"])
+    if state["stop_trigger"] is not None and hasattr(trainer.stop_trigger, "load_state_dict"):
+        trainer.stop_trigger.load_state_dict(state["stop_trigger"])
+    if isinstance(trainer.stop_trigger, Limits):  # it may have been raised or lowered
+        trainer.progress.limit_reached = trainer.stop_trigger(trainer) and trainer.step > 0
+    RandomState(trainer.device).load_state_dict(state["random"])
+    others = state.get("other_processes", [])
+    if trainer.rank:
+        _restore_other_process(trainer, others)
+    if len(others) + 1 != trainer.group.size:  # a launcher's number is in no config
+        changes["trainer.processes"] = f"from {len(others) + 1} to {trainer.group.size}, so random numbers differ"
+    for key, change in changes.items():
+        note(f"{key} changed on resume, {change}")
+        if key.startswith("extensions"):  # such as more patience: the old verdict no longer stands
+            trainer.progress.stop_reason = None
+
+
+def _restore_other_process(trainer: "Trainer", others: list[dict[str, Any]]) -> None:
+    if len(others) != trainer.group.size - 1:
+        seed_process(trainer.seed, trainer.rank, trainer.step)
+        return
+    RandomState(trainer.device).load_state_dict(others[trainer.rank - 1]["random"])
+    if hasattr(trainer.updater, "load_state_dict"):
+        trainer.updater.load_state_dict(others[trainer.rank - 1]["updater"])
+
+
+def _described(thing: Any) -> dict[str, Any]:
+    """Its name, and the numbers and texts that it keeps of its constructor's arguments."""
+    if hasattr(thing, "__name__"):
+        return {"type": thing.__name__}
+    kind: Any = type(thing)
+    kept = {name: getattr(thing, name, None) for name in signature_of(kind).options if name != "last_epoch"}
+    return {"type": kind.__name__} | {name: v for name, v in kept.items() if type(v) in (bool, int, float, str)}
+
+
+def _plain(options: Any) -> dict[str, Any]:
+    """An object cannot be compared with one from another process, so only its presence is recorded."""
+    values = {f.name: getattr(options, f.name) for f in fields(options) if f.name not in ("out", "writers")}
+    return {
+        name: value if isinstance(value, str | int | float | list | None) else "an object"
+        for name, value in values.items()
+    }
