@@ -4,19 +4,52 @@ import difflib
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a mistake is: in words, such as `train.csv:7`, and for a table as a row's index and a column's name."""
+
+    text: str
+    row: int | None = None
+    column: str | None = None
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class InputError(ValueError):
     """A mistake in a command, config, data file or checkpoint. Each line of the message is one problem.
 
-    `key` is the config key to blame, so that a caller who knows the config can add its file and line.
+    Give either a `message`, or the parts from which "place: problem; fix" is made. A message alone has no `place`,
+    and its first line is cut at "; " into `problem` and `fix`.
+    `key` is the config key at fault, so that a caller who knows the config can add its file and line.
     """
 
-    def __init__(self, message: str, key: str | None = None) -> None:
+    def __init__(
+        self,
+        message: str | None = None,
+        key: str | None = None,
+        *,
+        place: Place | str | None = None,
+        problem: str | None = None,
+        fix: str | None = None,
+    ) -> None:
+        if message is None:
+            message = (f"{place}: " if place else "") + (problem or "") + (f"; {fix}" if fix else "")
+        if problem is None:
+            problem, _, advice = message.partition("\n")[0].partition("; ")
+            fix = fix or advice or None
         super().__init__(message, key)
-        self.message = message
-        self.key = key
+        self.message, self.key = message, key
+        self.place = Place(place) if isinstance(place, str) else place
+        self.problem, self.fix = problem, fix
+
+    def with_key(self, key: str | None) -> "InputError":
+        """The same mistake, put down to another config key."""
+        return InputError(self.message, key, place=self.place, problem=self.problem, fix=self.fix)
 
     def __str__(self) -> str:
         return f"{self.key}: {self.message}" if self.key else self.message
@@ -50,7 +83,8 @@ def suggest(word: object, choices: Iterable[str]) -> str:
 def unreadable(path: Path, error: Exception) -> InputError:
     """For a config, a data file or a checkpoint that could not be opened or read."""
     if not isinstance(error, FileNotFoundError):
-        return InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
+        reason = error.strerror if isinstance(error, OSError) else None
+        return InputError(f"cannot read {path}: {reason or error}")
     if not path.parent.is_dir():
         return InputError(f"no such file: {path}; its folder is missing too")
     return InputError(f"no such file: {path}; {suggest(path.name, (other.name for other in path.parent.iterdir()))}")

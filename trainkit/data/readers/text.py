@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from trainkit.errors import InputError, suggest
+from trainkit.errors import InputError, unreadable
 
 Line = tuple[int, str]
 """Its number, from 1, and its text."""
@@ -23,18 +23,17 @@ _UNDECODED = "\udcff"
 codecs.register_error("trainkit.mark", lambda error: (_UNDECODED, error.end))
 
 
+class EncodingError(InputError):
+    """A file is not text in the encoding that it was read with."""
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turns a failure to read into a short message."""
     try:
         yield
-    except FileNotFoundError:
-        if not path.parent.is_dir():
-            raise InputError(f"no such file: {path}; its folder is missing too") from None
-        names = [other.name for other in path.parent.iterdir()]
-        raise InputError(f"no such file: {path}; {suggest(path.name, names)}") from None
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+        raise unreadable(path, error) from None
 
 
 def suffix_of(path: Path) -> str:
@@ -90,8 +89,6 @@ def _opened(path: Path, encoding: str) -> Iterator[IO[str]]:
             raise _not_text(path, 1, encoding) from None
 
 
-def _not_text(path: Path, line: int, encoding: str) -> InputError:
-    return InputError(
-        f"{path}:{line}: not {encoding} text; set data.encoding to the file's own, such as cp1252, latin-1 or utf-16",
-        "data.encoding",
-    )
+def _not_text(path: Path, line: int, encoding: str) -> EncodingError:
+    fix = "set data.encoding to the file's own, such as cp1252, latin-1 or utf-16"
+    return EncodingError(key="data.encoding", place=f"{path}:{line}", problem=f"not {encoding} text", fix=fix)

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from trainkit.data.columns.text.vocabulary import Vocabulary, commonest
-from trainkit.data.readers.text import read_lines
+from trainkit.data.readers.text import EncodingError, read_lines
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 from trainkit.signature import about
@@ -101,11 +101,11 @@ def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
 def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
         yield from ((line, text.replace("\t", " ").rstrip(" ")) for line, text in read_lines(path) if text.strip())
+    except EncodingError as error:  # its own fix, data.encoding, is for the data alone
+        fix = "convert the vectors to it, also from .bin"
+        raise InputError(key=_KEY, place=error.place, problem="not UTF-8 text", fix=fix) from None
     except InputError as error:
-        if error.key:  # data.encoding, which is for the data alone
-            where = error.message.rpartition(": not ")[0]
-            raise InputError(f"{where}: not UTF-8 text; convert the vectors to it, also from .bin", _KEY) from None
-        raise InputError(error.message, _KEY) from None
+        raise error.with_key(_KEY) from None
 
 
 def _fields(text: str) -> list[str]:
