@@ -23,7 +23,7 @@ def main():
     import torch
 
     import trainkit
-    from tests.release.making import cases, runs
+    from tests.release.making import cases, promises, runs
 
     if not Path(trainkit.__file__).is_relative_to(release):
         parser.error(f"{release} holds no trainkit")
@@ -33,6 +33,8 @@ def main():
     for name, write_case in cases.CASES.items():
         if not (FIXTURES / "format1" / name / "expected.json").exists():
             runs.make(write_case, FIXTURES / "format1" / name)
+    if not (FIXTURES / "interface_0.1.json").exists():
+        promises.record(release, FIXTURES / "interface_0.1.json")
 
 
 if __name__ == "__main__":
