@@ -8,7 +8,8 @@ from seqeval.metrics.sequence_labeling import get_entities
 from torch.nn.utils.rnn import pad_sequence
 
 from trainkit.errors import InputError
-from trainkit.metrics.spans import SpanF1, spans_of
+from trainkit.heads.spans import spans_of
+from trainkit.metrics.spans import SpanF1
 from trainkit.tasks.sequence_labeling.tags import Tagset
 
 

@@ -9,7 +9,7 @@ from seqeval.metrics import f1_score
 import trainkit
 from tests.samples.sequence_labeling import MODELS, write
 from trainkit.errors import InputError
-from trainkit.metrics.spans import spans_of
+from trainkit.heads.spans import spans_of
 from trainkit.models.text.bilstm_crf import BiLstmCrf
 from trainkit.tasks.sequence_labeling.task import SequenceLabeling
 

@@ -122,7 +122,7 @@ def test_state_comes_from_train_alone_and_unseen_categories_are_unknown(capfd):
     task = fitted(write(houses()), write(["9999,Cork,1900,5", "50,BATH,1900,5"], "dev.csv"))
     assert task.encoder.center[1] < 90
     codes = task.dataset("dev").encoded.categories.flatten().tolist()
-    assert codes == [0, task.encoder.categories["town"]["bath"]]
+    assert codes == [0, task.encoder.categories["town"].known["bath"]]
     assert "dev.csv:2: 'town' has 1 cell" in capfd.readouterr().err
 
 
@@ -137,7 +137,7 @@ def test_state_comes_from_train_alone_and_unseen_categories_are_unknown(capfd):
 )
 def test_picking_columns(options, numbers, categories):
     encoder = fitted(write(houses()), 0.5, **options).encoder
-    assert (encoder.numbers, list(encoder.categories)) == (numbers, categories)
+    assert (list(encoder.numbers), list(encoder.categories)) == (numbers, categories)
 
 
 @pytest.mark.parametrize("features", [["town"], ["built"]])

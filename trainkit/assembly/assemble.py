@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
 
-from trainkit.assembly.experiment import Experiment, check_config
+from trainkit.assembly.checked import Experiment
+from trainkit.assembly.experiment import check_config
 from trainkit.assembly.optimizing import build_optimizers
 from trainkit.assembly.spec import Facts, Spec, built
 from trainkit.config.node import Node
-from trainkit.data.task import Task
+from trainkit.data.encoder import AdaptsDefaults, BringsEncoder, TakesEncoder
+from trainkit.data.task import Collates, Declared, FitsDefaults, Task
 from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.devices.hardware import pick_device
 from trainkit.engine.devices.randomness import seed_all
@@ -42,18 +44,18 @@ def build_task(experiment: Experiment) -> Task:
     if not hasattr(task, "splits"):
         name = experiment["data"].type
         raise InputError(f"{name} is no task; for a dataset write {{type: dataset, train: {{type: ...}}}}", "data.type")
-    if model := _model_with_encoder(experiment):
-        if not hasattr(task, "needs"):
+    if model := model_with_encoder(experiment):
+        if not isinstance(task, TakesEncoder):
             problem = f"{model.type} is for the tasks that read texts or images, and not for {experiment['data'].type}"
             raise InputError(problem, "model")
         options = {name: setting.value for name, setting in model.settings.items()}
-        task.encoder = model.factory.encoder_for(options, **task.needs)  # type: ignore[attr-defined]
+        task.encoder = cast(BringsEncoder, model.factory).encoder_for(options, **task.needs)
     return task
 
 
 def batching_options(experiment: Experiment, task: Task, facts: Facts) -> dict[str, Any]:
     options = built(experiment["data"].extras, facts, "data")
-    return options | {"collate": options.get("collate") or getattr(task, "collate", None)}
+    return options | {"collate": options.get("collate") or (task.collate if isinstance(task, Collates) else None)}
 
 
 def build_scored_model(experiment: Experiment, facts: Facts) -> tuple[nn.Module, Any, list[Routed]]:
@@ -74,8 +76,8 @@ def fitted_task(experiment: Experiment, resumed_data: dict[str, Any] | None = No
     if threads := experiment.option("threads"):
         torch.set_num_threads(threads)
     task = build_task(experiment)
-    if model := _model_with_encoder(experiment):
-        given = [experiment["data"].settings[name] for name in getattr(task, "encoder_options", ())]
+    if model := model_with_encoder(experiment):
+        given = [experiment["data"].settings[name] for name in Declared.by(task).encoder_options]
         if idle := [f"data.{one.option.name}" for one in given if one.value != one.option.default]:
             note(f"{model.type} brings its own preprocessing, which has no use for {listed(idle)}")
     if resumed_data and "state" in resumed_data:
@@ -88,9 +90,11 @@ def fitted_task(experiment: Experiment, resumed_data: dict[str, Any] | None = No
 def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None, task: Task | None = None) -> Trainer:
     """A caller that needs the task too passes the one from `fitted_task`."""
     task = fitted_task(experiment, resumed_data) if task is None else task
-    if hasattr(task, "fitted_defaults"):
-        adapted = getattr(getattr(task, "encoder", None), "adapt_defaults", dict)
-        experiment = check_config(experiment.root, experiment.trust_code, fitted=adapted(task.fitted_defaults()))
+    if isinstance(task, FitsDefaults):
+        defaults = task.fitted_defaults()
+        if isinstance(task, TakesEncoder) and isinstance(task.encoder, AdaptsDefaults):
+            defaults = task.encoder.adapt_defaults(defaults)
+        experiment = check_config(experiment.root, experiment.trust_code, fitted=defaults)
     datasets = {split: task.dataset(split) for split in task.splits}
     train, dev = datasets.pop("train"), datasets.pop("dev", None)
 
@@ -134,9 +138,9 @@ def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None, t
     return trainer
 
 
-def _model_with_encoder(experiment: Experiment) -> Spec | None:
+def model_with_encoder(experiment: Experiment) -> Spec | None:
     """See `data/encoder.py`."""
-    return next((spec for spec in experiment.all("model") if hasattr(spec.factory, "encoder_for")), None)
+    return next((spec for spec in experiment.all("model") if isinstance(spec.factory, BringsEncoder)), None)
 
 
 def _routed(kind: str, spec: Spec, facts: Facts) -> Routed:

@@ -3,18 +3,17 @@
 from difflib import get_close_matches
 from itertools import filterfalse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from trainkit.assembly.checked import Experiment
 from trainkit.assembly.checker import Checker
 from trainkit.assembly.spec import Spec
+from trainkit.data.task import Declared
 from trainkit.engine.scoring.monitor import monitored_key, unknown_monitor
 from trainkit.engine.scoring.objective import LOSS
 
-if TYPE_CHECKING:
-    from trainkit.assembly.experiment import Experiment
 
-
-def check_conflicts(checker: Checker, experiment: "Experiment") -> None:
+def check_conflicts(checker: Checker, experiment: Experiment) -> None:
     root, data = experiment.root, experiment.specs["data"]
 
     def complain(key: str, message: str) -> None:
@@ -29,7 +28,7 @@ def check_conflicts(checker: Checker, experiment: "Experiment") -> None:
             complain(section, f"missing; name one of `trainkit list {section}`, or your own as ./file.py:Name")
     if _is_built_in(data):
         # What an encoder reads goes into checkpoints, so a resumed run can do without those files.
-        for name in [name for name in data.settings if name not in getattr(data.factory, "encoder_options", ())]:
+        for name in [name for name in data.settings if name not in Declared.by(data.factory).encoder_options]:
             paths = [item for item in _items(data.settings[name].value) if isinstance(item, Path)]
             for path in filterfalse(Path.exists, paths):
                 near = get_close_matches(path.name, [file.name for file in path.parent.glob("*")], 1, 0.8)
@@ -46,7 +45,7 @@ def check_conflicts(checker: Checker, experiment: "Experiment") -> None:
             complain("trainer.monitor", unknown_monitor(key, known).message)
 
 
-def _dev_scores(experiment: "Experiment") -> list[str]:
+def _dev_scores(experiment: Experiment) -> list[str]:
     """Empty where the user's code could add to them. One dev batch settles it then."""
     specs = [spec for section in ("model", "loss", "metrics", "extensions") for spec in experiment.all(section)]
     is_whole = all(experiment.specs["metrics"] or ()) and all(map(_is_built_in, specs))

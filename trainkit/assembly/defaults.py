@@ -8,6 +8,7 @@ from trainkit.assembly.kinds import EXTRAS
 from trainkit.assembly.spec import Spec
 from trainkit.config.merge import merge
 from trainkit.config.node import Node, from_plain
+from trainkit.data.task import Declared
 from trainkit.registry import KINDS, components
 
 _FOR_ANY_TASK = {"optimizer": {"type": "adam", "lr": 1e-3}}
@@ -15,7 +16,7 @@ _FOR_ANY_TASK = {"optimizer": {"type": "adam", "lr": 1e-3}}
 
 def apply_defaults(checker: Checker, root: Node, data: Spec | None, fitted: dict[str, Any]) -> dict[str, Node]:
     """The config's sections. One with a `type` stands alone; one without changes the default component."""
-    defaults: dict[str, Any] = _FOR_ANY_TASK | getattr(data and data.factory, "defaults", {}) | fitted
+    defaults: dict[str, Any] = {**_FOR_ANY_TASK, **Declared.by(data and data.factory).defaults, **fitted}
     origin = replace(root.nearest("data").origin, layer=-1, trusted=True)
     sections = dict(root.value)
     for name, default in from_plain(defaults, origin).children().items():

@@ -1,37 +1,24 @@
 """Checks a whole config, as far as that takes no data."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from trainkit.assembly.checked import SECTIONS, Experiment
 from trainkit.assembly.checker import Checker
 from trainkit.assembly.code import load_module
 from trainkit.assembly.conflicts import check_conflicts
 from trainkit.assembly.defaults import apply_defaults
 from trainkit.assembly.kinds import home_of
 from trainkit.assembly.optimizing import check_groups
-from trainkit.assembly.spec import Spec, map_specs
+from trainkit.assembly.spec import Spec
 from trainkit.assembly.trust import admit_code
 from trainkit.config.node import Node
-from trainkit.config.save import without_credentials
+from trainkit.data.task import Declared, FitsDefaults
 from trainkit.engine.options import TrainerOptions
 from trainkit.errors import InputError, suggest
 from trainkit.notes import note
 from trainkit.signature import Option, Seed, signature_of
 
-SECTIONS = (
-    "imports",
-    "seed",
-    "data",
-    "model",
-    "loss",
-    "optimizer",
-    "scheduler",
-    "metrics",
-    "trainer",
-    "extensions",
-)
 _KINDS = {
     "model": "model",
     "loss": "loss",
@@ -40,34 +27,6 @@ _KINDS = {
     "metrics": "metric",
     "extensions": "extension",
 }
-
-
-@dataclass
-class Experiment:
-    root: Node
-    trust_code: bool
-    defaults_pending: bool = False  # the task has more defaults to give once it has read its data
-    imports: list[str] = field(default_factory=list)
-    seed: int = 0
-    specs: dict[str, Any] = field(default_factory=dict)  # by section: a Spec, a list of them, or None
-
-    def __getitem__(self, section: str) -> Spec:
-        spec: Spec = self.specs[section]
-        return spec
-
-    def all(self, section: str) -> list[Spec]:
-        found = self.specs.get(section)
-        return [spec for spec in (found if isinstance(found, list) else [found]) if spec]
-
-    def option(self, name: str) -> Any:
-        """A plain option of `trainer`."""
-        return self["trainer"].settings[name].value
-
-    def saved(self, fact_names: Collection[str]) -> dict[str, Any]:
-        sections = {name: self.specs[name] for name in SECTIONS if name in self.specs}
-        config = {"imports": self.imports, "seed": self.seed} | map_specs(lambda spec: spec.saved(fact_names), sections)
-        del config["trainer"]["out"]
-        return dict(without_credentials(config))
 
 
 def check_config(
@@ -84,7 +43,7 @@ def check_config(
         experiment.seed = seed.value
     data = _check_data(checker, root)
     sections = apply_defaults(checker, root, data, fitted or {})
-    experiment.defaults_pending = data is None or (fitted is None and hasattr(data.factory, "fitted_defaults"))
+    experiment.defaults_pending = data is None or (fitted is None and isinstance(data.factory, FitsDefaults))
     experiment.specs["data"] = data
     for section in _KINDS:
         experiment.specs[section] = _check_section(checker, experiment, sections.get(section), section)
@@ -115,7 +74,7 @@ def _check_data(checker: Checker, root: Node) -> Spec | None:
     if "data" not in root.value:
         checker.complain(root, "data", "missing; every config names its data, as in {type: dataset, train: ...}")
     data = checker.component("data", root.value["data"], "data") if "data" in root.value else None
-    checker.fact_names = getattr(data and data.factory, "fact_names", None)
+    checker.fact_names = Declared.by(data and data.factory).fact_names
     return data
 
 

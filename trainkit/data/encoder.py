@@ -4,13 +4,12 @@ A task turns its inputs into tensors through its `encoder`, and says in `needs` 
 is. A model that brings its own preprocessing has a function `encoder_for(options, **needs)`, whose result takes the
 place of the task's. Like a task, an encoder reads nothing when it is made, and its state goes into checkpoints.
 
-One that a model brings may also have `adapt_defaults(sections)`, to change the task's `fitted_defaults()`.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -18,6 +17,27 @@ from trainkit.data.readers.images import Resize, Shape, Source
 
 Texts = tuple[tuple[str, ...], ...]
 """The tokens of each of a sample's texts."""
+
+
+@runtime_checkable
+class TakesEncoder(Protocol):
+    """A task."""
+
+    encoder: Any
+    needs: dict[str, Any]
+
+
+@runtime_checkable
+class BringsEncoder(Protocol):
+    """A model's class or function."""
+
+    def encoder_for(self, options: Mapping[str, Any], **needs: Any) -> Any: ...
+
+
+@runtime_checkable
+class AdaptsDefaults(Protocol):
+    def adapt_defaults(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """An encoder that a model brings may change the task's `fitted_defaults()`."""
 
 
 class Encoder(Protocol):

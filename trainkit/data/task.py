@@ -1,35 +1,27 @@
-"""What the `data` section of a config builds. `docs/extending.md` describes it for authors of new tasks."""
+"""What the `data` section of a config builds. `docs/writing-a-task.md` shows how to write one.
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+Every task is a `Task`. Each further protocol is something more that it can do, and that a command asks for.
+"""
 
-from torch import Tensor
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+from trainkit.heads.head import Head, Outcome, Pair
+from trainkit.heads.head import logits_of as logits_of
+
+if TYPE_CHECKING:  # so that a run does not wait for what only `init` and `check` use
+    from trainkit.data.profile import Guess, Profile
+    from trainkit.data.survey import Split, Survey
 
 RunModel = Callable[[Sequence[Any]], Any]
 """Collates samples, whose target is None, and gives the model's output for them in eval mode."""
 
 
 class Task(Protocol):
-    """The constructor reads nothing, so that a checkpoint opens where its data files are gone.
-
-    A task may also have:
-
-    - `defaults`, a class attribute: config sections to use where the user's config has none.
-    - `fitted_defaults()`: sections that replace those, for what only the fitted data can tell.
-    - `fact_names`, a class attribute: the keys of `facts()`, so that a missing option shows before data is read.
-    - `encoder` and `needs`, so that a model may bring its own preprocessing, as `encoder.py` describes; and
-      `encoder_options`, a class attribute: the options that only the task's own encoder reads.
-    - `collate(samples)`, which joins samples into a batch.
-    - `read(path)`, which gives the dataset in another file, for `eval --data`.
-    - `label_pairs(output, target)`: a batch's (true, predicted) names, for the scores per class in `eval`.
-      None on one side is a span that was made up or missed.
-    - `predict(records, run_model)`: for each dict of inputs, a dict with `prediction` and maybe `probabilities`.
-    - `records(path)`: streams the dicts that `predict` takes from a file, each after its line number.
-    - `places(split)`: a split's file, and the line numbers of its records if it is only a part of that file.
-
-    `trainkit check` needs no more than `dataset`. What it knows about the files of a family of built-in tasks, such
-    as lines, tokens and columns, is in a module of `workflows/check/data`, and holds for their subclasses too.
-    """
+    """The constructor reads nothing, so that a checkpoint opens where its data files are gone."""
 
     @property
     def splits(self) -> list[str]:
@@ -55,6 +47,109 @@ class Task(Protocol):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
-def logits_of(output: Any) -> Tensor:
-    logits: Tensor = output["logits"] if isinstance(output, Mapping) else output
-    return logits
+@dataclass(frozen=True)
+class Declared:
+    """The class attributes that a task may have. A config is checked with them before any data is read."""
+
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # config sections to use where the user's has none
+    fact_names: Collection[str] | None = None  # the keys of `facts()`
+    encoder_options: Collection[str] = ()  # the options that only the task's own encoder reads
+
+    @classmethod
+    def by(cls, task_class: object) -> "Declared":
+        return cls(**{name: getattr(task_class, name, default) for name, default in vars(cls()).items()})
+
+
+@runtime_checkable
+class FitsDefaults(Protocol):
+    def fitted_defaults(self) -> dict[str, Any]:
+        """Sections that replace `defaults`, for what only the fitted data can tell."""
+
+
+@runtime_checkable
+class Collates(Protocol):
+    def collate(self, samples: Sequence[Any]) -> Any:
+        """Joins samples into a batch."""
+
+
+@runtime_checkable
+class HasHead(Protocol):
+    @property
+    def head(self) -> Head | None:
+        """Once fitted. None where the model writes text, and so predicts no label."""
+
+
+@runtime_checkable
+class NamesPairs(Protocol):
+    def label_pairs(self, output: Any, target: Any) -> list[Pair]:
+        """A batch's true and predicted names: in place of a head, enough for the scores per class."""
+
+
+@runtime_checkable
+class ReadsFiles(Protocol):
+    def read(self, path: Path) -> Any:
+        """The dataset in another file, for `eval --data`."""
+
+
+@runtime_checkable
+class Predicts(Protocol):
+    def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
+        """For each dict of inputs, a dict with `prediction` and maybe `probabilities`."""
+
+
+@runtime_checkable
+class PredictsFiles(Predicts, Protocol):
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Streams the dicts that `predict` takes from a file, each after its line number."""
+
+
+@runtime_checkable
+class PredictsSplits(PredictsFiles, Protocol):
+    def places(self, split: str) -> tuple[Path, set[int] | None]:
+        """A split's file, and the line numbers of its records if it is only a part of that file."""
+
+
+@runtime_checkable
+class SuggestsEpochs(Protocol):
+    def suggested_epochs(self) -> int:
+        """For the config that `trainkit init` writes. Once fitted."""
+
+
+@runtime_checkable
+class Guessable(SuggestsEpochs, Protocol):
+    @classmethod
+    def guess(cls, profile: "Profile") -> "Guess | None":
+        """For `trainkit init`. None if the data is not for this task."""
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    def survey(self, split: "Split") -> "Survey":
+        """For `trainkit check`, which otherwise looks at the dataset's tensors."""
+
+
+@runtime_checkable
+class Exportable(Protocol):
+    """For `export --format onnx`, which otherwise writes the state and takes its examples from the data."""
+
+    def description(self) -> dict[str, Any]:
+        """What another program needs to encode the inputs and to name the outputs."""
+
+    def example(self, random: Random, length: int) -> Any:
+        """A made-up sample, whose target is None."""
+
+
+@dataclass
+class View:
+    """How the report shows a sample."""
+
+    place: str
+    fields: dict[str, Any] = field(default_factory=dict)
+    tokens: list[tuple[str, str, str]] = field(default_factory=list)  # each with its true and its predicted tag
+    pixels: Any = None  # uint8, of (channels, height, width)
+
+
+@runtime_checkable
+class Viewable(Protocol):
+    def views(self, split: str, mistakes: Mapping[int, Outcome]) -> dict[int, View]:
+        """For the report. Both are keyed by a sample's index in the split's dataset."""

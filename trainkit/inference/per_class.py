@@ -3,8 +3,7 @@
 from collections import Counter
 from typing import Any
 
-Pair = tuple[str | None, str | None]
-"""A true and a predicted name. None stands for a span that was made up, or missed."""
+from trainkit.heads.head import Pair
 
 _MOST_CONFUSIONS = 10
 

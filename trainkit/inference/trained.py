@@ -1,17 +1,20 @@
 """`trainkit.load` and `trainkit eval`: a checkpoint, built again from its own config."""
 
 import itertools
+import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from trainkit.assembly.assemble import batching_options, build_scored_model, build_task, located
+from trainkit.assembly.assemble import batching_options, build_scored_model, build_task, located, model_with_encoder
 from trainkit.assembly.experiment import check_config
 from trainkit.assembly.kinds import EXTRAS
 from trainkit.assembly.spec import Facts
@@ -19,17 +22,19 @@ from trainkit.assembly.trust import admit_code, no_larger_than
 from trainkit.config.load import stored_config
 from trainkit.config.node import Node
 from trainkit.data.readers.tables.table import format_by_suffix
+from trainkit.data.task import HasHead, Predicts, PredictsFiles, PredictsSplits, ReadsFiles, Task
 from trainkit.engine.batches.batch import collate, split_target
 from trainkit.engine.devices.group import ALONE, Group
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.options import Batching, TrainerOptions
-from trainkit.engine.scoring.eval_loop import Observer
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
 from trainkit.engine.storage.run_folder import read_run
 from trainkit.engine.storage.weights import load_weights
 from trainkit.errors import InputError, shown, suggest
 from trainkit.files.writing import without_nan
-from trainkit.inference.per_class import Pair, per_class
+from trainkit.heads.head import Outcome, Pair
+from trainkit.inference.per_class import per_class
+from trainkit.inference.reading import OutputReader
 from trainkit.notes import note
 from trainkit.training.evaluator import make_eval_loop
 
@@ -37,6 +42,7 @@ PathLike = str | os.PathLike[str]
 Record = Mapping[str, Any]
 
 _ADDED = ("prediction", "probabilities", "spans")  # an input field of such a name is kept under another
+_CANNOT_PREDICT = "predict needs a task that reads records; with your own dataset, call trainkit.load(...).model"
 _SECTIONS = ("imports", "seed", "data", "model", "loss", "metrics", "trainer")
 _KEPT = (
     "precision",
@@ -83,6 +89,7 @@ class Trained:
         experiment = check_config(root, trust_code, training=False)
         self._root, self._fingerprints = root, stored["data"]["fingerprints"]
         self._task, facts = build_task(experiment), Facts(stored["data"]["facts"])
+        self._brings_encoder = model_with_encoder(experiment) is not None
         self._task.load_state_dict(stored["data"]["state"])
         options = TrainerOptions(**{name: experiment.option(name) for name in (*_KEPT, "device")})
         if options.threads:
@@ -106,13 +113,13 @@ class Trained:
         """
         if split and data:
             raise InputError("pass --split or --data, not both")
-        task: Any = self._task
         pairs: Counter[Pair] = Counter()
-        counts_pairs = by_class and hasattr(task, "label_pairs")
         with located(self._root):
-            dataset = self._read(Path(data)) if data else task.dataset(self._checked(split or "dev"))
-            observe = (lambda output, target: pairs.update(task.label_pairs(output, target))) if counts_pairs else None
-            result = self._eval_loop.score(dataset, observe)
+            dataset = self._read(Path(data)) if data else self._dataset(split or "dev")
+            reader = OutputReader(self._task, self._eval_loop, lambda: dataset)
+            result = self._eval_loop.score(
+                dataset, (lambda *batch: pairs.update(reader.pairs(*batch))) if by_class else None
+            )
         pairs = sum(self._eval_loop.group.gather(pairs), Counter())
         return dict(without_nan(result | (per_class(pairs) if pairs else {})))
 
@@ -126,21 +133,27 @@ class Trained:
         """The same for a file, or one of the run's splits, a row at a time."""
         if (path is None) == (split is None):
             raise InputError("pass a file or --split, not both")
-        task = self._predicting_task()
+        task = self._able(PredictsFiles, _CANNOT_PREDICT)
         with located(self._root):
-            file, lines = (Path(path), None) if path else task.places(self._checked(str(split)))
+            if path:
+                file, lines = Path(path), None
+            else:
+                placed = self._able(PredictsSplits, "this task cannot predict on a split; name a file")
+                file, lines = placed.places(self._checked(str(split)))
             self._note_encoding(file)
             records = (record for line, record in task.records(file) if lines is None or line in lines)
             yield from self._predictions(records, probabilities)
 
     def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
-        task, pending, group = self._predicting_task(), iter(records), self._eval_loop.group
+        task, pending, group = self._able(Predicts, _CANNOT_PREDICT), iter(records), self._eval_loop.group
+        split = "dev" if "dev" in self._task.splits else "train"
+        run_model = partial(self._run_model, OutputReader(self._task, self._eval_loop, partial(self._dataset, split)))
         while chunk := list(itertools.islice(pending, self._eval_loop.batching.batch_size)):
             if odd := [record for record in chunk if not isinstance(record, Mapping)]:
                 raise InputError(f'a record is a dict of fields, such as {{"text": ...}}, not {shown(odd[0])}')
             with self._eval_loop.evaluating():
                 share = chunk[group.share(len(chunk), self._eval_loop.batching.batch_size)]
-                shares: list[Any] = group.gather(task.predict(share, self._run_model) if share else [])
+                shares: list[Any] = group.gather(task.predict(share, run_model) if share else [])
             results = list(itertools.chain.from_iterable(shares))
             if probabilities and "probabilities" not in results[0]:
                 raise InputError("this model predicts no single class, so there are no probabilities; leave them out")
@@ -150,22 +163,26 @@ class Trained:
                     f"input_{key}" if key in _ADDED and key in added else key: v for key, v in record.items()
                 } | added
 
-    def _run_model(self, samples: Sequence[Any]) -> Any:
+    def _run_model(self, reader: OutputReader, samples: Sequence[Any]) -> Any:
         collated = (self._eval_loop.batching.collate or collate)(list(samples))
-        return self._eval_loop.forward(split_target(collated, -1, len(samples)))
+        output = self._eval_loop.forward(split_target(collated, -1, len(samples)))
+        return reader.part_of(output) if isinstance(self._task, HasHead) else output
 
-    def _predicting_task(self) -> Any:
-        if not hasattr(self._task, "predict"):
-            raise InputError(
-                "predict needs a task that reads records; with your own dataset, call trainkit.load(...).model"
-            )
+    def _able(self, protocol: type, otherwise: str) -> Any:
+        """The task, if it can do this."""
+        if not isinstance(self._task, protocol):
+            raise InputError(otherwise)
         return self._task
 
+    def _dataset(self, split: str) -> Any:
+        return self._task.dataset(self._checked(split))
+
     def _read(self, path: Path) -> Any:
-        if not hasattr(self._task, "read"):
-            raise InputError("--data needs a task that reads files; override data.dev to score another dataset")
+        task = self._able(
+            ReadsFiles, "--data needs a task that reads files; override data.dev to score another dataset"
+        )
         self._note_encoding(path)
-        return self._task.read(path)
+        return task.read(path)
 
     def _note_encoding(self, path: Path) -> None:
         """Most single-byte encodings accept any bytes, so a file in another one is garbled and not refused."""
@@ -179,7 +196,7 @@ class Trained:
 
     def _checked(self, split: str) -> str:
         """The split, if its data is still what the run had."""
-        other = "--data FILE" if hasattr(self._task, "read") else "an override of data.dev"
+        other = "--data FILE" if isinstance(self._task, ReadsFiles) else "an override of data.dev"
         if split not in self._task.splits:
             raise InputError(
                 f"this run has no {split} split; for --split, {suggest(split, self._task.splits)}, or use {other}"
@@ -199,11 +216,37 @@ class Trained:
         return split
 
 
-def observe_split(trained: Trained, split: str, observer_for: Callable[[Any], Observer]) -> None:
-    """Show each batch of one of the run's splits to the observer that is made for the task."""
-    observe = observer_for(trained._task)
+@dataclass(frozen=True)
+class Parts:
+    """What the workflows need of a `Trained` model, and its users are not promised."""
+
+    task: Task
+    batching: Batching
+    brings_encoder: bool  # the model's own preprocessing has taken the place of the task's
+
+
+def parts_of_trained(trained: Trained) -> Parts:
+    return Parts(trained._task, trained._eval_loop.batching, trained._brings_encoder)
+
+
+def outcomes_of(trained: Trained, split: str) -> tuple[str, list[Outcome]]:
+    """The kind of head, and what the model made of each sample of one of the run's splits."""
+    if isinstance(trained._task, HasHead) and trained._task.head is None:
+        raise InputError("a language model has no classes or residuals to show")
+    outcomes: list[Outcome] = []
+
+    def observe(output: Any, target: Any) -> None:
+        outcomes.extend(reader.outcomes(output, target))
+        if not reader.head:
+            raise InputError("the model does not give one class or one number for each sample")
+
     with located(trained._root):
-        trained._eval_loop.score(trained._task.dataset(trained._checked(split)), observe)
+        dataset = trained._dataset(split)
+        reader = OutputReader(trained._task, trained._eval_loop, lambda: dataset)
+        trained._eval_loop.score(dataset, observe)
+    if not all(math.isfinite(outcome.badness) for outcome in outcomes):
+        raise InputError("the model's output is not a number")
+    return reader.head.kind if reader.head else "", outcomes
 
 
 def _drop_training(root: Node) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from trainkit.engine.scoring.metrics import MetricTotals
 from trainkit.engine.scoring.shapes import ClassAxis, as_tensors, misfit
+from trainkit.heads.classes import SingleScore, decided, num_beyond_probabilities
 from trainkit.registry import register
 from trainkit.signature import about
 
@@ -17,11 +18,13 @@ class OverClasses:
     ignore_index: Annotated[int, about("a target that is left out")] = -100
     class_dim: Annotated[int | None, about("where the output has its classes; default: 1 or last, as fits")] = None
     unseen_index: Annotated[int | None, about("the target of a label that train lacks, a miss")] = None
+    num_tags: Annotated[int | None, about("of a tagger: only so many of the first classes are predicted")] = None
 
     higher_is_better = True
 
     def __post_init__(self) -> None:
         self.axis = ClassAxis(self.class_dim)
+        self.single_score: SingleScore | None = None  # set from the loss, where that tells
 
     def places(self, output: Any, target: Any) -> tuple[Tensor, Tensor, int]:
         """Scores as (places, classes), or (places,) for one of two; targets; and the number of classes.
@@ -41,17 +44,18 @@ class OverClasses:
 
 
 class _OfDecisions(OverClasses):
-    """Single scores are read as probabilities if all of a split's are from 0 to 1, and else as logits."""
+    """Where the loss does not tell what single scores are, they are counted both ways until the split does."""
 
     def update(self, output: Any, target: Any) -> MetricTotals:
         scores, classes, num_classes = self.places(output, target)
         totals = {"num_nan": scores.isnan().sum()}
-        if scores.dim() == 2:
-            return totals | {"counts": _counts(scores.argmax(1), classes, num_classes)}
+        if scores.dim() == 2 or self.single_score:
+            scores = scores[:, : self.num_tags] if scores.dim() == 2 else scores
+            return totals | {"counts": _counts(decided(scores, self.single_score), classes, num_classes)}
         return totals | {
-            "counts": _counts((scores > 0).long(), classes, 2),
-            "as_probabilities": _counts((scores > 0.5).long(), classes, 2),
-            "num_outside": ((scores < 0) | (scores > 1)).sum(),
+            "counts": _counts(decided(scores, "logit"), classes, 2),
+            "as_probabilities": _counts(decided(scores, "probability"), classes, 2),
+            "num_outside": num_beyond_probabilities(scores),
         }
 
     def counts(self, totals: MetricTotals) -> Tensor:

@@ -14,7 +14,6 @@ import trainkit
 from tests.support import ROOT
 from trainkit.registry import components
 from trainkit.tasks.language_modeling.task import LanguageModeling
-from trainkit.workflows.export.encodings import encoding_of
 
 pytestmark = pytest.mark.usefixtures("quick_tracing")
 
@@ -92,5 +91,5 @@ def test_a_prompt_is_closed_as_in_training():
     Path("pairs.csv").write_text("question,response\n1 and 1,2\n")
     task = LanguageModeling(Path("pairs.csv"), prompt="question")
     task.fit()
-    (tokens,) = Exported.language_modeling(SimpleNamespace(encoding=encoding_of(task)), {"question": "2 and x"})
+    (tokens,) = Exported.language_modeling(SimpleNamespace(encoding=task.description()), {"question": "2 and x"})
     assert tokens.tolist() == task.encoder.prompt("2 and x")

@@ -8,14 +8,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from torch import Tensor
-
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.errors import InputError, counted, listed, shown
+from trainkit.heads import ClassHead
+from trainkit.heads.head import IGNORED
 from trainkit.notes import note
 from trainkit.signature import about
-
-UNSEEN_INDEX, UNSEEN = -100, "(not in train)"
 
 SkipLabels = Annotated[list[str] | None, about("drop the rows with these labels")]
 LabelMap = Annotated[dict[str, str] | None, about("rename or merge labels: {old: new}")]
@@ -49,6 +47,7 @@ class Labels:
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names = list(names)
         self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.head = ClassHead(self.names)
 
     @classmethod
     def fit(cls, path: Path, labeled: Labeled) -> "Labels":
@@ -69,24 +68,10 @@ class Labels:
                 f"{path}:{unseen[0][0]}: train lacks the label of {counted(len(unseen), 'sample')} ({names});"
                 " each counts as a miss, unless data.label_map renames it or data.skip_labels drops it"
             )
-        return [self.numbers.get(label, UNSEEN_INDEX) for _, label in labeled]
+        return [self.numbers.get(label, IGNORED) for _, label in labeled]
 
     def facts(self) -> dict[str, Any]:
-        return {"num_classes": len(self.names), "labels": list(self.names), "unseen_index": UNSEEN_INDEX}
-
-    def pairs(self, logits: Tensor, target: Tensor) -> list[tuple[str, str]]:
-        """The true and the predicted name of each sample."""
-        return [
-            (UNSEEN if true == UNSEEN_INDEX else self.names[true], self.names[predicted])
-            for true, predicted in zip(target.tolist(), logits.argmax(-1).tolist(), strict=True)
-        ]
-
-    def decode(self, logits: Tensor) -> list[dict[str, Any]]:
-        best, rows = logits.argmax(-1).tolist(), logits.float().softmax(-1).tolist()
-        return [
-            {"prediction": self.names[number], "probabilities": dict(zip(self.names, row, strict=True))}
-            for number, row in zip(best, rows, strict=True)
-        ]
+        return {"num_classes": len(self.names), "labels": list(self.names), "unseen_index": IGNORED}
 
 
 def require_known(path: Path, labels: Iterable[str], known: Sequence[str]) -> None:

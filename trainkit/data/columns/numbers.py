@@ -1,6 +1,5 @@
 """Reads columns of numbers and dates, and settles which mark is the decimal one."""
 
-import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
@@ -9,8 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from trainkit.data.columns.cells import Cell, as_category, as_number, is_usual_mark, without_unit
-from trainkit.data.columns.dates import as_date
+from trainkit.data.columns.cells import Cell, as_category, is_usual_mark
 from trainkit.errors import InputError
 
 Floats = NDArray[np.float32]
@@ -34,18 +32,19 @@ class Found:
 
 
 class NumberReader:
-    """One column, a chunk at a time. With a `date_order` it holds dates."""
+    """One column, a chunk at a time. `read` gives a number's two readings, or a date's parts."""
 
-    def __init__(self, missing: Collection[str], decimal: Decimal | None, unit: str, date_order: str) -> None:
-        self.missing, self.decimal, self.unit, self.date_order = missing, decimal, unit, date_order
+    def __init__(
+        self, read: Callable[[Cell], Sequence[float]], missing: Collection[str], decimal: Decimal | None
+    ) -> None:
+        self.read, self.missing, self.decimal = read, missing, decimal
         self.parts: list[Floats] = []
         self.strays, self.marks = Found(), Found()
 
     def add(self, cells: Sequence[Cell]) -> None:
         distinct = list(dict.fromkeys(cells))
-        read = self._date if self.date_order else self._measure if self.unit else as_number
-        values = np.fromiter(chain.from_iterable(map(read, distinct)), np.float32).reshape(len(distinct), -1)
-        if self.decimal and not self.date_order:
+        values = np.fromiter(chain.from_iterable(map(self.read, distinct)), np.float32).reshape(len(distinct), -1)
+        if self.decimal:
             values[:] = values[:, [int(self.decimal == "comma")]]
         named = np.zeros(len(distinct), bool)
         if self.missing:
@@ -59,17 +58,8 @@ class NumberReader:
         self.parts.append(values[list(map(places.__getitem__, cells))])
 
     def take(self) -> Floats:
-        """A row has a number's two readings, or a date's parts."""
         parts, self.parts = self.parts, []
         return np.concatenate(parts)
-
-    def _measure(self, cell: Cell) -> tuple[float, ...]:
-        return as_number(without_unit(cell, self.unit))
-
-    def _date(self, cell: Cell) -> tuple[float, ...]:
-        if not (date := as_date(cell, self.date_order)):
-            return (math.nan,) * 4
-        return date.timestamp() / 86400, date.timetuple().tm_yday, date.weekday(), date.hour + date.minute / 60
 
 
 @dataclass

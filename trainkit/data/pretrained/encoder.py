@@ -1,8 +1,11 @@
 """What the encoders of a pretrained model share: their state, their facts and the defaults for fine-tuning."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from random import Random
 from typing import Any, ClassVar
+
+from torch import Tensor
 
 from trainkit.errors import InputError
 from trainkit.hub.architecture import inert, outline_of
@@ -41,6 +44,14 @@ class PretrainedEncoder:
     def files(self) -> dict[str, str]:
         """What a folder for transformers needs beside the model, by file name."""
         raise NotImplementedError
+
+    def example_inputs(self, random: Random, lengths: Sequence[int]) -> dict[str, Tensor]:
+        """A made-up batch for transformers' own network, with a sample of each length."""
+        raise NotImplementedError
+
+    def description(self) -> dict[str, Any]:
+        """What another program needs to know beside `files`."""
+        return {}
 
     def fit(self, *_: Any) -> None:
         """The model's makers have done that."""

@@ -1,8 +1,10 @@
 """Images, as a pretrained model's processor prepares them."""
 
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +67,10 @@ class PretrainedImageEncoder(PretrainedEncoder):
 
     def files(self) -> dict[str, str]:
         return {_FILE: json.dumps(inert(self.state["processor"]), indent=2)}
+
+    def example_inputs(self, random: Random, lengths: Sequence[int]) -> dict[str, torch.Tensor]:
+        generator = torch.Generator().manual_seed(random.getrandbits(32))
+        return {"pixel_values": torch.randn(len(lengths), *self.shape, generator=generator)}
 
     def resize(self, image: "Image.Image") -> NDArray[np.uint8]:
         image = image.convert("L" if self.shape[0] == 1 else "RGB")

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
@@ -15,6 +16,8 @@ from trainkit.data.pretrained.encoder import PretrainedEncoder
 from trainkit.errors import InputError
 from trainkit.hub.architecture import inert, num_positions
 from trainkit.hub.repository import KEY, Repository, quietly
+
+_EXAMPLE = "On 3 May, Ann Lind asked why the old ferry to Oslo was late; nobody at the harbour knew."
 
 Part = tuple[int | None, int]
 """A special token's number, or None for the place of a text, and its segment."""
@@ -68,6 +71,8 @@ class Subwords:
 
 
 class SubwordEncoder(PretrainedEncoder):
+    most_texts: ClassVar[int] = 1  # in one sample
+
     def __init__(self, repository: Repository, with_lora: bool, max_length: int) -> None:
         super().__init__(repository, with_lora)
         self._wanted_length = max_length
@@ -112,6 +117,16 @@ class SubwordEncoder(PretrainedEncoder):
         settings = inert(self.state["tokenizer_config"]) | {"model_max_length": self.max_length}
         tokenizer = self.vocabulary.tokenizer.to_str()
         return {"tokenizer.json": tokenizer, "tokenizer_config.json": json.dumps(settings, indent=2)}
+
+    def example_inputs(self, random: Random, lengths: Sequence[int]) -> dict[str, Tensor]:
+        numbers, count = self.vocabulary.encoding(_EXAMPLE).ids, self.most_texts
+        room = max((self.max_length - len(self.vocabulary.frames[count])) // count, 1)
+        texts = [[random.choices(numbers, k=min(length, room)) for _ in range(count)] for length in lengths]
+        rows, segments = zip(*map(self.vocabulary.framed, texts), strict=True)
+        return self.padded(rows) | ({"token_type_ids": filled(segments, 0)} if self.state.get("has_segments") else {})
+
+    def description(self) -> dict[str, Any]:
+        return {"max_length": self.max_length}
 
     def padded(self, rows: Sequence[Sequence[int]]) -> dict[str, Tensor]:
         """An empty row attends to its first place, since attention over nothing is NaN."""

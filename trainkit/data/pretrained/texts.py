@@ -25,6 +25,7 @@ class _FramedEncoder(SubwordEncoder):
 
 class PretrainedTextEncoder(_FramedEncoder):
     kind = "texts"
+    most_texts = 2
 
     def describe_tokenizer(self, tokenizer: Any, outline: Any) -> dict[str, Any]:
         if getattr(outline.config, "summary_type", None) == "last":

@@ -1,9 +1,11 @@
 """What the tasks that read files have in common."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from trainkit.data.splits.files import FileSplits
+from trainkit.data.task import View
 
 
 class HasLine(Protocol):
@@ -27,3 +29,14 @@ class FileTask(Generic[T]):
     def places(self, split: str) -> tuple[Path, set[int] | None]:
         is_part = self.files.is_carved(split)
         return self.files.path(split), {sample.line for sample in self.files.samples(split)} if is_part else None
+
+    def views_of_rows(
+        self, split: str, indices: Iterable[int], records: Iterable[tuple[int, dict[str, Any]]], label: str
+    ) -> dict[int, View]:
+        """Each sample as the fields of its row, which `records` has under its line."""
+        by_line = {self.files.samples(split)[index].line: index for index in indices}
+        return {
+            by_line[line]: View(f"line {line}", {name: cell for name, cell in record.items() if name != label})
+            for line, record in records
+            if line in by_line
+        }

@@ -3,9 +3,11 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple
+from random import Random
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -22,11 +24,16 @@ from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.text import reading
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test
-from trainkit.data.task import RunModel
+from trainkit.data.task import RunModel, View
 from trainkit.errors import InputError, counted, listed, shown
+from trainkit.heads import Head, Outcome
 from trainkit.notes import note
 from trainkit.registry import register
 from trainkit.signature import about
+
+if TYPE_CHECKING:
+    from trainkit.data import survey
+    from trainkit.data.profile import Guess, Profile
 
 Side = Annotated[int, Field(gt=0, le=4096)]
 
@@ -97,6 +104,15 @@ class ImageClassification(FileTask[Example]):
     def fitted_defaults(self) -> dict[str, Any]:
         return {"data": {"batch_size": 64 if self.num_samples >= 10_000 else 32}}
 
+    @classmethod
+    def guess(cls, profile: "Profile") -> "Guess | None":
+        from trainkit.data.profile import Guess
+
+        if not (profile.path.is_dir() or re.search(r"idx[34]?[-.]ubyte|\.idx(\.gz)?$", profile.path.name)):
+            return None
+        reason = "class folders" if profile.path.is_dir() else "an IDX file"
+        return Guess(0.8, reason, remarks=["for photos, add flip: true"])
+
     def suggested_epochs(self) -> int:
         return max(3, min(60, round(1900 / math.sqrt(self.num_samples))))
 
@@ -121,8 +137,9 @@ class ImageClassification(FileTask[Example]):
                 digest.update(source.tobytes())
         return digest.hexdigest()
 
-    def label_pairs(self, output: Tensor, target: Tensor) -> list[tuple[str, str]]:
-        return self.labels.pairs(output, target)
+    @property
+    def head(self) -> Head:
+        return self.labels.head
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         if path.is_dir() or is_image(path):
@@ -130,9 +147,28 @@ class ImageClassification(FileTask[Example]):
         return enumerate(({"image": str(path), "index": index} for index in range(idx_images(path).count)), 1)
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
-        pixels = [pixels_of(self._source_in(record), self.encoder.shape, self.encoder.resize) for record in records]
-        images = Scaling(self.encoder.mean, self.encoder.std)(pixels)
-        return self.labels.decode(run_model([(image, None) for image in images]))
+        return self.head.decode(run_model(self._samples(map(self._source_in, records))))
+
+    def survey(self, split: "survey.Split") -> "survey.Survey":
+        from trainkit.tasks.image_classification.survey import survey_images
+
+        return survey_images(split, self.files, self.labels)
+
+    def description(self) -> dict[str, Any]:
+        return {"labels": self.labels.names, **self.encoder.state_dict()}
+
+    def example(self, random: Random, length: int) -> tuple[Tensor, None]:
+        """Noise, which is coarse or fine once it is resized."""
+        noise = np.random.default_rng(random.getrandbits(32)).integers(0, 256, (length + 1, length + 3, 3), np.uint8)
+        return self._samples([noise])[0]
+
+    def views(self, split: str, mistakes: Mapping[int, Outcome]) -> dict[int, View]:
+        views = {}
+        for index in mistakes:
+            line, source, _ = self.files.samples(split)[index]
+            place = str(source.relative_to(self.files.path(split))) if isinstance(source, Path) else f"index {line - 1}"
+            views[index] = View(place, pixels=pixels_of(source, self.encoder.shape))
+        return views
 
     def state_dict(self) -> dict[str, Any]:
         return self.encoder.state_dict() | {"labels": list(self.labels.names), "num_samples": self.num_samples}
@@ -155,6 +191,10 @@ class ImageClassification(FileTask[Example]):
         images = (is_train and self._train) or Decoded(path, sources, encoder.shape, encoder.resize)
         scaling = Scaling(encoder.mean, encoder.std)
         return LabeledImages(images, targets, scaling, is_train and self.flip, self.crop if is_train else 0.0)
+
+    def _samples(self, sources: Iterable[Source]) -> list[tuple[Tensor, None]]:
+        pixels = [pixels_of(source, self.encoder.shape, self.encoder.resize) for source in sources]
+        return [(image, None) for image in Scaling(self.encoder.mean, self.encoder.std)(pixels)]
 
     def _source_in(self, record: Mapping[str, Any]) -> Source:
         image = record.get("image")

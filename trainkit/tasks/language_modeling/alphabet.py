@@ -30,6 +30,11 @@ class Alphabet:
     def facts(self) -> dict[str, Any]:
         return {"vocab_size": len(self.numbers) + 1}
 
+    def description(self) -> dict[str, Any]:
+        start, *closing = self.prompt("")
+        marks = {"before_prompt": [start], "after_prompt": closing, "stops": self.stops}
+        return {"context_length": self.max_length, **marks, "characters": list(self.characters)}
+
     def state_dict(self) -> dict[str, Any]:
         return {"characters": self.characters}
 

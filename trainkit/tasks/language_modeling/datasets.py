@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 
 from trainkit.data.encoder import EncodesLanguage
-from trainkit.metrics.spans import PADDING_INDEX
+from trainkit.heads.head import IGNORED
 
 Sample = tuple[list[int], list[int] | None]
 
@@ -60,4 +60,4 @@ class PromptPairs:
 
     def __getitem__(self, index: int) -> Sample:
         prompt, response = self.encoded[index]
-        return [*prompt, *response[:-1]], [*[PADDING_INDEX] * (len(prompt) - 1), *response]
+        return [*prompt, *response[:-1]], [*[IGNORED] * (len(prompt) - 1), *response]

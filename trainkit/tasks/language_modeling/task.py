@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from random import Random
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -28,6 +29,10 @@ from trainkit.tasks.language_modeling.alphabet import Alphabet
 from trainkit.tasks.language_modeling.datasets import PromptPair, PromptPairs, Sample, Windows
 from trainkit.tasks.language_modeling.tails import Passage, TailSplits
 
+if TYPE_CHECKING:
+    from trainkit.data import survey
+    from trainkit.data.profile import Guess, Profile
+
 
 @register("data", "language_modeling")
 class LanguageModeling(FileTask[Any]):
@@ -36,6 +41,7 @@ class LanguageModeling(FileTask[Any]):
     The model is called with `tokens`, of shape (batch, time), and gives the logits of each next one.
     """
 
+    head = None
     fact_names = ("vocab_size", "context_length", "class_dim")
     defaults: ClassVar[dict[str, Any]] = {
         "model": "gpt",
@@ -76,7 +82,8 @@ class LanguageModeling(FileTask[Any]):
             self.files = FileSplits(train, dev, test, split_seed, None, read=self._prompt_pairs, settings=settings)
         else:
             self.files = TailSplits(train, dev, test, 0, None, read=self._passages, settings=settings)
-        self.encoder: EncodesLanguage = Alphabet(length, self.has_pairs)
+        self._alphabet = Alphabet(length, self.has_pairs)
+        self.encoder: EncodesLanguage = self._alphabet  # a model may put its own here
         self.needs = {"kind": "language", "max_length": length, "pairs": self.has_pairs}
         self.needs |= {"temperature": self.temperature, "most_new": continuation_length}
         self.num_characters = 0
@@ -93,6 +100,12 @@ class LanguageModeling(FileTask[Any]):
             "data": {"batch_size": 8 if self.has_pairs else max(batch_tokens // self.encoder.max_length, 2)},
             "model": {"type": "gpt", "dropout": 0.1 if self.num_characters < 300_000 else 0.0},
         }
+
+    @classmethod
+    def guess(cls, profile: "Profile") -> "Guess | None":
+        from trainkit.tasks.language_modeling.guess import guess_language
+
+        return guess_language(profile)
 
     def suggested_epochs(self) -> int:
         return min(max(round(2 * (1e6 / self.num_characters) ** 0.5), 1), 20)
@@ -130,6 +143,18 @@ class LanguageModeling(FileTask[Any]):
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         prompts = [self._prompt_in(record, f"record {number}") for number, record in enumerate(records, 1)]
         return [{"prediction": self._continuation(prompt, run_model)} for prompt in prompts]
+
+    def survey(self, split: "survey.Split") -> "survey.Survey":
+        from trainkit.tasks.language_modeling.survey import survey_pairs, survey_stream
+
+        return (survey_pairs if self.has_pairs else survey_stream)(split, self.files, self.encoder)
+
+    def description(self) -> dict[str, Any]:
+        return {"columns": list(self.asked.values()), **self._alphabet.description()}
+
+    def example(self, random: Random, length: int) -> Sample:
+        text = "".join(random.choices(self._alphabet.characters, k=length - 1))
+        return self._alphabet.prompt(text)[-self._alphabet.max_length :], None
 
     def state_dict(self) -> dict[str, Any]:
         return self.encoder.state_dict() | {"num_tokens": self.num_characters}

@@ -1,7 +1,7 @@
 """Two texts in, one class out."""
 
 import math
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.columns.text.encoder import PairEncoder, TokenOptions
@@ -13,6 +13,9 @@ from trainkit.errors import InputError
 from trainkit.registry import register
 from trainkit.signature import about
 from trainkit.tasks.text_classification.base import Label, Lowercase, MaxLength, MaxVocabSize, MinCount, TextTask
+
+if TYPE_CHECKING:
+    from trainkit.data.profile import Guess, Profile
 
 _SNLI_LABEL, _SNLI_NO_LABEL = "gold_label", "-"
 
@@ -68,6 +71,12 @@ class SentencePair(TextTask):
 
     def fitted_defaults(self) -> dict[str, Any]:
         return self.sized_defaults(most_samples=50, decay=0.2)
+
+    @classmethod
+    def guess(cls, profile: "Profile") -> "Guess | None":
+        from trainkit.tasks.text_classification.guess import guess_texts
+
+        return guess_texts(profile, 2, "two texts and a class in each row")
 
     def suggested_epochs(self) -> int:
         return min(max(round(7 * math.pow(4500 / self.num_samples, 0.25)), 3), 15)

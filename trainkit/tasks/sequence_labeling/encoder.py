@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,18 @@ class WordEncoder:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._use(Vocabulary(state["vocabulary"], self.options.lowercase), list(map(Symbols, state["symbols"])))
         self.vectors.width = state["vector_width"]
+
+    def description(self, features: Sequence[str]) -> dict[str, Any]:
+        return {
+            "characters": list(self.characters.numbers),
+            "shapes": list(self.shapes.numbers),
+            "features": {name: list(known.numbers) for name, known in zip(features, self.features, strict=True)},
+            **self.words.description(),
+        }
+
+    def example(self, random: Random, length: int) -> Rows:
+        features = [random.choices([*known.numbers, "?"], k=length) for known in self.features]
+        return self.encode([self.words.example(random, length), *features])
 
     def tokens_of(self, words: Sequence[str]) -> list[str]:
         return list(map(composed, words))

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trainkit.data.columns.label import UNSEEN
 from trainkit.errors import InputError, counted, listed, shown
-from trainkit.metrics.spans import Span, continues, parse_tag, spans_of
+from trainkit.heads import TagHead
+from trainkit.heads.head import UNSEEN
+from trainkit.heads.spans import Span, continues, parse_tag, spans_of
 from trainkit.notes import note
 
 
@@ -57,6 +58,7 @@ class Tagset:
         self.tags, self.scheme = list(tags), Scheme(*scheme) if scheme else None
         self.labels = [*self.tags, *([f"B-{UNSEEN}", f"I-{UNSEEN}"] if scheme else [UNSEEN])]
         self.numbers = {tag: number for number, tag in enumerate(self.tags)}
+        self.head = TagHead(self.labels, has_spans=bool(scheme))
 
     @classmethod
     def fit(cls, path: Path, sentences: Sequence[Tagged]) -> "Tagset":
@@ -90,8 +92,7 @@ class Tagset:
                 numbers[start:end] = [unseen] + [unseen + 1] * (end - start - 1)
         return numbers
 
-    def decode(self, path: Sequence[int], tokens: Sequence[str]) -> dict[str, Any]:
-        tags = [self.tags[number] for number in path[: len(tokens)]]
+    def with_spans(self, tags: list[str], tokens: Sequence[str]) -> dict[str, Any]:
         spans = [{**span._asdict(), "text": " ".join(tokens[span.start : span.end])} for span in self.spans(tags)]
         return {"prediction": tags, "spans": spans}
 

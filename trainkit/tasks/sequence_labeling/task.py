@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from random import Random
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from torch import Tensor
 
@@ -19,9 +20,9 @@ from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.tables.options import Encoding
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
-from trainkit.data.task import RunModel, logits_of
+from trainkit.data.task import RunModel, View
 from trainkit.errors import InputError, counted, listed
-from trainkit.metrics.spans import span_pairs, tag_sequences
+from trainkit.heads import Head, Outcome
 from trainkit.notes import note
 from trainkit.registry import register
 from trainkit.signature import Count, about
@@ -29,8 +30,13 @@ from trainkit.tasks.sequence_labeling.encoder import WordEncoder
 from trainkit.tasks.sequence_labeling.tags import Tagged, Tagset
 from trainkit.tasks.text_classification.base import MaxVocabSize, MinCount
 
+if TYPE_CHECKING:
+    from trainkit.data import survey
+    from trainkit.data.profile import Guess, Profile
+
 Sample = tuple[Any, list[int] | None]
 
+_MOST_TOKENS_SHOWN = 120
 _MOST_CRF_TAGS = 200  # decoding takes time in the square of their number
 
 
@@ -92,9 +98,8 @@ class SequenceLabeling(FileTask[Tagged]):
             raise InputError("each column needs a name of its own", "data.columns")
         self.wanted = (text, label, features)
         self.label_map, self.format, self.encoding, self.columns = label_map or {}, format, encoding, columns
-        self.encoder: EncodesWords = WordEncoder(
-            TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors)
-        )
+        self._own_encoder = WordEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors))
+        self.encoder: EncodesWords = self._own_encoder  # a model may put its own here
         self.max_length, self.needs = max_length, {"kind": "words", "max_length": max_length}
         settings = {"wanted": self.wanted, "map": label_map, "format": format, "encoding": encoding, "columns": columns}
         self.files = FileSplits(train, dev, test, split_seed, None, read=self._tagged, settings=settings)
@@ -124,6 +129,12 @@ class SequenceLabeling(FileTask[Tagged]):
             "metrics": ["span_f1" if self.tagset.scheme else "accuracy"],
         }
 
+    @classmethod
+    def guess(cls, profile: "Profile") -> "Guess | None":
+        from trainkit.tasks.sequence_labeling.guess import guess_tagged
+
+        return guess_tagged(profile)
+
     def suggested_epochs(self) -> int:
         return min(max(round(14 * (200_000 / self.num_tokens) ** 0.2), 5), 40)
 
@@ -145,11 +156,9 @@ class SequenceLabeling(FileTask[Tagged]):
     def collate(self, samples: Sequence[Sample]) -> tuple[Mapping[str, Tensor], Tensor | None]:
         return self.encoder.collate([rows for rows, _ in samples]), padded_targets([target for _, target in samples])
 
-    def label_pairs(self, output: Any, target: Tensor) -> list[tuple[str | None, str | None]]:
-        sentences = tag_sequences(output, target, self.tagset.labels)
-        if self.tagset.scheme:
-            return list(span_pairs(sentences))
-        return [pair for true, predicted in sentences for pair in zip(true, predicted, strict=True)]
+    @property
+    def head(self) -> Head:
+        return self.tagset.head
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         layouts = self.roles.layouts(self.columns, needs_tags=False)
@@ -163,11 +172,34 @@ class SequenceLabeling(FileTask[Tagged]):
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         sentences = [self.roles.inputs(record, f"record {number}") for number, record in enumerate(records, 1)]
         output = run_model([(self.encoder.encode(columns), None) for columns in sentences])
-        paths = logits_of(output)[..., : len(self.tagset.tags)].argmax(-1).tolist()
         return [
-            ({} if self.roles.has_tokens(record) else {"tokens": tokens}) | self.tagset.decode(path, tokens)
-            for record, (tokens, *_), path in zip(records, sentences, paths, strict=True)
+            ({} if self.roles.has_tokens(record) else {"tokens": tokens})
+            | self.tagset.with_spans(padded["prediction"][: len(tokens)], tokens)
+            for record, (tokens, *_), padded in zip(records, sentences, self.head.decode(output), strict=True)
         ]
+
+    def survey(self, split: "survey.Split") -> "survey.Survey":
+        from trainkit.tasks.sequence_labeling.survey import survey_sentences
+
+        return survey_sentences(split, self.files, self.encoder, self.tagset, self.max_length)
+
+    def description(self) -> dict[str, Any]:
+        names = {"labels": self.tagset.tags, "columns": [self.roles.text, *self.roles.features]}
+        return names | self._own_encoder.description(self.roles.features)
+
+    def example(self, random: Random, length: int) -> Sample:
+        return self._own_encoder.example(random, min(length, self.max_length)), None
+
+    def views(self, split: str, mistakes: Mapping[int, Outcome]) -> dict[int, View]:
+        """Of a long sentence, the tokens around its first wrong tag."""
+        views = {}
+        for index, outcome in mistakes.items():
+            sentence = self.files.samples(split)[index]
+            tokens = list(zip(sentence.columns[0], sentence.tags, outcome.predicted, strict=False))
+            first = next(place for place, tag in enumerate(outcome.true) if tag != outcome.predicted[place])
+            start = max(0, first - _MOST_TOKENS_SHOWN // 2)
+            views[index] = View(f"line {sentence.line}", tokens=tokens[start : start + _MOST_TOKENS_SHOWN])
+        return views
 
     def state_dict(self) -> dict[str, Any]:
         return {

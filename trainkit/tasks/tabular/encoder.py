@@ -1,16 +1,19 @@
 """Turns a table's cells into a model's inputs, in the way that was fitted on train."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
+from random import Random
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from trainkit.data.columns.cells import Cell, as_category
-from trainkit.data.columns.kinds import MAX_CATEGORIES, Contents, count_cells
+from trainkit.data.columns.category import CategoryColumn
+from trainkit.data.columns.cells import Cell
+from trainkit.data.columns.kinds import Contents, count_cells
+from trainkit.data.columns.number import NUM_QUANTILES, DateColumn, NumberColumn
 from trainkit.data.columns.numbers import Decimal, Floats, Found, Notation, NumberReader, Where, has_two_values
 from trainkit.data.columns.rows import Chunk, Table
 from trainkit.data.readers.tables.header import folded
@@ -18,7 +21,6 @@ from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 from trainkit.tasks.tabular.dataset import Encoded
 
-_NUM_QUANTILES = 257
 _MAX_STRAY_NOTES = 20
 
 
@@ -37,10 +39,10 @@ class TableEncoder:
 
     def __init__(self, missing: Collection[str], decimal: Decimal | None) -> None:
         self.missing, self.decimal = missing, decimal
-        self.numbers: list[str] = []
-        self.dates: dict[str, str] = {}  # with the order of day, month and year
-        self.categories: dict[str, dict[str, int]] = {}
-        self.units: dict[str, str] = {}
+        self.numbers: dict[str, NumberColumn] = {}
+        self.dates: dict[str, DateColumn] = {}
+        self.categories: dict[str, CategoryColumn] = {}
+        self.units: dict[str, str] = {}  # of the label's column too
         self._num_stray_notes = 0
         self._with_unseen: set[str] = set()
 
@@ -53,10 +55,9 @@ class TableEncoder:
         reading = self._read_whole(table, with_label)
         self.notation = Notation.fit([values for name, values in reading.values.items() if name not in self.dates])
         encoded = self._encoded(reading, table.where, table.label)
-        summaries = np.array([_summary(column) for column in encoded.numbers.numpy().T], np.float32)
-        self.center, self.scale, self.quantiles = torch.from_numpy(summaries.reshape(-1, _NUM_QUANTILES + 2)).split(
-            [1, 1, _NUM_QUANTILES], 1
-        )
+        for column, values in self._with_parts(encoded.numbers.numpy()):
+            column.fit(values)
+        self._gather_summaries()
         return self._scaled(encoded)
 
     def encode(self, table: Table, with_label: bool) -> Encoded:
@@ -91,21 +92,67 @@ class TableEncoder:
                 columns[name][row] = value
         return self._scaled(self._encoded(reading, where))
 
+    def by_column(
+        self, numbers: Floats, codes: NDArray[Any]
+    ) -> list[tuple[NumberColumn | CategoryColumn, NDArray[Any]]]:
+        """Each column with its encoded values. Of a date's parts, the first counts days."""
+        firsts = [(column, values[:, 0]) for column, values in self._with_parts(numbers)]
+        return [*firsts, *zip(self.categories.values(), codes.T, strict=True)]
+
+    def description(self) -> dict[str, Any]:
+        return {
+            "missing": sorted(self.missing),
+            "numbers": [part for column in self._scaled_columns for part in column.description()],
+            "categories": [column.description() for column in self.categories.values()],
+        }
+
+    def example(self, random: Random) -> dict[str, Tensor]:
+        numbers = [part for column in self._scaled_columns for part in column.example(random)]
+        codes = [column.example(random) for column in self.categories.values()]
+        return {"numbers": torch.tensor(numbers), "categories": torch.tensor(codes, dtype=torch.long)}
+
     def facts(self) -> dict[str, Any]:
-        sizes = [len(known) + 1 for known in self.categories.values()]
+        sizes = [column.size for column in self.categories.values()]
         return {"num_numbers": len(self.quantiles), "quantiles": self.quantiles.clone(), "category_sizes": sizes}
 
     def state_dict(self) -> dict[str, Any]:
-        state = {name: getattr(self, name) for name in ("numbers", "dates", "units", "center", "scale", "quantiles")}
-        return state | {"categories": self.categories, "notation": asdict(self.notation)}
+        return {
+            "numbers": list(self.numbers),
+            "dates": {name: column.order for name, column in self.dates.items()},
+            "units": self.units,
+            "center": self.center,
+            "scale": self.scale,
+            "quantiles": self.quantiles,
+            "categories": {name: column.known for name, column in self.categories.items()},
+            "notation": asdict(self.notation),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.numbers, self.dates, self.categories = state["numbers"], state["dates"], state["categories"]
-        self.center, self.scale, self.quantiles = state["center"], state["scale"], state["quantiles"]
         self.units, self.notation = state["units"], Notation(**state["notation"])
+        self.numbers = {name: NumberColumn(name, self.units.get(name, "")) for name in state["numbers"]}
+        self.dates = {name: DateColumn(name, order) for name, order in state["dates"].items()}
+        self.categories = {name: CategoryColumn(name, known) for name, known in state["categories"].items()}
+        summaries = torch.cat([state["center"], state["scale"], state["quantiles"]], 1)
+        for column, summary in self._with_parts(summaries.numpy().T):
+            column.summary = summary.T
+        self._gather_summaries()
+
+    @property
+    def _scaled_columns(self) -> list[NumberColumn]:
+        return [*self.numbers.values(), *self.dates.values()]
+
+    def _with_parts(self, values: Floats) -> Iterator[tuple[NumberColumn, Floats]]:
+        """Cuts (rows, the parts of all columns) into each column's own."""
+        start = 0
+        for column in self._scaled_columns:
+            yield column, values[:, start : (start := start + len(column.parts))]
+
+    def _gather_summaries(self) -> None:
+        rows = [np.empty((0, NUM_QUANTILES + 2), np.float32), *(column.summary for column in self._scaled_columns)]
+        self.center, self.scale, self.quantiles = torch.from_numpy(np.vstack(rows)).split([1, 1, NUM_QUANTILES], 1)
 
     def _fit_kinds(self, table: Table, categorical: Collection[str]) -> None:
-        self.numbers, self.dates, self.categories, self.units = [], {}, {}, {}
+        self.numbers, self.dates, self.categories, self.units = {}, {}, {}, {}
         counts, outcomes = count_cells(table.chunks("typed")), dict[str, list[str]]()
         for name in sorted(counts, key=lambda name: (folded(name), name)):
             contents = Contents.of(counts.pop(name), self.missing)
@@ -122,29 +169,26 @@ class TableEncoder:
         """Says what became of it."""
         kind = "categories" if is_categorical and len(contents.categories) > 1 else contents.kind
         if kind == "numbers":
-            self.numbers.append(name)
+            self.numbers[name] = NumberColumn(name, contents.unit)
         elif kind == "dates":
-            self.dates[name] = contents.date_order or _refuse_dates(table, name, contents)
+            self.dates[name] = DateColumn(name, contents.date_order or _refuse_dates(table, name, contents))
         elif kind != "categories":
             return f"left out as {kind}"
-        elif known := _numbered(contents.categories):
-            self.categories[name] = known
+        elif (column := CategoryColumn.fit(name, contents.categories)).known:
+            self.categories[name] = column
         else:
             return "left out, since no value repeats"
         return f"read as {kind}"
 
-    def _read(self, chunks: Iterable[Chunk], numbers: list[str]) -> _Reading:
-        readers = {
-            name: NumberReader(self.missing, self.decimal, self.units.get(name, ""), self.dates.get(name, ""))
-            for name in (*numbers, *self.dates)
-        }
+    def _read(self, chunks: Iterable[Chunk], numbers: Iterable[str]) -> _Reading:
+        readers = {name: self._column(name).reader(self.missing, self.decimal) for name in (*numbers, *self.dates)}
         unseen, parts, start = {name: Found() for name in self.categories}, [], 0
         for chunk in chunks:
             for name, reader in readers.items():
                 reader.add(chunk[name])
             codes = np.empty((len(chunk[self.names[0]]), len(self.categories)), np.int16)
-            for place, (name, known) in enumerate(self.categories.items()):
-                code = {cell: self._code(cell, known) for cell in set(chunk[name])}
+            for place, (name, column) in enumerate(self.categories.items()):
+                code = column.codes(chunk[name], self.missing)
                 codes[:, place] = list(map(code.__getitem__, chunk[name]))
                 unseen[name].add(chunk[name], {cell for cell in code if not code[cell]}, start)
             parts.append(codes)
@@ -152,9 +196,9 @@ class TableEncoder:
         values = {name: reader.take() for name, reader in readers.items()}
         return _Reading(readers, values, torch.from_numpy(np.concatenate(parts)), unseen)
 
-    def _code(self, cell: Cell, known: dict[str, int]) -> int:
-        category = as_category(cell)
-        return known.get("" if category in self.missing else category, 0)
+    def _column(self, name: str) -> NumberColumn:
+        """The label's too, if it holds numbers."""
+        return self.dates.get(name) or self.numbers.get(name) or NumberColumn(name, self.units.get(name, ""))
 
     def _read_whole(self, table: Table, with_label: bool) -> _Reading:
         reading = self._read(table.chunks("encoded"), [*self.numbers, *[table.label] * with_label])
@@ -178,10 +222,7 @@ class TableEncoder:
         return reading
 
     def _stray(self, name: str, cell: Cell) -> str:
-        notation = f" with a decimal {self.decimal}" if self.decimal else ""
-        return (
-            f"{shown(cell)} in {name!r} is no {'date like the others' if name in self.dates else 'number' + notation}"
-        )
+        return f"{shown(cell)} in {name!r} is no {self._column(name).expected(self.decimal)}"
 
     def _encoded(self, reading: _Reading, where: Where, label: str = "") -> Encoded:
         dates = [reading.values.pop(name) for name in self.dates]
@@ -194,24 +235,6 @@ class TableEncoder:
     def _scaled(self, encoded: Encoded) -> Encoded:
         encoded.numbers.sub_(self.center.T).div_(self.scale.T).clamp_(-1e9, 1e9)
         return encoded
-
-
-def _numbered(counts: Counter[str]) -> dict[str, int]:
-    """From 1. Those seen once stay unknown, which teaches the model what to make of an unknown one."""
-    common = (category for category, count in counts.most_common(MAX_CATEGORIES) if count > 1)
-    return {category: number for number, category in enumerate(common, 1)}
-
-
-def _summary(column: Floats) -> list[float]:
-    """A center and a scale that outliers do not move, then the quantiles of the scaled values."""
-    values = column[~np.isnan(column)].astype(float)
-    low, center, high = np.percentile(values, [10, 50, 90])
-    scale = max((high - low) / 2.56 or values.std() or 1, 1e-30)  # for a normal distribution, its deviation
-    distinct, counts = np.unique(values, return_counts=True)
-    weights = np.sqrt(counts)  # so that one common value, such as 0, does not take most of the quantiles
-    ranks = weights.cumsum() - weights / 2
-    quantiles = np.interp(np.linspace(ranks[0], ranks[-1], _NUM_QUANTILES), ranks, distinct)
-    return [center, scale, *((quantiles - center) / scale).clip(-1e9, 1e9)]
 
 
 def _refuse_dates(table: Table, name: str, contents: Contents) -> str:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from random import Random
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -23,13 +24,18 @@ from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, F
 from trainkit.data.readers.tables.table import read_table
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
-from trainkit.data.task import RunModel
+from trainkit.data.task import RunModel, View
 from trainkit.errors import InputError, listed
+from trainkit.heads import Head, NumberHead, Outcome
 from trainkit.notes import note
 from trainkit.registry import register
 from trainkit.signature import about
 from trainkit.tasks.tabular.dataset import Encoded, LabeledRows
 from trainkit.tasks.tabular.encoder import TableEncoder
+
+if TYPE_CHECKING:
+    from trainkit.data import survey
+    from trainkit.data.profile import Guess, Profile
 
 Names = Annotated[list[str], Field(min_length=1)] | None
 
@@ -126,6 +132,12 @@ class Tabular(FileTask[Row]):
         loss = {"type": "mse", "weight": float(f"{self.target['target_std'] ** -2:.3g}")}
         return sections | {"loss": loss, "metrics": ["rmse", "mae", "r2"]}
 
+    @classmethod
+    def guess(cls, profile: "Profile") -> "Guess | None":
+        from trainkit.tasks.tabular.guess import guess_table
+
+        return guess_table(profile)
+
     def suggested_epochs(self) -> int:
         return max(4, min(60, round((900 if self.target else 400) / math.cbrt(self.num_samples))))
 
@@ -139,8 +151,9 @@ class Tabular(FileTask[Row]):
             require_known(path, (label for _, label in table.labeled()), self.labels.names)
         return self._dataset(table, None)
 
-    def label_pairs(self, output: Tensor, target: Tensor) -> list[tuple[str, str]]:
-        return [] if self.target else self.labels.pairs(output, target)
+    @property
+    def head(self) -> Head:
+        return NumberHead() if self.target else self.labels.head
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         return read_unlabeled(path, self._inputs(), self.table, self.label)
@@ -151,10 +164,21 @@ class Tabular(FileTask[Row]):
             self._absent.update(absent)
             note(f"read as missing where a record lacks it: {listed(absent)}")
         encoded = self.encoder.encode_each(columns, lambda index: where_is(records[index]))
-        output = run_model([(inputs, None) for inputs in encoded.inputs(range(len(records)))])
-        if not self.target:
-            return self.labels.decode(output)
-        return [{"prediction": float(f"{value:.7g}")} for value in output.flatten().tolist()]  # float32's digits
+        return self.head.decode(run_model([(inputs, None) for inputs in encoded.inputs(range(len(records)))]))
+
+    def survey(self, split: "survey.Split") -> "survey.Survey":
+        from trainkit.tasks.tabular.survey import survey_table
+
+        return survey_table(split, self.files, self.encoder, self.labels)
+
+    def description(self) -> dict[str, Any]:
+        return {"labels": self.labels.names or None, **self.encoder.description()}
+
+    def example(self, random: Random, length: int) -> tuple[dict[str, Tensor], None]:
+        return self.encoder.example(random), None
+
+    def views(self, split: str, mistakes: Mapping[int, Outcome]) -> dict[int, View]:
+        return self.views_of_rows(split, mistakes, self.records(self.files.path(split)), self.label)
 
     def state_dict(self) -> dict[str, Any]:
         fitted = {"labels": list(self.labels.names), "target": self.target, "num_samples": self.num_samples}

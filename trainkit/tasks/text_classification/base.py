@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple
+from random import Random
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,10 +19,14 @@ from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_table
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, Test
-from trainkit.data.task import RunModel
+from trainkit.data.task import RunModel, View
 from trainkit.errors import InputError, counted
+from trainkit.heads import Head, Outcome
 from trainkit.notes import note
 from trainkit.signature import Count, about
+
+if TYPE_CHECKING:
+    from trainkit.data import survey
 
 Label = Annotated[str, about("the column of labels")]
 MaxLength = Annotated[Count, about("the tokens that are kept of a text")]
@@ -81,7 +86,8 @@ class TextTask(FileTask[Example]):
                     f"{name!r} is the column of data.{keys[folded(name)]} too; name another", f"data.{key}"
                 )
         self.texts, self.label, self.skip_labels, self.label_map = texts, label, skip_labels, label_map
-        self.encoder: EncodesTexts = encoder
+        self.encoder: EncodesTexts = encoder  # a model may put its own here
+        self._own_encoder = encoder
         self.needs = {"kind": "texts", "max_length": encoder.max_length}
         settings = {**self.wanted, **asdict(table), "skip": skip_labels, "map": label_map}
         self.files = FileSplits(*splits, read=self._examples, settings=settings, class_of=lambda one: one.label)
@@ -124,15 +130,30 @@ class TextTask(FileTask[Example]):
         inputs = self.encoder.collate([texts for texts, _ in samples])
         return inputs, None if None in targets else torch.tensor(targets)
 
-    def label_pairs(self, output: Tensor, target: Tensor) -> list[tuple[str, str]]:
-        return self.labels.pairs(output, target)
+    @property
+    def head(self) -> Head:
+        return self.labels.head
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         return read_unlabeled(path, self.texts, self.table, self.label)
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         samples = [(self._texts_in(record, f"record {number}"), None) for number, record in enumerate(records, 1)]
-        return self.labels.decode(run_model(samples))
+        return self.head.decode(run_model(samples))
+
+    def survey(self, split: "survey.Split") -> "survey.Survey":
+        from trainkit.tasks.text_classification.survey import survey_texts
+
+        return survey_texts(split, self.files, self.encoder, self.texts.values(), self.labels)
+
+    def description(self) -> dict[str, Any]:
+        return {"labels": self.labels.names, "columns": list(self.texts.values()), **self._own_encoder.description()}
+
+    def example(self, random: Random, length: int) -> Sample:
+        return self._own_encoder.example(random, length, len(self.texts)), None
+
+    def views(self, split: str, mistakes: Mapping[int, Outcome]) -> dict[int, View]:
+        return self.views_of_rows(split, mistakes, self.records(self.files.path(split)), self.label)
 
     def state_dict(self) -> dict[str, Any]:
         return self.encoder.state_dict() | {"labels": list(self.labels.names), "num_samples": self.num_samples}

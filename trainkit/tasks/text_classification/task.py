@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.columns.text.encoder import TextEncoder, TokenOptions
@@ -16,6 +16,9 @@ from trainkit.data.splits.files import Dev, Split, SplitSeed, Test, Train
 from trainkit.registry import register
 from trainkit.signature import about
 from trainkit.tasks.text_classification.base import Label, Lowercase, MaxLength, MaxVocabSize, MinCount, TextTask
+
+if TYPE_CHECKING:
+    from trainkit.data.profile import Guess, Profile
 
 
 @register("data", "text_classification")
@@ -68,6 +71,14 @@ class TextClassification(TextTask):
 
     def fitted_defaults(self) -> dict[str, Any]:
         return self.sized_defaults(most_samples=100, decay=1.0)
+
+    @classmethod
+    def guess(cls, profile: "Profile") -> "Guess | None":
+        from trainkit.tasks.text_classification.guess import guess_labeled_lines, guess_texts
+
+        return (
+            guess_texts(profile, 1, "a text and a class in each row") if profile.table else guess_labeled_lines(profile)
+        )
 
     def suggested_epochs(self) -> int:
         """By the samples of a class: two large classes are learnt, and then memorized, sooner than many small ones."""

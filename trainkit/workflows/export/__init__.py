@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from trainkit.data.encoder import TakesEncoder
+from trainkit.data.task import Exportable
 from trainkit.errors import InputError
-from trainkit.inference.trained import Trained, load
-from trainkit.models.pretrained.networks import Pretrained
-from trainkit.workflows.export.encodings import encoding_of
+from trainkit.inference.trained import Trained, load, parts_of_trained
 from trainkit.workflows.export.examples import example_batches
 from trainkit.workflows.export.graph import write_onnx
 from trainkit.workflows.export.output import Output, Rows
-from trainkit.workflows.export.pretrained import write_hf, write_pretrained_onnx
+from trainkit.workflows.export.pretrained import WrapsNetwork, write_hf, write_pretrained_onnx
 from trainkit.workflows.export.weights import write_safetensors
 
 _ONNX_EXTRA = ("onnx", "onnxscript", "onnxruntime")
@@ -44,13 +44,18 @@ def export(
 
 
 def _write_model(trained: Trained, format: str, file: Path) -> Rows:
-    model, task, about = trained.model, trained._task, {"task": trained.config["data"]["type"]}
-    if isinstance(model, Pretrained):
-        return write_hf(model, task, file.parent) if format == "hf" else write_pretrained_onnx(model, task, about, file)
+    model, parts, about = trained.model, parts_of_trained(trained), {"task": trained.config["data"]["type"]}
+    task = parts.task
+    if isinstance(model, WrapsNetwork) and isinstance(task, TakesEncoder):
+        if format == "hf":
+            return write_hf(model, task.encoder, file.parent)
+        return write_pretrained_onnx(model, task.encoder, about, file)
     if format == "hf":
         raise InputError(
             f"--format hf is for a pretrained model, and this is {trained.config['model']['type']};"
             " use --format onnx or safetensors"
         )
-    batches = example_batches(task, trained._eval_loop.batching)
-    return write_onnx(model, batches, about | {"encoding": encoding_of(task)}, file)
+    # Only the author of an encoder that the model brings knows what its state means.
+    is_own = not parts.brings_encoder
+    encoding = task.description() if is_own and isinstance(task, Exportable) else {"state": task.state_dict()}
+    return write_onnx(model, example_batches(task, parts.batching, is_own), about | {"encoding": encoding}, file)

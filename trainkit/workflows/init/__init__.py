@@ -1,6 +1,5 @@
 """`trainkit init`: from a data file or folder to a short config that trains unedited."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,14 +8,15 @@ from trainkit.assembly.assemble import build_task
 from trainkit.assembly.experiment import check_config
 from trainkit.config.merge import apply_override
 from trainkit.config.node import Node, Origin, from_plain
-from trainkit.data.profile.draft import Draft
+from trainkit.data.profile import Guess, Profile
 from trainkit.data.readers.text import reading
+from trainkit.data.task import Guessable, SuggestsEpochs
 from trainkit.errors import InputError, counted
 from trainkit.files.writing import writing
 from trainkit.notes import silenced
-from trainkit.workflows.init.columns import choose_columns
+from trainkit.registry import components
+from trainkit.workflows.init.draft import Draft
 from trainkit.workflows.init.files import find_splits
-from trainkit.workflows.init.sniff import guess_task
 
 _ALIEN = "train lacks most of its labels; data.label_map can rename them"
 
@@ -34,11 +34,12 @@ def init(data: Path, output: Path, label: str | None, texts: Sequence[str], over
     for name, path in splits.items():
         draft.guess(name, path, "found by its name" * (path != data))
     try:
-        guess_task(draft, label, texts)
-        choose_columns(draft, label, texts)
-        task = _fit(draft)
+        name, guess = _best_guess(Profile(draft.values["train"], dict(draft.values), label, texts))
+        draft.guess("type", name, guess.reason)
+        draft.follow(guess)
+        task = _fit(draft, guess)
     except InputError as error:
-        names_option = re.search(r" (set|in|with|or) data\.", error.message)
+        names_option = error.key or "data." in (error.fix or "")
         hint = "\ninit takes options too, as in: trainkit init DATA data.KEY=VALUE" if names_option else ""
         raise InputError(error.message + hint) from error
     text = draft.text(output.parent, task.suggested_epochs())
@@ -58,7 +59,27 @@ def _given(overrides: Sequence[str]) -> dict[str, Any]:
     return dict(given) | {name: Path(given[name]) for name in paths}
 
 
-def _fit(draft: Draft) -> Any:
+def _best_guess(profile: Profile) -> tuple[str, Guess]:
+    """A task's complaint counts only if no other task can take the data."""
+    guesses: dict[str, Guess] = {}
+    complaints: list[InputError] = []
+    for name, task in components("data").items():
+        if isinstance(task, Guessable) and profile.given.get("type", name) == name:
+            try:
+                with silenced():
+                    guesses |= {name: guess} if (guess := task.guess(profile)) else {}
+            except InputError as error:
+                complaints.append(error)
+    if guesses:
+        return max(guesses.items(), key=lambda item: item[1].confidence)
+    if complaints:
+        raise complaints[0]
+    if profile.is_asked:
+        return profile.given["type"], Guess(0, "")
+    raise InputError(f"{profile.path} has no columns that init can see; set data.delimiter, or data.format")
+
+
+def _fit(draft: Draft, guess: Guess) -> Any:
     """Reads the data as training will, so that a config which is written also works."""
     found = {name: draft.take(name) for name in ("dev", "test") if name in draft.guessed}
     task = _task(draft)
@@ -76,9 +97,8 @@ def _fit(draft: Draft) -> Any:
             draft.remarks.append(f"{path.name} is not used as {name}: {problem}")
     if "dev" in draft.values:
         return task
-    is_stream = draft.values["type"] == "language_modeling" and not task.has_pairs
-    share = 0.1 if is_stream else 0.2 if num_samples < 1000 else 0.1 if num_samples <= 100_000 else 0.02
-    draft.guess("dev", share, "the end of the text" if is_stream else f"held out of {counted(num_samples, 'sample')}")
+    share = 0.2 if num_samples < 1000 else 0.1 if num_samples <= 100_000 else 0.02
+    draft.guess("dev", *guess.dev or (share, f"held out of {counted(num_samples, 'sample')}"))
     if num_samples < 1000:  # only a small set can be too small to split
         with silenced():
             (task := _task(draft)).fit()
@@ -103,6 +123,6 @@ def _problem_with(draft: Draft, fitted: Any, split: str) -> str | None:
 def _task(draft: Draft) -> Any:
     values = {key: str(value) if isinstance(value, Path) else value for key, value in draft.values.items()}
     task = build_task(check_config(from_plain({"data": values}, Origin("init", Path.cwd())), trust_code=False))
-    if not hasattr(task, "suggested_epochs"):
+    if not isinstance(task, SuggestsEpochs):
         raise InputError(f"init has no settings to suggest for {values['type']}; write its config yourself")
     return task

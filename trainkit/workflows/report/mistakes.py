@@ -1,6 +1,7 @@
 """What the page shows of a run's predictions: classes, confusions or residuals, and the worst samples."""
 
 import base64
+import heapq
 import io
 import re
 from collections import Counter
@@ -12,17 +13,16 @@ import numpy as np
 from PIL import Image
 
 from trainkit.assembly.trust import UntrustedCodeError
-from trainkit.data.readers.images import pixels_of
-from trainkit.data.splits.file_task import FileTask
+from trainkit.data.task import PredictsSplits, View, Viewable
 from trainkit.errors import InputError
-from trainkit.inference.per_class import Pair, per_class
+from trainkit.heads.head import Outcome, Pair
+from trainkit.inference.per_class import per_class
+from trainkit.inference.trained import load, outcomes_of, parts_of_trained
 from trainkit.notes import silenced
-from trainkit.tasks.image_classification.task import ImageClassification
 from trainkit.workflows.report.charts import Chart, residual_charts
-from trainkit.workflows.report.verdicts import Verdicts, judge
 from trainkit.workflows.runs import Run
 
-_MOST_MISTAKES, _MOST_CLASSES, _MOST_IN_MATRIX, _MOST_FIELDS, _MOST_TOKENS, _MOST_PIXELS = 12, 50, 20, 12, 120, 72
+_MOST_MISTAKES, _MOST_CLASSES, _MOST_IN_MATRIX, _MOST_FIELDS, _MOST_PIXELS = 12, 50, 20, 12, 72
 
 
 @dataclass
@@ -61,10 +61,10 @@ def find_mistakes(run: Run, colour: str, trust_code: bool, code_dir: Path | None
     """Whatever goes wrong with one run, the page is still written."""
     try:
         with silenced():
-            return _summarized(judge(run, trust_code, code_dir), colour)
+            return _summarized(run, colour, trust_code, code_dir)
     except UntrustedCodeError as error:
         return Mistakes(f"the checkpoint names code, which only --trust-code runs: {', '.join(error.names)}")
-    except InputError as error:  # its further lines, and what follows a semicolon, advise on `eval`
+    except InputError as error:  # its fix is advice on `eval`
         return Mistakes(_first_problem(error, run))
     except Exception as error:
         return Mistakes(f"{type(error).__name__}: {error}; `trainkit eval --debug` shows where")
@@ -72,30 +72,33 @@ def find_mistakes(run: Run, colour: str, trust_code: bool, code_dir: Path | None
 
 def _first_problem(error: InputError, run: Run) -> str:
     """Without the run's own path, so that runs which share a fault share a note."""
-    problem = str(error).partition("\n")[0].partition("; ")[0]
+    problem = f"{error.place}: {error.problem}" if error.place else error.problem
     return re.sub(
         rf"^{re.escape(str(run.path))}(/\S+)? ", lambda path: f"{path[1][1:] if path[1] else 'the folder'} ", problem
     )
 
 
-def _summarized(verdicts: Verdicts, colour: str) -> Mistakes:
-    found = Mistakes(kind=verdicts.kind, split=verdicts.split, num_samples=len(verdicts.true))
-    found.num_wrong = sum(size > 0 for size in verdicts.badness)
-    if verdicts.kind == "numbers":
-        found.charts = residual_charts(np.array(verdicts.true), np.array(verdicts.predicted), colour)
-    elif classes := per_class(verdicts.pairs)["classes"]:
+def _summarized(run: Run, colour: str, trust_code: bool, code_dir: Path | None) -> Mistakes:
+    """On dev. A run without it may have been scored on a test split."""
+    trained = load(run.path, trust_code=trust_code, code_dir=code_dir)
+    split = "dev" if trained.config["data"].get("dev") else next(iter(run.test_scores), "dev")
+    kind, outcomes = outcomes_of(trained, split)
+    wrong = {index: outcome for index, outcome in enumerate(outcomes) if outcome.badness > 0}
+    found = Mistakes(kind=kind, split=split, num_samples=len(outcomes), num_wrong=len(wrong))
+    pairs = Counter(pair for outcome in outcomes for pair in outcome.pairs)
+    if kind == "numbers":
+        true, predicted = np.array([outcome[:2] for outcome in outcomes]).T
+        found.charts = residual_charts(true, predicted, colour)
+    elif classes := per_class(pairs)["classes"]:
         commonest = sorted(classes, key=lambda name: -classes[name]["support"])
         found.classes = {name: classes[name] for name in _in_order(commonest[:_MOST_CLASSES])}
         found.num_classes = len(classes)
-        found.matrix = _matrix(verdicts.pairs, _in_order(commonest[:_MOST_IN_MATRIX]))
-    worst = {
-        index: Mistake(f"sample {index}", verdicts.true[index], verdicts.predicted[index], verdicts.badness[index])
-        for index in verdicts.worst(_MOST_MISTAKES)
-    }
-    if isinstance(verdicts.task, FileTask):
-        found.file = verdicts.task.files.path(verdicts.split).name
-        _add_inputs(verdicts, worst)
-    found.worst = list(worst.values())
+        found.matrix = _matrix(pairs, _in_order(commonest[:_MOST_IN_MATRIX]))
+    worst = dict(heapq.nlargest(_MOST_MISTAKES, wrong.items(), key=lambda item: item[1].badness))
+    task = parts_of_trained(trained).task
+    views = task.views(split, worst) if worst and isinstance(task, Viewable) else {}
+    found.file = task.places(split)[0].name if isinstance(task, PredictsSplits) else None
+    found.worst = [_shown(outcome, views.get(index) or View(f"sample {index}")) for index, outcome in worst.items()]
     return found
 
 
@@ -114,25 +117,12 @@ def _matrix(pairs: Counter[Pair], names: list[str]) -> Matrix:
     return Matrix([[*names, "(rarer)", "(no span)"][place] for place in used], counts[np.ix_(used, used)].tolist())
 
 
-def _add_inputs(verdicts: Verdicts, worst: dict[int, Mistake]) -> None:
-    task = verdicts.task
-    path, samples = task.files.path(verdicts.split), task.files.samples(verdicts.split)
-    for index, mistake in worst.items():
-        sample = samples[index]
-        mistake.place = f"line {sample.line}"
-        if verdicts.kind == "tags":
-            tokens = list(zip(sample.columns[0], sample.tags, mistake.predicted, strict=False))
-            first = next(place for place, tag in enumerate(mistake.true) if tag != mistake.predicted[place])
-            mistake.tokens = tokens[max(0, first - _MOST_TOKENS // 2) :][:_MOST_TOKENS]
-        elif isinstance(task, ImageClassification):
-            is_file = isinstance(sample.source, Path)
-            mistake.place = str(sample.source.relative_to(path)) if is_file else f"index {sample.line - 1}"
-            mistake.image = _thumbnail(pixels_of(sample.source, task.encoder.shape))
-    by_line = {samples[index].line: it for index, it in worst.items() if not (it.tokens or it.image)}
-    for line, record in task.records(path) if by_line else ():
-        if line in by_line:
-            names = [name for name in record if name != getattr(task, "label", None)][:_MOST_FIELDS]
-            by_line[line].fields = {name: record[name] for name in names}
+def _shown(outcome: Outcome, view: View) -> Mistake:
+    fields, image = (
+        dict(list(view.fields.items())[:_MOST_FIELDS]),
+        None if view.pixels is None else _thumbnail(view.pixels),
+    )
+    return Mistake(view.place, outcome.true, outcome.predicted, outcome.badness, fields, view.tokens, image)
 
 
 def _thumbnail(pixels: Any) -> str:

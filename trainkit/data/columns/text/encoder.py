@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,15 @@ class TextEncoder:
     def collate(self, samples: Sequence[Texts]) -> dict[str, Tensor]:
         tokens, subwords = self.inputs.collate([text for (text,) in samples])
         return {"tokens": tokens, "subwords": subwords}
+
+    def description(self) -> dict[str, Any]:
+        sizes = {"max_length": self.max_length, "num_subwords": self.inputs.num_subwords}
+        return sizes | self.inputs.vocabulary.description()
+
+    def example(self, random: Random, length: int, num_texts: int) -> Texts:
+        words = self.inputs.vocabulary.example(random, length)
+        texts = [words, random.sample(words, random.randint(0, length))]
+        return self.split([" ".join(text) for text in texts[:num_texts]])[0]
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from trainkit.metrics.spans import PADDING_INDEX
+from trainkit.heads.head import IGNORED
 
 
 def padded(sequences: Sequence[Sequence[int]]) -> Tensor:
@@ -21,4 +21,4 @@ def padded(sequences: Sequence[Sequence[int]]) -> Tensor:
 def padded_targets(targets: Sequence[list[int] | None]) -> Tensor | None:
     """None for the samples of a prediction, which have none."""
     rows = [torch.tensor(target) for target in targets if target is not None]
-    return pad_sequence(rows, batch_first=True, padding_value=PADDING_INDEX) if rows else None
+    return pad_sequence(rows, batch_first=True, padding_value=IGNORED) if rows else None

@@ -3,9 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import chain
+from random import Random
+from typing import Any
+
+from trainkit.data.columns.text.tokenizer import TOKEN
 
 # No token is spelt like these, since the tokenizer splits off brackets. Padding is number 0.
 RESERVED = ("<padding>", "<unknown>", "<number>", "<CAPITALS>", "<Capitalized>")
+_STRANGERS = ("Zyxwv", "1984", "QRS", "?")
 
 
 class Vocabulary:
@@ -26,6 +31,14 @@ class Vocabulary:
 
     def as_seen(self, tokens: Iterable[str]) -> list[str]:
         return [self.tokens[number] for number in self.encode(tokens)]
+
+    def example(self, random: Random, length: int) -> list[str]:
+        """Made-up tokens, most of them known."""
+        known = self.tokens[len(RESERVED) :][:2000]
+        return [random.choice(known if known and random.random() < 0.8 else _STRANGERS) for _ in range(length)]
+
+    def description(self) -> dict[str, Any]:
+        return {"token_pattern": TOKEN.pattern, "lowercase": self.lowercase, "vocabulary": self.tokens}
 
     def is_unknown(self, token: str) -> bool:
         return self.encode([token])[0] < len(RESERVED)

@@ -1,42 +1,28 @@
-"""The checks of the data. A module for each family of tasks surveys a split, and the rest is common to all."""
+"""The checks of the data. A task may survey its own splits, and the rest is common to all."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from trainkit.assembly.experiment import Experiment
+from trainkit.assembly.checked import Experiment
 from trainkit.data.survey.findings import Findings
 from trainkit.data.survey.survey import Split, Survey
+from trainkit.data.task import Inspectable, Task
 from trainkit.errors import counted
-from trainkit.tasks.image_classification.task import ImageClassification
-from trainkit.tasks.language_modeling.task import LanguageModeling
-from trainkit.tasks.sequence_labeling.task import SequenceLabeling
-from trainkit.tasks.tabular.task import Tabular
-from trainkit.tasks.text_classification.base import TextTask
 from trainkit.workflows.check.data.any_dataset import survey_dataset
-from trainkit.workflows.check.data.images import survey_images
+from trainkit.workflows.check.data.columns import check_columns
 from trainkit.workflows.check.data.labels import check_balance, check_unseen
 from trainkit.workflows.check.data.repeats import check_duplicates, check_overlap
-from trainkit.workflows.check.data.tables import check_columns, survey_table
-from trainkit.workflows.check.data.texts import survey_language, survey_sentences, survey_texts
 
 _FEWEST_SAMPLES = 20
-_FAMILIES: dict[type, Callable[[Any, Split], Survey]] = {
-    TextTask: survey_texts,
-    SequenceLabeling: survey_sentences,
-    LanguageModeling: survey_language,
-    Tabular: survey_table,
-    ImageClassification: survey_images,
-}
 
 
-def check_data(experiment: Experiment, task: Any, datasets: dict[str, Any], report: Findings) -> dict[str, Survey]:
-    of_any = partial(survey_dataset, losses=[spec.type for spec in experiment.all("loss")])
-    survey_of = next((survey for kind, survey in _FAMILIES.items() if isinstance(task, kind)), of_any)
+def check_data(experiment: Experiment, task: Task, datasets: dict[str, Any], report: Findings) -> dict[str, Survey]:
+    losses, target = [spec.type for spec in experiment.all("loss")], experiment["data"].extras["target"].value
+    survey_of = task.survey if isinstance(task, Inspectable) else partial(survey_dataset, key=target, losses=losses)
     surveys: dict[str, Survey] = {}
     for name, dataset in datasets.items():
         with report.attempting(f"the {name} split"):
-            surveys[name] = survey_of(task, Split(name, dataset, report))
+            surveys[name] = survey_of(Split(name, dataset, report))
     if "dev" not in datasets:
         fix = "Hold some out with data.dev=0.1."
         report.warn("no_dev", "there is no dev data, so nothing shows overfitting or picks the best weights", fix)

@@ -35,8 +35,8 @@ class _Seen(NamedTuple):
     has_gap: bool
 
 
-def survey_dataset(task: Any, split: Split, losses: Sequence[str]) -> Survey:
-    key, dataset, report = getattr(task, "target", -1), split.dataset, split.report
+def survey_dataset(split: Split, key: TargetKey, losses: Sequence[str]) -> Survey:
+    dataset, report = split.dataset, split.report
     class_kinds = "" if _LOSSES_OF_NUMBERS & {*losses} else "iubf" if _LOSSES_OF_FLOAT_CLASSES & {*losses} else "iub"
     set_epoch(dataset, 0, 0)
     is_fixed = _first_inputs(dataset, key, 1) == _first_inputs(dataset, key, 2)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from trainkit.config.save import value_text
-from trainkit.data.readers.tables.options import TableOptions
-from trainkit.signature import checked, signature_of
+from trainkit.data.profile import Guess
 
 _FIRST = ("type", "train", "dev", "test")
+_COLUMNS = ("label", "text", "text_pair")
 
 
 class Draft:
@@ -27,10 +27,15 @@ class Draft:
         del self.guessed[key]
         return self.values.pop(key)
 
-    @property
-    def table(self) -> TableOptions:
-        options = signature_of(TableOptions).options
-        return TableOptions(**checked(options, {key: self.values[key] for key in options if key in self.values}))
+    def follow(self, guess: Guess) -> None:
+        for key, value in guess.options.items():
+            if value is None:
+                self.values.pop(key, None)
+            elif key in _COLUMNS and key in self.values:  # the user's own column, by the name that the file has
+                self.values[key] = value
+            else:
+                self.guess(key, value, guess.reasons.get(key, ""))
+        self.remarks += guess.remarks
 
     def text(self, folder: Path, epochs: int) -> str:
         lines = [

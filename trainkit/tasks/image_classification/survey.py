@@ -1,17 +1,19 @@
 """The survey of labelled images."""
 
 from pathlib import Path
+from typing import Any
 
+from trainkit.data.columns.label import Labels
+from trainkit.data.splits.files import FileSplits
 from trainkit.data.survey.samples import described
 from trainkit.data.survey.survey import MOST_SAMPLES, NUM_SHOWN, Item, Split, Survey, digest, picked
-from trainkit.tasks.image_classification.task import ImageClassification
 
 _MOST_DECODED_AGAIN = 2000
 
 
-def survey_images(task: ImageClassification, split: Split) -> Survey:
+def survey_images(split: Split, files: FileSplits[Any], labels: Labels) -> Survey:
     """Images are compared by their pixels, once resized and before they are shifted or mirrored."""
-    path, examples, images = task.files.path(split.name), task.files.samples(split.name), split.dataset.images
+    path, examples, images = files.path(split.name), files.samples(split.name), split.dataset.images
     indices = picked(len(examples), MOST_SAMPLES if images.is_in_memory else _MOST_DECODED_AGAIN)
     items = []
     for index in indices:
@@ -22,4 +24,4 @@ def survey_images(task: ImageClassification, split: Split) -> Survey:
         {"where": item.where, "inputs": described(split.dataset[index][0]), "target": item.target}
         for item, index in zip(items[:NUM_SHOWN], indices, strict=False)
     ]
-    return Survey(len(examples), items, len(items) == len(examples), samples, known_labels=task.labels.names)
+    return Survey(len(examples), items, len(items) == len(examples), samples, known_labels=labels.names)

@@ -1,0 +1,50 @@
+"""A column of categories, which a model gets as their numbers."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trainkit.data.columns.cells import Cell, as_category
+from trainkit.data.columns.kinds import MAX_CATEGORIES
+
+UNKNOWN = 0
+
+
+@dataclass
+class CategoryColumn:
+    name: str
+    known: dict[str, int]  # numbered from 1; the missing ones are the category ""
+
+    @classmethod
+    def fit(cls, name: str, counts: Counter[str]) -> "CategoryColumn":
+        """Those seen once stay unknown, which teaches the model what to make of an unknown one."""
+        common = (category for category, count in counts.most_common(MAX_CATEGORIES) if count > 1)
+        return cls(name, {category: number for number, category in enumerate(common, 1)})
+
+    @property
+    def size(self) -> int:
+        return len(self.known) + 1
+
+    def codes(self, cells: Iterable[Cell], missing: Collection[str]) -> dict[Cell, int]:
+        categories = {cell: as_category(cell) for cell in set(cells)}
+        return {cell: self.known.get("" if one in missing else one, UNKNOWN) for cell, one in categories.items()}
+
+    def description(self) -> dict[str, Any]:
+        return {"column": self.name, "values": list(self.known)}
+
+    def example(self, random: Random) -> int:
+        return random.randrange(self.size)
+
+    def shown(self, value: Any) -> str:
+        return ["<unknown>", *self.known][int(value)] or "<missing>"
+
+    def is_missing(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.asarray(values == self.known.get("", -1))
+
+    def is_unknown(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.asarray(values == UNKNOWN)

@@ -1,0 +1,19 @@
+"""What a task makes of a file."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Guess:
+    """The task with the highest `confidence` gets the file. The built-in ones stay at or below 0.8."""
+
+    confidence: float
+    reason: str
+    options: dict[str, Any] = field(default_factory=dict)  # keys of `data`; None takes out what the user gave
+    reasons: dict[str, str] = field(default_factory=dict)  # by key, for a comment beside it
+    remarks: list[str] = field(default_factory=list)
+    dev: tuple[float, str] | None = None  # the share to hold out and why, where the count of samples does not decide
+
+    def add(self, key: str, value: Any, reason: str = "") -> None:
+        self.options[key], self.reasons[key] = value, reason

@@ -1,0 +1,11 @@
+"""A head is the one way from a model's output to a prediction.
+
+Metrics, `eval --by-class`, `predict` and the report all go through it, so they cannot disagree.
+"""
+
+from trainkit.heads.classes import ClassHead
+from trainkit.heads.head import Head, Outcome
+from trainkit.heads.numbers import NumberHead
+from trainkit.heads.tags import TagHead
+
+__all__ = ["ClassHead", "Head", "NumberHead", "Outcome", "TagHead"]

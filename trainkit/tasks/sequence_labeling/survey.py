@@ -1,0 +1,52 @@
+"""The survey of tagged sentences."""
+
+from itertools import pairwise
+
+from trainkit.data.columns.text.survey import check_cut, token_figures
+from trainkit.data.encoder import EncodesWords
+from trainkit.data.splits.files import FileSplits
+from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, picked
+from trainkit.errors import counted, cut, shown
+from trainkit.tasks.sequence_labeling.tags import Tagged, Tagset
+
+
+def survey_sentences(
+    split: Split, files: FileSplits[Tagged], encoder: EncodesWords, tagset: Tagset, max_length: int
+) -> Survey:
+    path, every, vocabulary = files.path(split.name), files.samples(split.name), encoder.vocabulary
+    sentences = [every[index] for index in picked(len(every))]
+    items = [
+        Item(f"{path}:{one.line}", hash(tuple(map(tuple, one.columns))), hash(tuple(one.tags)), one.tags)
+        for one in sentences
+    ]
+    texts = [(item.where, encoder.tokens_of(one.columns[0])) for item, one in zip(items, sentences, strict=True)]
+    samples = [
+        {"where": where, "inputs": cut(" ".join(vocabulary.as_seen(tokens))), "target": cut(" ".join(one.tags))}
+        for (where, tokens), one in zip(texts[:NUM_SHOWN], sentences, strict=False)
+    ]
+    survey = Survey(len(every), items, len(items) == len(every), samples, known_labels=tagset.tags)
+    survey.unit = "sentence"
+    survey.figures = token_figures(split, texts, vocabulary)
+    if split.name == "train":
+        too_long = [item.where for item in items if len(item.labels) > max_length]
+        check_cut(split, survey, too_long, f"go into pieces of at most {max_length} tokens", "Raise data.max_length")
+    if scheme := tagset.scheme:
+        pairs = {pair for one in sentences for pair in pairwise(["O", *one.tags, "O"])}
+        forbidden = {pair for pair in pairs if not scheme.allows(*pair)}
+        slips = [
+            (one, place)
+            for one in (sentences if forbidden else ())
+            for place, pair in enumerate(pairwise(["O", *one.tags, "O"]))
+            if pair in forbidden
+        ]
+        survey.figures["invalid_tags"] = len(slips)
+        for one, place in slips[:1]:
+            before, after = ["the sentence's start", *map(shown, one.tags), "the sentence's end"][place : place + 2]
+            split.report.warn(
+                "invalid_tags",
+                f"{split.name} has {counted(len(slips), 'invalid tag sequence')} for the scheme that most of train"
+                f" uses; here {after} follows {before}",
+                "Correct the tags: a tagger that keeps to the scheme never predicts them.",
+                f"{path}:{one.line_of(min(place, len(one.tags) - 1))}",
+            )
+    return survey

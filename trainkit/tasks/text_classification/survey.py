@@ -1,0 +1,40 @@
+"""The survey of texts with a label."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from trainkit.data.columns.label import Labels
+from trainkit.data.columns.text.survey import check_cut, raising, token_figures
+from trainkit.data.encoder import EncodesTexts
+from trainkit.data.splits.files import FileSplits
+from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, picked
+from trainkit.errors import cut
+
+
+def survey_texts(
+    split: Split, files: FileSplits[Any], encoder: EncodesTexts, columns: Iterable[str], labels: Labels
+) -> Survey:
+    path, every, vocabulary = files.path(split.name), files.samples(split.name), encoder.vocabulary
+    examples = [every[index] for index in picked(len(every))]
+    fold = str.casefold if vocabulary.lowercase else str
+    items = [
+        Item(f"{path}:{one.line}", hash(fold("\n".join(map(" ".join, one.texts)))), one.label, [one.label])
+        for one in examples
+    ]
+    samples = [
+        {
+            "where": item.where,
+            "inputs": " | ".join(cut(" ".join(vocabulary.as_seen(text))) for text in one.texts),
+            "target": one.label,
+        }
+        for item, one in zip(items[:NUM_SHOWN], examples, strict=False)
+    ]
+    survey = Survey(len(every), items, len(items) == len(every), samples, known_labels=labels.names)
+    texts = [(item.where, text) for item, one in zip(items, examples, strict=True) for text in one.texts]
+    survey.figures = token_figures(split, texts, vocabulary)
+    too_long = [item.where for item, one in zip(items, examples, strict=True) if one.num_cut]
+    check_cut(split, survey, too_long, f"lose all after {encoder.max_length} tokens", raising(encoder))
+    for place, name in enumerate(columns):
+        if empty := [item.where for item, one in zip(items, examples, strict=True) if not one.texts[place]]:
+            survey.missing[name] = empty
+    return survey
