@@ -6,7 +6,7 @@ import pytest
 # The import pins the group, as a first optimizer does. gloo's threads then run only while the main one waits.
 LAST_WORD = """
 import os, pathlib, sys
-from trainkit.engine.group import join
+from trainkit.engine.devices.group import join
 group = join(init_method=sys.argv[1], rank=int(sys.argv[2]), world_size=2)
 import torch.distributed.nn
 cores = sorted(os.sched_getaffinity(0))

@@ -4,12 +4,11 @@ import json
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
-from trainkit.cli.shell import Debug, Json, Overrides, command
+from trainkit.cli.shell import Config, Debug, Json, Overrides, command
 from trainkit.cli.tables import print_table
 from trainkit.data.survey.findings import percent
 from trainkit.errors import counted, listed
@@ -20,7 +19,7 @@ _VERDICTS = {True: "yes", False: "NO", None: "not checked"}
 
 
 def check(
-    config: Annotated[Path, typer.Argument(help="A YAML file.", show_default=False)],
+    config: Config,
     overrides: Overrides = None,
     as_json: Json = False,
     debug: Debug = False,

@@ -3,12 +3,9 @@
 import json
 import os
 import statistics
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from trainkit.cli.shell import Debug, Json, command
+from trainkit.cli.shell import Debug, Json, Runs, command
 from trainkit.cli.tables import print_table
 from trainkit.errors import counted, listed
 from trainkit.formatting import clock_text
@@ -20,9 +17,7 @@ Row = dict[str, Any]
 
 
 def compare(
-    runs: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders of them.", show_default=False)
-    ],
+    runs: Runs,
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:

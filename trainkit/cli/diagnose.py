@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import Debug, Json, Overrides, command
+from trainkit.cli.shell import Config, Debug, Json, Overrides, command
 from trainkit.cli.tables import print_table
 from trainkit.errors import counted
 
@@ -23,7 +23,7 @@ _STOPS = {
 
 
 def diagnose(
-    config: Annotated[Path, typer.Argument(help="A YAML file.", show_default=False)],
+    config: Config,
     overrides: Overrides = None,
     output: Annotated[Path | None, typer.Option(metavar="CONFIG", help="Write a config with advised rates.")] = None,
     direction: Annotated[

@@ -8,7 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command, split_processes, together
+from trainkit.cli.shell import (
+    Checkpoint,
+    CodeDir,
+    Debug,
+    Json,
+    Overrides,
+    TrustCode,
+    command,
+    split_processes,
+    together,
+)
 from trainkit.cli.tables import print_table
 from trainkit.formatting import number_text
 from trainkit.launch import launched_rank
@@ -17,7 +27,7 @@ _MOST_CLASSES = 50
 
 
 def evaluate(
-    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.", show_default=False)],
+    checkpoint: Checkpoint,
     overrides: Overrides = None,
     split: Annotated[str | None, typer.Option(metavar="NAME", help="One of the run's splits; default: dev.")] = None,
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="Score this file instead.")] = None,

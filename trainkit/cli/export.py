@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from trainkit.cli.shell import CodeDir, Debug, Overrides, TrustCode, command
+from trainkit.cli.shell import Checkpoint, CodeDir, Debug, Overrides, TrustCode, command
 from trainkit.cli.tables import print_table
 
 
@@ -21,7 +21,7 @@ class Format(StrEnum):
 
 
 def export(
-    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.", show_default=False)],
+    checkpoint: Checkpoint,
     format: Annotated[
         Format, typer.Option(help="The weights, a graph, or a folder for transformers.", show_default=False)
     ],

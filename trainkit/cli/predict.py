@@ -12,14 +12,23 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import CodeDir, Debug, TrustCode, command, split_processes, stdout_to_stderr, together
+from trainkit.cli.shell import (
+    Checkpoint,
+    CodeDir,
+    Debug,
+    TrustCode,
+    command,
+    split_processes,
+    stdout_to_stderr,
+    together,
+)
 from trainkit.errors import InputError, counted
 from trainkit.launch import launched_rank
 from trainkit.notes import note
 
 
 def predict(
-    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.", show_default=False)],
+    checkpoint: Checkpoint,
     arguments: Annotated[
         list[str] | None,
         typer.Argument(metavar="[FILE] [KEY=VALUE]...", help="The rows, by default stdin; changes to the config."),

@@ -5,15 +5,12 @@ from typing import Annotated
 
 import typer
 
-from trainkit.cli.shell import CodeDir, Debug, TrustCode, command
+from trainkit.cli.shell import CodeDir, Debug, Runs, TrustCode, command
 from trainkit.errors import counted
 
 
 def report(
-    runs: Annotated[
-        list[Path],
-        typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders of them.", show_default=False),
-    ],
+    runs: Runs,
     output: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
     trust_code: TrustCode = False,
     code_dir: CodeDir = None,

@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -16,6 +15,11 @@ import typer
 from trainkit.errors import InputError, RunError, explained
 from trainkit.launch import TO_GO_ON, fall_silent, launched_rank
 
+Config = Annotated[Path, typer.Argument(help="A YAML file.", show_default=False)]
+Checkpoint = Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.", show_default=False)]
+Runs = Annotated[
+    list[Path], typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders of them.", show_default=False)
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Argument(
@@ -54,15 +58,14 @@ def together() -> Iterator[None]:
     if launched_rank() is None:
         yield
         return
-    from trainkit.engine.devices.group import is_first_to_fail, is_lost_peer, join
+    from trainkit.engine.devices.group import claim_error_report, is_lost_peer, join
 
     if not join().is_first:
         fall_silent()
     try:
         yield
     except Exception as error:
-        if not is_first_to_fail():
-            time.sleep(1)  # or torchrun would end the one that is printing
+        if not claim_error_report():
             os._exit(2 if isinstance(error, InputError) else 1)
         if is_lost_peer(error):
             raise RunError(f"another process has ended; {TO_GO_ON}") from error
@@ -82,6 +85,15 @@ def split_processes(overrides: list[str] | None) -> tuple[int | None, list[str]]
         else:
             rest.append(override)
     return count, rest
+
+
+def writing_into(out: Path, overrides: list[str] | None) -> list[str]:
+    """The overrides, for a command that goes on in `out`."""
+    from trainkit.config.interpolate import escaped
+    from trainkit.config.syntax import dump_inline
+
+    kept = [override for override in overrides or [] if not override.startswith("trainer.out=")]
+    return [*kept, f"trainer.out={dump_inline(escaped(str(out)))}"]
 
 
 @contextmanager

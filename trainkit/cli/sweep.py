@@ -9,14 +9,14 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import Debug, Json, Overrides, command
+from trainkit.cli.shell import Config, Debug, Json, Overrides, command, writing_into
 from trainkit.cli.tables import print_table
 from trainkit.errors import Interrupted, RunError
 from trainkit.notes import note
 
 
 def sweep(
-    config: Annotated[Path, typer.Argument(help="A YAML file.", show_default=False)],
+    config: Config,
     overrides: Overrides = None,
     grid: Annotated[list[str] | None, typer.Option(metavar="KEY=A,B", help="Try each of these values.")] = None,
     ranges: Annotated[
@@ -44,11 +44,7 @@ def sweep(
     """
 
     def resuming(out: Path) -> str:
-        from trainkit.config.interpolate import escaped
-        from trainkit.config.syntax import dump_inline
-
-        words = [override for override in overrides or [] if not override.startswith("trainer.out=")]
-        words += [f"trainer.out={dump_inline(escaped(str(out)))}"]
+        words = writing_into(out, overrides)
         repeated = [*(("--grid", text) for text in grid or []), *(("--range", text) for text in ranges or [])]
         for flag, value in [*repeated, ("--trials", trials), ("--seeds", seeds), ("--jobs", jobs > 1 and jobs)]:
             words += [flag, str(value)] if value else []

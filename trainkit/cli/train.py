@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command, together
+from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command, together, writing_into
 from trainkit.errors import Interrupted
 from trainkit.launch import launched_rank
 
@@ -36,8 +36,7 @@ def train(
 
         def resuming(out: Path) -> str:
             """From the config where there is one: it is trusted, and holds any credentials."""
-            kept = [override for override in overrides or [] if not override.startswith("trainer.out=")]
-            given = [str(out)] if config.is_dir() else [str(config), *kept, f"trainer.out={_as_value(out)}"]
+            given = [str(out)] if config.is_dir() else [str(config), *writing_into(out, overrides)]
             line = shlex.join(["trainkit", "train", *given, "--resume", *["--trust-code"] * trust_code])
             return f"To go on{'' if launched_rank() is None else ', under the same launcher'}:\n  {line}"
 
@@ -69,10 +68,3 @@ def train(
         )
     if as_json:
         print(json.dumps(result))
-
-
-def _as_value(path: Path) -> str:
-    from trainkit.config.interpolate import escaped
-    from trainkit.config.syntax import dump_inline
-
-    return dump_inline(escaped(str(path)))

@@ -2,18 +2,17 @@
 
 from typing import Any
 
-import torch
 from torch import nn
 
 from trainkit.engine.batches.batch import from_collated
 from trainkit.engine.devices.group import ALONE, Group, check_devices
 from trainkit.engine.devices.hardware import Precision, pick_device
+from trainkit.engine.devices.internals import unwrapped
 from trainkit.engine.options import Batching, TrainerOptions, split_options
 from trainkit.engine.scoring.eval_loop import EvalLoop
 from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective
 from trainkit.engine.scoring.totals import Totals
-from trainkit.engine.update.train_step import unwrapped
 from trainkit.errors import InputError, suggest
 from trainkit.files.writing import without_nan
 
@@ -63,11 +62,9 @@ def make_eval_loop(
     device = pick_device(options.device)
     if group.size > 1:
         check_devices(device)
-    if options.tf32:
-        torch.backends.cuda.matmul.allow_tf32 = True
     objective, scoring = Objective(unwrapped(model), loss), Scoring(metrics, device)
-    precision = Precision(options.precision, device)
-    return EvalLoop(objective, scoring, batching, precision, seed, options.micro_batch_size, group)
+    precision = Precision(options.precision, device, [objective.model, *objective.modules.values()])
+    return EvalLoop(objective, scoring, batching, options, precision, seed, group)
 
 
 class TestProgress:

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
@@ -11,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from trainkit.config.save import config_text
 from trainkit.durations import Duration
-from trainkit.engine.devices.allocator import tune_allocator
 from trainkit.engine.devices.environment import describe_environment
 from trainkit.engine.devices.group import SharedError, is_lost_peer
+from trainkit.engine.devices.settings import torch_settings, tuned_allocator
 from trainkit.engine.storage.checkpoint import storable, write_checkpoint
 from trainkit.engine.storage.run_folder import RunFolder
 from trainkit.errors import InputError, Interrupted, RunError, counted, cut
@@ -50,7 +51,11 @@ class Session:
     @contextmanager
     def running(self, resume: Resume = False, overwrite: bool = False) -> Iterator["Session"]:
         self._check_not_over()
-        with self._exits:
+        options, group = self.trainer.options, self.trainer.group
+        with torch_settings(options.threads, options.tf32), tuned_allocator(group.is_sharded), self._exits:
+            if group.size > 1:  # DDP warns of channels-last weights that have a dimension of size 1
+                self._exits.enter_context(warnings.catch_warnings())
+                warnings.filterwarnings("ignore", "Grad strides do not match bucket view")
             try:
                 self.open(resume, overwrite, catch_signals=True)
                 self.has_run = True
@@ -61,7 +66,7 @@ class Session:
                 self._leave(failing=True)
                 self._record_failure(error)
                 if isinstance(error, SharedError | Interrupted):
-                    self.trainer.group.wait()  # a launcher ends them all once one has ended
+                    group.wait()  # a launcher ends them all once one has ended
                 raise
 
     def open(self, resume: Resume = False, overwrite: bool = False, catch_signals: bool = False) -> None:
@@ -88,7 +93,6 @@ class Session:
                 storable(full_checkpoint(trainer))  # a refusal now costs no training
             if limit := trainer.options.max_time:
                 self._deadline = time.monotonic() + Duration.parse(limit).amount
-            tune_allocator(trainer.group.is_sharded)
             trainer.progress.start_clock()
 
     def restored_from(self, path: Path) -> None:
@@ -208,7 +212,9 @@ class Session:
         if trainer.group.is_sharded and "DTensor" in str(error):
             error.add_note("under fsdp, weights are whole only while their block is called by the model; or use ddp")
         are_together = trainer.group.size == 1 or isinstance(error, SharedError)
-        if self._saves and self.has_run and trainer.train_step.is_whole and are_together:
+        if self._saves and trainer.train_step.lost_random_state:
+            note("nothing more is saved: the model began to draw from `random` or NumPy only in its last steps")
+        elif self._saves and self.has_run and trainer.train_step.is_whole and are_together:
             try:
                 self._snapshot(trainer)
             except Exception as second:

@@ -6,14 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
 from trainkit.engine.batches.batch import from_collated
 from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.batches.loading import Loaded
 from trainkit.engine.devices.group import join
+from trainkit.engine.devices.internals import unwrapped
 from trainkit.engine.devices.randomness import RandomState, seed_all, seed_process
+from trainkit.engine.devices.settings import torch_settings
 from trainkit.engine.options import WeightSource, split_options
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
 from trainkit.engine.scoring.totals import Totals
@@ -58,13 +59,11 @@ class Trainer:
         **options: Any,
     ) -> None:
         self.batching, given = split_options(options)
-        self.options = replace(given, compile=given.compile or hasattr(model, "_orig_mod"))
+        self.options = replace(given, compile=given.compile or unwrapped(model) is not model)
         self.train_set, self.dev_set, self.test_set = train, dev, test
         self.seed, self.out = seed or 0, given.out
         if given.validate and dev is None:
             raise InputError("is true, but there is no dev data; give some, or remove it", "trainer.validate")
-        if given.threads:
-            torch.set_num_threads(given.threads)
         group = join()
         if given.strategy == "fsdp" and max(group.size, given.processes or 1) == 1:
             note("trainer.strategy is fsdp, but one process shards nothing; set trainer.processes")
@@ -122,7 +121,8 @@ class Trainer:
     def _step(self, loaded: Loaded, from_loader: bool) -> None:
         """From one resume point to the next."""
         train_step, progress = self.train_step, self.progress
-        self.totals = train_step.update(loaded, progress.step + 1, self.options.train_metrics or not from_loader)
+        with_metrics = self.options.train_metrics or not from_loader
+        self.totals = train_step.update(loaded, progress.step + 1, with_metrics, in_loop=from_loader)
         train_step.is_whole = False
         if from_loader and self.loader:
             self.loader.advance(loaded)
@@ -166,7 +166,7 @@ class Trainer:
         self._session.open()
         parts = from_collated(batch, self.batching.target, self.options.micro_batch_size)
         hooks = OutputHooks(self.model, [outputs] if isinstance(outputs, str) else outputs)
-        with self.train_step.tapped(hooks):
+        with self.train_step.collecting(hooks), torch_settings(self.options.threads, self.options.tf32):
             self._step(Loaded(parts, range(sum(part.size for part in parts))), from_loader=False)
         self._by_hand.add(self.totals)
         return hooks.values()

@@ -20,6 +20,7 @@ from torch.multiprocessing.spawn import ProcessContext, ProcessExitedException, 
 
 from trainkit.engine.devices.group import is_lost_peer, join
 from trainkit.engine.devices.hardware import available_threads
+from trainkit.engine.devices.settings import torch_settings
 from trainkit.errors import InputError, Interrupted, RunError, explained
 from trainkit.launch import TO_GO_ON, fall_silent, launched_rank
 from trainkit.signals import STOP_SIGNALS, caught_signals
@@ -33,9 +34,8 @@ _REPORTED = 75  # the exit status of a process that has left its error in a file
 def on_processes(count: int | None, work: Callable[[], Result]) -> Result:
     """The first process's result, or the error that came first. Under torchrun, this process is one of them."""
     if launched_rank() is not None or count in (None, 1):
-        if (threads := available_threads()) < torch.get_num_threads():
-            torch.set_num_threads(threads)
-        return work()
+        with torch_settings(available_threads()):
+            return work()
     assert count is not None
     with tempfile.TemporaryDirectory() as name, caught_signals() as received:
         folder = Path(name)
@@ -66,8 +66,9 @@ def _start(count: int, folder: Path, work: Callable[[], Any]) -> ProcessContext:
 
 def _wait(context: ProcessContext, received: list[int]) -> int | None:
     """Until all have ended. Gives the rank of the first that failed."""
-    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
-    is_passed_on = False
+    logger = logging.getLogger("torch.multiprocessing.spawn")
+    level, is_passed_on = logger.level, False
+    logger.setLevel(logging.ERROR)
     try:
         while not context.join(timeout=0.1, grace_period=_GRACE_SECONDS):
             if received and not is_passed_on:  # not as SIGINT: after the terminal's own, that would be the second
@@ -76,6 +77,7 @@ def _wait(context: ProcessContext, received: list[int]) -> int | None:
     except ProcessExitedException as ended:
         return int(ended.error_index)
     finally:
+        logger.setLevel(level)
         for process in context.processes:
             process.kill()
             process.join()

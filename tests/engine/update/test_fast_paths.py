@@ -3,7 +3,6 @@
 import copy
 import random
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -15,10 +14,10 @@ from tests.support import assert_same_weights, toy_trainer
 from trainkit import InputError
 from trainkit.engine.batches.batch import Stacked, collate
 from trainkit.engine.batches.datasets import is_tensors
-from trainkit.engine.devices import hardware
-from trainkit.engine.devices.randomness import RandomState
+from trainkit.engine.devices import hardware, internals
+from trainkit.engine.devices.internals import fused_step
 from trainkit.engine.scoring.torch_losses import adapt
-from trainkit.engine.update.fused import fuse, fused_step
+from trainkit.engine.update.fused import fuse
 from trainkit.engine.update.gradients import quick_norm
 
 
@@ -120,17 +119,6 @@ def test_the_gradient_norm_is_torchs():
     assert quick_norm(list(model.parameters())) == pytest.approx(float(expected), rel=1e-6)
 
 
-def test_the_remembered_random_state_is_never_stale():
-    """One normal number in two comes from a spare, and leaves the generator's memory as it was."""
-    choices = random.Random(0)
-    for _ in range(200):
-        choices.choice([np.random.normal, np.random.rand, lambda: None, lambda: np.random.seed(1)])()
-        choices.choice([random.gauss, random.random, lambda: None, lambda: random.seed(1)])()
-        assert RandomState().python == random.getstate()
-        name, keys, *rest = np.random.get_state()
-        assert RandomState().numpy == (name, keys.tolist(), *rest)
-
-
 class Noisy(Net):
     def __init__(self):
         super().__init__()
@@ -161,3 +149,17 @@ def test_threads_stay_within_a_containers_quota(tmp_path, monkeypatch, quota, ex
     monkeypatch.setattr(hardware, "_CPU_QUOTA", tmp_path / "cpu.max")
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
     assert hardware.available_threads() == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"clip_grad_norm": 0.01, "micro_batch_size": 3}])
+def test_an_untested_torch_gets_public_calls_and_the_same_bits(monkeypatch, options):
+    models = []
+    for is_tested in (True, False):
+        monkeypatch.setattr(internals, "IS_TESTED", is_tested)
+        if not is_tested:
+            monkeypatch.setattr(internals, "_adam_update", None)
+            monkeypatch.setattr(internals, "_constant", None)
+        torch.manual_seed(0)
+        models.append(model := Noisy())
+        toy_trainer(model, optimizer=torch.optim.AdamW(model.parameters()), epochs=2, **options).run()
+    assert_same_weights(*models)

@@ -2,19 +2,24 @@
 
 import atexit
 import os
-import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 from torch import distributed
 
+from trainkit.engine.devices.internals import default_store
 from trainkit.errors import InputError, RunError
 from trainkit.launch import launched_rank
 from trainkit.notes import silence
 
 Value = TypeVar("Value")
+
+_LONGEST_REPORT = timedelta(seconds=30)
+_channel: "distributed.ProcessGroup | None" = None  # for the methods of Group; None in a group that the user opened
 
 
 @dataclass(frozen=True)
@@ -34,14 +39,14 @@ class Group:
         """Each process's value, by rank."""
         values = [value] * self.size
         if self.size > 1:
-            distributed.all_gather_object(values, value)
+            distributed.all_gather_object(values, value, _channel)
         return values
 
     def any(self, flag: bool) -> bool:
         if self.size == 1:
             return flag
         count = torch.tensor(int(flag))
-        distributed.all_reduce(count)
+        distributed.all_reduce(count, group=_channel)
         return bool(count)
 
     def wait(self) -> None:
@@ -59,7 +64,7 @@ class Group:
         if self.size == 1:
             return function()
         box: list[Any] = [function() if self.is_first else None]
-        distributed.broadcast_object_list(box, src=0)
+        distributed.broadcast_object_list(box, src=0, group=_channel)
         return box[0]  # type: ignore[no-any-return]
 
     def share(self, num_samples: int, batch_size: int) -> slice:
@@ -78,11 +83,13 @@ ALONE = Group()
 
 def join(**rendezvous: Any) -> Group:
     """The group that this process was started in. Decisions travel over gloo, also where tensors take NCCL."""
+    global _channel
     if (rendezvous or launched_rank() is not None) and not distributed.is_initialized():
         has_gpus = torch.cuda.is_available() and distributed.is_nccl_available()
         if has_gpus:
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
         distributed.init_process_group("cpu:gloo,cuda:nccl" if has_gpus else "gloo", **rendezvous)
+        _channel = distributed.new_group(backend="gloo")
         atexit.register(_leave)
     if not (distributed.is_available() and distributed.is_initialized()):
         return ALONE
@@ -94,13 +101,15 @@ def join(**rendezvous: Any) -> Group:
 
 
 def _leave() -> None:
-    """gloo's threads outlive the group, since torch keeps references to it, and cannot be joined.
+    """gloo's threads need the GIL to drop their last tensors. One that gets it while Python shuts down aborts.
 
-    They need the GIL to drop the last tensors. One that gets it after Python has begun to shut down aborts the process.
+    torch keeps references to the default group, so its threads cannot be joined. The last messages of a run
+    therefore go through a group that only this module holds, and dropping that waits for its threads to end.
     """
+    global _channel
     if distributed.is_initialized():
         distributed.destroy_process_group()
-    time.sleep(0.2)
+    _channel = None
 
 
 def is_lost_peer(error: BaseException) -> bool:
@@ -108,13 +117,28 @@ def is_lost_peer(error: BaseException) -> bool:
     return isinstance(error, distributed.DistError) or (type(error) is RuntimeError and "/gloo/" in str(error))
 
 
-def is_first_to_fail() -> bool:
-    """True in one process, through the store that torchrun keeps. True in all if that is gone."""
+def claim_error_report() -> bool:
+    """True in the first process to fail, or in all if the launcher's store cannot be asked.
+
+    The others return once that one is about to exit, since a launcher ends them all when one has ended.
+    """
+    key = f"trainkit/failed/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}"
     try:
-        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")
-        return distributed.distributed_c10d._get_default_store().add(f"trainkit/failed/{attempt}", 1) == 1
+        if (store := default_store()) is None:
+            return True
+        if store.add(key, 1) == 1:
+            atexit.register(_announce, store, f"{key}/reported")
+            return True
     except (RuntimeError, ValueError):
         return True
+    with suppress(RuntimeError):  # the store has gone with the process that kept it
+        store.wait([f"{key}/reported"], _LONGEST_REPORT)
+    return False
+
+
+def _announce(store: Any, key: str) -> None:
+    with suppress(RuntimeError):
+        store.set(key, "yes")
 
 
 def check_devices(device: torch.device) -> None:

@@ -2,13 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
+from trainkit.engine.devices.settings import onednn
 from trainkit.errors import InputError, RunError
 
 _GROW_EVERY = 2000
@@ -63,14 +65,21 @@ class Precision:
     and step, which rules out closures, and leaves skipping to fused optimizers that do not all skip.
     """
 
-    def __init__(self, name: str, device: torch.device) -> None:
+    def __init__(self, name: str, device: torch.device, roots: Iterable[nn.Module]) -> None:
         self.dtype = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}[name]
         self.device = device
         self.scale = 65536.0 if name == "fp16" else 1.0
         self.num_good_steps = 0
+        has_lstm = any(isinstance(module, nn.LSTM) for root in roots for module in root.modules())
+        self._avoids_onednn = self.dtype and device.type == "cpu" and has_lstm and not _runs_lstm(self.dtype)
 
-    def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, self.dtype) if self.dtype else nullcontext()
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        with (
+            torch.autocast(self.device.type, self.dtype) if self.dtype else nullcontext(),
+            onednn(enabled=False) if self._avoids_onednn else nullcontext(),
+        ):
+            yield
 
     def back_off(self) -> bool:
         """Halve the scale after an overflow. False if it is down to 1, so that the scale is not the cause."""
@@ -91,3 +100,12 @@ class Precision:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state and self.dtype is torch.float16:
             self.scale, self.num_good_steps = state["scale"], state["num_good_steps"]
+
+
+def _runs_lstm(dtype: torch.dtype) -> bool:
+    """Autocast hands an LSTM to oneDNN even on a processor for which oneDNN has no kernel in that precision."""
+    lstm = nn.LSTM(1, 1, device="meta").to_empty(device="cpu")  # which draws no random numbers
+    with suppress(RuntimeError), torch.autocast("cpu", dtype):
+        lstm(torch.zeros(1, 1, 1, device="cpu"))
+        return True
+    return False

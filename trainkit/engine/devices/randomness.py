@@ -1,12 +1,9 @@
 """The global random generators of Python, NumPy and torch: seeding, saving, and keeping uses apart."""
 
-import _random
-import ctypes
 import hashlib
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +12,7 @@ import torch
 from trainkit.errors import InputError
 
 CPU = torch.device("cpu")
+HostState = tuple[Any, Any]
 
 
 def derive_seed(*place: int | str) -> int:
@@ -41,10 +39,9 @@ def seed_process(seed: int, rank: int, step: int) -> None:
 class RandomState:
     """The generators as they are now, the device's included."""
 
-    def __init__(self, device: torch.device = CPU) -> None:
+    def __init__(self, device: torch.device = CPU, host: HostState | None = None) -> None:
         self.device = device
-        self.python = _remembered(random._inst).get(_python_state)
-        self.numpy = _remembered(np.random.get_bit_generator()).get(_numpy_state)  # type: ignore[attr-defined]
+        self.python, self.numpy = host or host_state()
         self.torch = {"cpu": torch.default_generator.get_state()}
         if device != CPU:
             self.torch[device.type] = torch.get_device_module(device).get_rng_state(device)
@@ -71,37 +68,35 @@ class RandomState:
         self.restore()
 
 
-class _Remembered:
-    """A generator's state. Asking for it takes a tenth of a small step, so that waits until its memory has changed."""
+def host_state() -> HostState:
+    """Of Python's and NumPy's generators. Asking for it takes a fifth of a small step."""
+    if not isinstance(np.random.get_bit_generator(), np.random.MT19937):  # type: ignore[attr-defined]
+        raise InputError("NumPy's global generator was replaced; keep its default, and give your code its own")
+    state: Any = np.random.get_state()
+    return random.getstate(), (state[0], state[1].tolist(), *state[2:])  # the restricted loader reads no array
 
-    def __init__(self, generator: Any) -> None:
-        if type(generator) is random.Random:  # the words and the position follow the object's header
-            start, size = id(generator) + object.__basicsize__, _random.Random.__basicsize__ - object.__basicsize__
-        elif type(generator) is np.random.MT19937:
-            start, size = generator.ctypes.state_address, 625 * 4
-        else:
-            raise InputError("NumPy's global generator was replaced; keep its default, and give your code its own")
-        self.memory = (ctypes.c_char * size).from_address(start)
-        self.seen: bytes | None = None
 
-    def get(self, ask: Callable[[], tuple[Any, bool]]) -> Any:
-        if (now := self.memory.raw) != self.seen:
-            self.state, has_spare = ask()
-            self.seen = None if has_spare else now  # a spare normal number is used up without a change in that memory
+class HostWatch:
+    """Most models draw from torch alone, so that one `host_state` serves for many steps.
+
+    It is taken before each of the first steps and now and then after those; once it has changed, before every step.
+    """
+
+    def __init__(self) -> None:
+        self.state, self._num_steps, self._has_changed = host_state(), 0, False
+        self._is_fresh = True
+
+    def before_step(self) -> HostState:
+        self._is_fresh = self._has_changed or self._num_steps < 10 or self._num_steps % 100 == 0
+        if self._is_fresh:
+            before, self.state = self.state, host_state()
+            self._has_changed |= self._num_steps > 0 and before != self.state
+        self._num_steps += 1
         return self.state
 
-
-_remembered = lru_cache(2)(_Remembered)  # which keeps each generator alive
-
-
-def _python_state() -> tuple[Any, bool]:
-    state = random.getstate()
-    return state, state[2] is not None
-
-
-def _numpy_state() -> tuple[Any, bool]:
-    state: Any = np.random.get_state()
-    return (state[0], state[1].tolist(), *state[2:]), bool(state[3])  # the restricted loader reads no array
+    def is_accurate(self) -> bool:
+        """Whether `state` is known to be that from just before the latest step."""
+        return self._is_fresh or self.state == host_state()
 
 
 @contextmanager

@@ -15,7 +15,8 @@ from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.devices.group import ALONE, Group
 from trainkit.engine.devices.hardware import Precision, memory_advice
 from trainkit.engine.devices.randomness import isolated
-from trainkit.engine.options import Batching
+from trainkit.engine.devices.settings import torch_settings
+from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective
 from trainkit.engine.scoring.reporter import Reporter
@@ -30,15 +31,17 @@ class EvalLoop:
         objective: Objective,
         scoring: Scoring,
         batching: Batching,
+        options: TrainerOptions,
         precision: Precision,
         seed: int,
-        micro_batch_size: int | None = None,
         group: Group = ALONE,
     ) -> None:
-        self.group = group
+        self.group, self.options = group, options
         self.release: Callable[[], None] = lambda: None  # lets go of weights that FSDP has gathered
         self.objective, self.scoring, self.precision, self.seed = objective, scoring, precision, seed
-        self.size = batching.eval_batch_size or min(micro_batch_size or batching.batch_size, batching.batch_size)
+        self.size = batching.eval_batch_size or min(
+            options.micro_batch_size or batching.batch_size, batching.batch_size
+        )
         self.batching = replace(
             batching, batch_size=self.size * group.size, shuffle=False, drop_last=False, sampler=None
         )
@@ -96,6 +99,7 @@ class EvalLoop:
         try:
             with (
                 torch.no_grad(),
+                torch_settings(self.options.threads, self.options.tf32),
                 isolated(self.seed, "eval", device=self.precision.device),
                 memory_advice("data.eval_batch_size", self.size),
             ):

@@ -64,7 +64,8 @@ def _members(owner: Any) -> dict[str, Any]:
         owner, "__dict__", {}
     )
     if isinstance(owner, nn.Module):
-        members |= {**owner._modules, **owner._buffers, **owner._parameters}
+        for named in (owner.named_modules, owner.named_buffers, owner.named_parameters):
+            members |= {name: value for name, value in named(remove_duplicate=False) if name and "." not in name}
     return {
         name: value
         for name, value in members.items()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from trainkit.engine.devices.settings import onednn
 from trainkit.engine.options import Globs
 from trainkit.engine.update.rollback import Rollback
 from trainkit.errors import InputError, listed
@@ -31,8 +32,8 @@ def find_blocks(model: nn.Module, globs: Globs | None) -> dict[str, nn.Module]:
     for path, module in () if patterns else modules.items():
         holder = model.get_submodule(path.rpartition(".")[0])
         # A bare layer in a ModuleList may be there for its weights alone, and never be called.
-        is_member = isinstance(holder, nn.Sequential) or (isinstance(holder, nn.ModuleList) and module._modules)
-        if is_member and list(module.parameters()):
+        is_listed = isinstance(holder, nn.ModuleList) and list(module.children())
+        if (is_listed or isinstance(holder, nn.Sequential)) and list(module.parameters()):
             picked.add(path)
     blocks: dict[str, nn.Module] = {}
     for path, module in modules.items():
@@ -74,15 +75,17 @@ def _checkpointed(forward: Callable[..., Any], block: nn.Module, device: torch.d
 
 
 class _Again:
-    """The second pass draws the same random numbers of every kind, and moves no running statistics."""
+    """The second pass uses the same kernels and random numbers as the first, and moves no running statistics."""
 
     def __init__(self, block: nn.Module, device: torch.device) -> None:
         self.block, self.device = block, device
-        self.before = Rollback(block.modules(), device)
+        self.before, self.uses_onednn = Rollback(block.modules(), device), bool(torch.backends.mkldnn.enabled)
 
     def __enter__(self) -> None:
-        self.now = Rollback(self.block.modules(), self.device)
+        self.exits = ExitStack()
+        self.exits.callback(Rollback(self.block.modules(), self.device).restore)
+        self.exits.enter_context(onednn(self.uses_onednn))
         self.before.restore()
 
     def __exit__(self, *error: Any) -> None:
-        self.now.restore()
+        self.exits.close()

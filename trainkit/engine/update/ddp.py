@@ -1,15 +1,13 @@
 """Sums gradients over processes that each hold all of the weights, through DistributedDataParallel."""
 
-import warnings
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from trainkit.engine.devices import internals
 from trainkit.errors import InputError
-
-_BUCKET_BYTES = 2**25
 
 
 class DdpSync:
@@ -21,7 +19,6 @@ class DdpSync:
         for name, module in (found for root in self.roots for found in root.named_modules()):
             if getattr(module, "sparse", None) is True:
                 raise InputError(f"{name} has sparse gradients, which are not exchanged", "trainer.processes")
-        warnings.filterwarnings("ignore", "Grad strides do not match bucket view")  # for channels-last, of size 1
         _broadcast([parameter.data for root in self.roots for parameter in root.parameters()])
         self.share_buffers()
 
@@ -64,4 +61,4 @@ class _Passage(nn.Module):
 
 def _broadcast(tensors: list[Tensor]) -> None:
     if tensors := [tensor for tensor in tensors if tensor.layout is torch.strided and 0 not in tensor.stride()]:
-        distributed._broadcast_coalesced(distributed.group.WORLD, tensors, _BUCKET_BYTES, 0)  # type: ignore[attr-defined, arg-type]
+        internals.broadcast(tensors)

@@ -9,11 +9,10 @@ from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.optim import Optimizer
-from torch.utils._pytree import tree_map_only
 
-from trainkit.engine.batches.batch import tensors_in
 from trainkit.engine.devices.dtensors import is_shard, shard_optimizer_state
 from trainkit.engine.devices.group import Group
+from trainkit.engine.devices.internals import without_views
 from trainkit.engine.update.ddp import DdpSync
 
 
@@ -38,7 +37,8 @@ class FsdpSync(DdpSync):
         for parameter in names:
             parameter.data = parameter.data.contiguous()
         for unit in self.units:
-            unit.register_forward_hook(_without_views)
+            # FSDP hooks into a unit's output, and a change in place to a view would drop that hook.
+            unit.register_forward_hook(lambda unit, inputs, output: without_views(output))
             fully_shard(unit, mesh=mesh, ignored_params=scalars)
         self._named = dict(self.model.named_parameters())
         for optimizer in optimizers:
@@ -47,8 +47,7 @@ class FsdpSync(DdpSync):
         # A parameter that only some processes use needs zeros from the rest. One that none uses must stay without.
         self._used: set[str] = set()
         self._watched: set[str] = set()
-        if fill_with_zeros := getattr(self.model, "set_reduce_scatter_unused_params", None):  # not in older torch
-            fill_with_zeros(True)
+        self.units[-1].set_reduce_scatter_unused_params(True)
         for path, module in self.model.named_modules():
             if module in self.units:
                 module.register_forward_pre_hook(partial(self._watch, path))
@@ -78,13 +77,6 @@ class FsdpSync(DdpSync):
             if name not in self._watched and parameter.requires_grad and not is_shard(parameter):
                 self._watched.add(name)
                 parameter.register_post_accumulate_grad_hook(lambda _, name=name: self._used.add(name))
-
-
-def _without_views(unit: nn.Module, inputs: Any, output: Any) -> Any:
-    """FSDP hooks into a unit's output, and a change in place to a view would drop that hook."""
-    if any(tensor._is_view() for tensor in tensors_in(output)):
-        return tree_map_only(Tensor, lambda tensor: tensor.clone() if tensor._is_view() else tensor, output)
-    return output
 
 
 def _repoint(optimizer: Optimizer, new: dict[Tensor, Tensor]) -> None:

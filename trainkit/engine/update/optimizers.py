@@ -9,7 +9,8 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
 from trainkit.engine.devices.dtensors import shard_optimizer_state
-from trainkit.engine.update.fused import fuse, fused_step
+from trainkit.engine.devices.internals import fused_step, mark_as_stepped
+from trainkit.engine.update.fused import fuse
 from trainkit.errors import InputError, counted, listed, suggest
 from trainkit.notes import note
 
@@ -37,6 +38,8 @@ class Optimizers:
         self.all = list(self.named.values())
         if not self.all or not all(hasattr(optimizer, "param_groups") for optimizer in self.all):
             raise InputError("expected a torch optimizer, a list of them, or a dict of them by name", "optimizer")
+        for optimizer in self.all:
+            mark_as_stepped(optimizer)
         self.schedulers = _as_list(schedulers)
         self.plateaus = [s for s in self.schedulers if isinstance(s, ReduceLROnPlateau)]
         self._check_owners(parameters)
@@ -74,10 +77,9 @@ class Optimizers:
         return dict(zip(["lr"], rates.values(), strict=False)) | (rates if len(rates) > 1 else {})
 
     def step_schedulers(self) -> None:
+        """The rate follows the step, also past a skipped one."""
         for scheduler in self.schedulers:
             if scheduler not in self.plateaus:
-                if hasattr(scheduler, "optimizer"):  # or it warns; the rate follows the step, also past a skipped one
-                    scheduler.optimizer._opt_called = True
                 scheduler.step()
 
     def state_dict(self) -> dict[str, Any]:

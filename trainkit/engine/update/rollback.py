@@ -9,19 +9,18 @@ from torch.optim import Optimizer
 
 from trainkit.engine.batches.batch import map_tensors
 from trainkit.engine.batches.datasets import state_of
-from trainkit.engine.devices.randomness import RandomState
+from trainkit.engine.devices.randomness import HostState, RandomState
 
 
 class Rollback:
     """Holds the random state and the buffers, such as BatchNorm's running statistics, as they are now."""
 
-    def __init__(self, modules: Iterable[nn.Module], device: torch.device) -> None:
-        self.random = RandomState(device)
+    def __init__(self, modules: Iterable[nn.Module], device: torch.device, host: HostState | None = None) -> None:
+        self.random = RandomState(device, host)
         self.buffers = []
         for module in modules:
-            for name, buffer in module._buffers.items():
-                if buffer is not None:
-                    self.buffers.append((module, name, buffer, buffer.detach().clone()))
+            for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False):
+                self.buffers.append((module, name, buffer, buffer.detach().clone()))
         self._more: dict[int, Callable[[], Any]] = {}
 
     def keep_state(self, thing: Any) -> None:

@@ -12,11 +12,13 @@ from torch.optim import Optimizer
 
 from trainkit.engine.batches.batch import Batch
 from trainkit.engine.batches.loading import Loaded
+from trainkit.engine.devices.internals import backward
 from trainkit.engine.devices.randomness import CPU
 from trainkit.engine.scoring.objective import Term
 from trainkit.engine.scoring.totals import Totals, divisor
-from trainkit.engine.update.gradients import backward, clip_gradients, gradient_norm, quick_norm, scale_gradients
+from trainkit.engine.update.gradients import clip_gradients, gradient_norm, quick_norm, scale_gradients
 from trainkit.engine.update.nonfinite import NonFiniteError, locate_in_forward, locate_in_gradients
+from trainkit.engine.update.rollback import Rollback
 from trainkit.errors import InputError, listed
 
 if TYPE_CHECKING:
@@ -29,12 +31,14 @@ Counts = dict[str, dict[str, Any]]  # by term, as a tally has them
 class Step:
     """An updater calls `backward`, then `apply`, as often and in whatever order its method needs."""
 
-    def __init__(self, train_step: "TrainStep", loaded: Loaded, number: int, with_metrics: bool) -> None:
+    def __init__(
+        self, train_step: "TrainStep", loaded: Loaded, number: int, with_metrics: bool, rollback: Rollback
+    ) -> None:
         self.model = train_step.model
         self.optimizers = train_step.optimizers.all
         self.number = number
         self.totals = Totals()  # the terms are of the whole batch; metrics and reports, of this process's share
-        self.rollback = train_step.new_rollback()
+        self.rollback = rollback
         self._train_step, self._with_metrics = train_step, with_metrics
         self._parts = (
             loaded.parts if train_step.device == CPU else [part.to(train_step.device) for part in loaded.parts]

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import nn
 from torch.optim import LBFGS, Adafactor, Muon, Optimizer
 
 from trainkit.engine.batches.batch import Caller
 from trainkit.engine.batches.loading import Loaded
 from trainkit.engine.devices.group import Group, SharedError
 from trainkit.engine.devices.hardware import Precision, memory_advice
+from trainkit.engine.devices.internals import may_hold_buffers
+from trainkit.engine.devices.randomness import HostWatch
 from trainkit.engine.options import TrainerOptions
 from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective
@@ -58,14 +59,18 @@ class TrainStep:
             checkpoint_activations(self.model, options.blocks, device)
         self.sync = self._sync() if group.size > 1 else None
         self.parameters = list(objective.named_parameters().values())
-        self.precision = Precision(options.precision, device)
+        self.precision = Precision(options.precision, device, self._roots)
         self.reporter = Reporter(objective)
         mode = "reduce-overhead" if options.compile == "cuda_graphs" else None
         self.call = Caller(self.model, torch.compile(self.model, mode=mode) if options.compile else None)
-        self._with_buffers = [m for root in self._roots for m in root.modules() if m._buffers]
+        self._with_buffers = [m for root in self._roots for m in root.modules() if may_hold_buffers(m)]
         self.num_skipped = self._num_skipped_in_a_row = 0
         self.is_whole = True  # false from when weights change for good until the next resume point
         self.has_applied = False
+        self.lost_random_state = False  # a step failed, and where the generators stood before it is unknown
+        # Where a step may be skipped, or all processes must agree on whether to save, each takes its own snapshot.
+        is_failure_final = options.on_nonfinite == "stop" and options.precision != "fp16" and group.size == 1
+        self._watch = HostWatch() if is_failure_final else None
         self.hooks: OutputHooks | None = None
         self.train_mode()
 
@@ -87,21 +92,28 @@ class TrainStep:
         for module in self._frozen:
             module.training = False
 
-    def update(self, loaded: Loaded, number: int, with_metrics: bool) -> Totals:
-        """Either the whole step happens, or none of it. A skipped step's tally is empty."""
+    def update(self, loaded: Loaded, number: int, with_metrics: bool, in_loop: bool = False) -> Totals:
+        """Either the whole step happens, or none of it. A skipped step's totals are empty.
+
+        `in_loop` says that an error ends the run, so that the random state before this step is needed only to save.
+        """
         if not self.model.training and self.model not in self._frozen:
             self.train_mode()
-        step = Step(self, loaded, number, with_metrics)
+        watch = self._watch if in_loop else None
+        rollback = Rollback(self._with_buffers, self.device, watch.before_step() if watch else None)
+        step = Step(self, loaded, number, with_metrics, rollback)
         if self.updater is not updaters.standard:
-            step.rollback.keep_state(self.updater)
+            rollback.keep_state(self.updater)
         try:
             with self.reporter.into(step.add_report):
                 self.updater(step)
         except NonFiniteError as failure:
-            self._skip_or_stop(failure, step.rollback, number, loaded)
+            self.lost_random_state = watch is not None and not watch.is_accurate()
+            self._skip_or_stop(failure, rollback, number, loaded)
             step.totals = Totals()
         except BaseException:
-            step.rollback.restore()
+            self.lost_random_state = watch is not None and not watch.is_accurate()
+            rollback.restore()
             with memory_advice("trainer.micro_batch_size", max((part.size for part in loaded.parts), default=0)):
                 raise
         else:
@@ -126,7 +138,7 @@ class TrainStep:
             optimizer.step(*([closure] if closure else []))
 
     @contextmanager
-    def tapped(self, hooks: OutputHooks) -> Iterator[None]:
+    def collecting(self, hooks: OutputHooks) -> Iterator[None]:
         self.hooks = hooks
         try:
             with hooks.attached():
@@ -170,8 +182,3 @@ class TrainStep:
         if hasattr(self.updater, "load_state_dict"):
             self.updater.load_state_dict(state["updater"])
         self.num_skipped, self._num_skipped_in_a_row = state["num_skipped"]
-
-
-def unwrapped(model: nn.Module) -> nn.Module:
-    """The plain module inside `torch.compile`'s wrapper, whose keys would otherwise have a prefix."""
-    return getattr(model, "_orig_mod", model)

@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import torch
 from torch import Tensor, nn
 
 from trainkit.errors import InputError
@@ -12,10 +11,7 @@ EmbeddingDim = Annotated[Count, about("numbers per token; with data.vectors, as 
 
 
 def token_embedding(vocab_size: int, embedding_dim: int, vectors: Tensor | None, std: float) -> nn.Embedding:
-    """Number 0 is padding. A token without a vector starts as noise: of `std`, or else as large as the vectors.
-
-    This empties `vectors`. Facts go into every checkpoint, whose weights hold the vectors already.
-    """
+    """Number 0 is padding. A token without a vector starts as noise: of `std`, or else as large as the vectors."""
     embedding = nn.Embedding(vocab_size, embedding_dim, padding_idx=0)
     rows = embedding.weight.detach()
     # At torch's scale of 1, a rare token stays the noise that it started as.
@@ -27,5 +23,4 @@ def token_embedding(vocab_size: int, embedding_dim: int, vectors: Tensor | None,
         known = ~vectors[:, 0].isnan()
         rows[1:].normal_(std=float(vectors[known].square().mean().sqrt()))
         rows[known] = vectors[known]
-        vectors.set_(torch.empty(0, 0))  # type: ignore[call-overload]
     return embedding

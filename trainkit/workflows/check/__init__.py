@@ -21,7 +21,9 @@ def check(config: str | os.PathLike[str], overrides: Sequence[str] = (), *, debu
             root = load_config(path, [overrides] if isinstance(overrides, str) else overrides)
         if root is not None:
             # Only now, so that a slip in the YAML is reported without waiting for torch.
+            from trainkit.engine.devices.settings import torch_settings
             from trainkit.workflows.check.dry_run import dry_run
 
-            dry_run(root, report)
+            with torch_settings():
+                dry_run(root, report)
     return report.result()

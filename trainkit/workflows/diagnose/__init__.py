@@ -15,6 +15,7 @@ from trainkit.assembly.experiment import check_config
 from trainkit.config.load import load_config
 from trainkit.durations import Duration, Time
 from trainkit.engine.devices.randomness import isolated
+from trainkit.engine.devices.settings import torch_settings
 from trainkit.engine.update import updaters
 from trainkit.engine.update.layers import layers_of
 from trainkit.errors import InputError, RunError
@@ -64,10 +65,10 @@ def diagnose(config: str | os.PathLike[str], overrides: Sequence[str] = (), **op
         )
     overrides = [overrides] if isinstance(overrides, str) else overrides
     root = load_config(Path(config), overrides)
-    with located(root), isolated("diagnose"):
+    with located(root), isolated("diagnose"), torch_settings():
         trainer = build_trainer(check_config(root, trust_code=False), None)
         layers = _layers(trainer, settings)
-        with caught_signals() as signals:
+        with caught_signals() as signals, torch_settings(tf32=trainer.options.tf32):
             # The advice is what was asked for, so the survey may take no more than a third of the time from it.
             survey_end = deadline - (deadline - time.monotonic()) * 2 / 3 if output else deadline
             with no_trace(trainer):

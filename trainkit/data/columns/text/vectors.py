@@ -54,7 +54,7 @@ class WordVectors:
         return vocabulary
 
     def facts(self) -> dict[str, Any]:
-        """`vectors` has a row for each token, of NaN where the file has none; `token_embedding` takes them out."""
+        """`vectors` has a row for each token, of NaN where the file has none."""
         return {"embedding_dim": self.width, "vectors": lambda: self._rows} if self.width else {}
 
 

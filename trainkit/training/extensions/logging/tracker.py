@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import os
 import re
 import sys
 import time
@@ -38,6 +39,7 @@ class Tracker:
 
     extra: ClassVar[str]  # also the client's module
     requirement: ClassVar[str]
+    variables: ClassVar[dict[str, str]] = {}  # of the environment, set for the run where the user has not set them
 
     def __init__(self, run_name: str | None) -> None:
         if not find_spec(self.extra):
@@ -65,6 +67,8 @@ class Tracker:
                 kept = self._bookmarks()[self.extra]
                 self._token, self._last_sent = str(kept["token"]), int(kept["step"])
         self._waiting: list[Row] = []
+        self._added = {name: value for name, value in self.variables.items() if name not in os.environ}
+        os.environ.update(self._added)
         with self._guarded():
             self._keep_bookmark()
             self._flush()
@@ -84,6 +88,8 @@ class Tracker:
             self._flush()
             self.close(status, _final_scores(result or {}))
             self._keep_bookmark()  # not sooner: a kill loses what a client has in its buffer
+        for name in self._added:
+            os.environ.pop(name, None)
 
     def _flush(self) -> None:
         trainer = self._trainer

@@ -33,7 +33,7 @@ _WANDB_SETTINGS = {
 class MLflow(Tracker):
     """Sends the config and every row of metrics.jsonl to MLFLOW_TRACKING_URI, or else to ./mlflow.db."""
 
-    extra, requirement = "mlflow", "mlflow-skinny sqlalchemy alembic"
+    extra, requirement, variables = "mlflow", "mlflow-skinny sqlalchemy alembic", _MLFLOW_DEFAULTS
 
     def __init__(
         self,
@@ -45,8 +45,6 @@ class MLflow(Tracker):
         self.experiment, self.tags = experiment, tags or {}
 
     def open(self, key: str, name: str | None, config: dict[str, Any], last_sent: int) -> int:
-        for variable, value in _MLFLOW_DEFAULTS.items():
-            os.environ.setdefault(variable, value)
         from mlflow import MlflowClient
         from mlflow.entities import Param, RunTag
 
@@ -106,7 +104,7 @@ def _mlflow_name(name: str) -> str:
 class WeightsAndBiases(Tracker):
     """Sends the config and every row of metrics.jsonl to Weights & Biases."""
 
-    extra, requirement = "wandb", "wandb"
+    extra, requirement, variables = "wandb", "wandb", {"WANDB_ERROR_REPORTING": "false"}
 
     def __init__(
         self,
@@ -122,7 +120,6 @@ class WeightsAndBiases(Tracker):
         self._run: Any = None
 
     def open(self, key: str, name: str | None, config: dict[str, Any], last_sent: int) -> int:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
         self._run = self._run or wandb.init(
