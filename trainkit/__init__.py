@@ -6,6 +6,8 @@ The names in `__all__` are the public API. They load on first use, so importing 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from trainkit.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from trainkit.assembly.create import create
     from trainkit.engine.scoring.reporter import report
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
     from trainkit.workflows.diagnose import diagnose
     from trainkit.workflows.train import train
 
-__version__ = "0.1.0"
 __all__ = [
     "Evaluator",
     "InputError",

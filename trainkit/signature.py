@@ -4,7 +4,6 @@ import collections.abc
 import dataclasses
 import inspect
 import os
-import sys
 import types
 import typing
 from collections.abc import Iterator, Mapping
@@ -131,7 +130,7 @@ def signature_of(factory: Factory) -> Signature:
         parameters = inspect.signature(factory).parameters.values()
     except ValueError:  # written in C
         return Signature({}, takes_any=True)
-    module = sys.modules.get(getattr(function, "__module__", ""))
+    module = inspect.getmodule(function)
     options = {
         p.name: Option(p.name, _annotation(p, vars(module) if module else {}), p.default)
         for p in parameters

@@ -43,8 +43,8 @@ def test_an_exception_shows_the_users_frames_and_the_step(cli, config):
     result = cli("train", config(extensions=["./my.py:fail"]))
     assert result.status == 1
     assert 'my.py", line 2, in fail' in result.err and "ZeroDivisionError" in result.err and "at step 4" in result.err
-    assert "roster.py" not in result.err
-    assert "roster.py" in cli("train", "run.yaml", "--overwrite", "--debug").err
+    assert "extension_list.py" not in result.err
+    assert "extension_list.py" in cli("train", "run.yaml", "--overwrite", "--debug").err
 
 
 def test_a_taken_name_is_refused():

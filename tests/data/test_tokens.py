@@ -1,9 +1,9 @@
 import pytest
 
 from trainkit.data.columns.text.sequences import padded
-from trainkit.data.columns.text.tokenizer import tokenize
 from trainkit.data.columns.text.vectors import WordVectors
 from trainkit.data.columns.text.vocabulary import RESERVED, count_tokens
+from trainkit.data.tokenizer import tokenize
 
 
 def fitted(texts, lowercase, min_count, max_size):

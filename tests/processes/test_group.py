@@ -20,7 +20,7 @@ group.wait()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it sets the priority of threads")
-def test_processes_that_end_right_after_an_exchange_do_not_abort(tmp_path, monkeypatch):
+def test_processes_that_end_right_after_a_message_do_not_abort(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     command = [sys.executable, "-c", LAST_WORD, (tmp_path / "store").as_uri()]
     processes = [subprocess.Popen([*command, str(rank)]) for rank in range(2)]

@@ -25,7 +25,7 @@ def check_groups(checker: Checker, spec: Spec, node: Node) -> None:
     groups, checked = node.children().get("groups"), []
     for index, group in groups.children().items() if groups and not spec.extras["groups"].is_default else ():
         key, options = f"{spec.key}.groups.{index}", spec.options | {"params": EXTRAS["optimizer"]["params"]}
-        if not getattr(group.children().get("params"), "value", None):
+        if (params := group.children().get("params")) is None or not params.value:
             checker.complain(group, key, 'needs params, such as {params: "*.bias", weight_decay: 0}')
         for name, item in group.children().items():
             if name not in options and not signature_of(spec.factory).takes_any:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-import trainkit
 from trainkit.cli.catalogue import list_components, schema
 from trainkit.cli.check import check
 from trainkit.cli.compare import compare
@@ -19,6 +18,7 @@ from trainkit.cli.report import report
 from trainkit.cli.sweep import sweep
 from trainkit.cli.train import train
 from trainkit.cli.usage import Command, usage_message
+from trainkit.version import __version__
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "init": init,
@@ -42,7 +42,7 @@ for name, function in COMMANDS.items():
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"trainkit {trainkit.__version__}")
+        print(f"trainkit {__version__}")
         raise typer.Exit
 
 

@@ -6,7 +6,7 @@ import statistics
 from typing import Any
 
 from trainkit.cli.shell import Debug, Json, Runs, command
-from trainkit.cli.tables import print_table
+from trainkit.cli.tables import print_table, score_cell, setting_cells, status_cell
 from trainkit.errors import counted, listed
 from trainkit.formatting import clock_text
 from trainkit.notes import note
@@ -40,8 +40,6 @@ def compare(
 
 
 def _render(result: dict[str, Any]) -> None:
-    from trainkit.cli.scores import setting_cells, status_cell
-
     groups, by_path = result["groups"], {run["out"]: run for run in result["runs"]}
     members = [[by_path[path] for path in group["runs"]] for group in groups]
     names = [_name(group["runs"]) for group in groups]
@@ -75,8 +73,6 @@ def _print_departures(names: list[str], settings: dict[str, list[str]]) -> None:
 
 def _score_columns(groups: list[Row], members: list[list[Row]]) -> list[list[str]]:
     """Each group's monitored score. Without a monitor, its first metric, else its loss."""
-    from trainkit.cli.scores import score_cell
-
     keys: dict[str, None] = {}
     for group, runs in zip(groups, members, strict=True):
         scored = [name for scores in (group["dev"], *group["test"].values()) for name in scores]

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from trainkit.cli.shell import Config, Debug, Json, Overrides, command, writing_into
-from trainkit.cli.tables import print_table
+from trainkit.cli.tables import print_table, score_cell, setting_cells, status_cell
 from trainkit.errors import Interrupted, RunError
 from trainkit.notes import note
 
@@ -80,8 +80,6 @@ def sweep(
 
 
 def _render(result: dict[str, Any]) -> None:
-    from trainkit.cli.scores import score_cell, setting_cells, status_cell
-
     trials, best = result["trials"], result["best"]
     columns = [
         ["RANK", *(str(trial["rank"] or "-") for trial in trials)],

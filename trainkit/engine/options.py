@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, with_config
 
 from trainkit.durations import Interval, Time
 from trainkit.engine.devices.hardware import check_device
+from trainkit.engine.protocols import Sampler
 from trainkit.files.layout import check_best_name
 from trainkit.registry import Component
 from trainkit.signature import Count, about, checked, signature_of
@@ -21,7 +22,7 @@ When = Annotated[Interval | Callable[[Any], bool], Component("trigger")]
 
 
 def _check_sampler(sampler: Any) -> Any:
-    if sampler not in (None, "balanced") and not hasattr(sampler, "indices"):
+    if sampler not in (None, "balanced") and not isinstance(sampler, Sampler):
         raise ValueError("expected balanced, or an object with indices(dataset, epoch, generator)")
     return sampler
 

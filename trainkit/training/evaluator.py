@@ -15,6 +15,7 @@ from trainkit.engine.scoring.objective import Objective
 from trainkit.engine.scoring.totals import Totals
 from trainkit.errors import InputError, suggest
 from trainkit.files.writing import without_nan
+from trainkit.heads.classes import read_as_losses_do
 
 _OPTIONS = ("batch_size", "eval_batch_size", "workers", "target", "collate", "device", "precision")
 
@@ -63,6 +64,7 @@ def make_eval_loop(
     if group.size > 1:
         check_devices(device)
     objective, scoring = Objective(unwrapped(model), loss), Scoring(metrics, device)
+    read_as_losses_do(scoring.parts, objective.parts)
     precision = Precision(options.precision, device, [objective.model, *objective.modules.values()])
     return EvalLoop(objective, scoring, batching, options, precision, seed, group)
 

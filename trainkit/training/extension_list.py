@@ -5,19 +5,18 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.options import When
+from trainkit.engine.protocols import StandIn, has_state
 from trainkit.engine.scoring.routing import default_name
 from trainkit.errors import InputError, RunError, suggest
 from trainkit.notes import note
 from trainkit.registry import is_built_in
 from trainkit.signature import about
 from trainkit.training.triggers import Trigger, as_trigger, is_certain
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 # Priorities. Higher runs first. Below zero an extension only records: the decision to stop is already taken.
 CHANGE, EVALUATE, DECIDE, READ, LOG, KEEP, SNAPSHOT = 400, 300, 200, 100, -100, -200, -1_000_000
@@ -33,7 +32,7 @@ class Placement:
 
 
 class _Entry:
-    def __init__(self, extension: Callable[["Trainer"], Any], name: str, trigger: Trigger | None, priority: int):
+    def __init__(self, extension: Callable[[TrainerView], Any], name: str, trigger: Trigger | None, priority: int):
         self.extension, self.name, self.trigger, self.priority = extension, name, trigger, priority
         self.is_built_in = is_built_in(extension)
         self.is_bare = self.is_built_in and trigger is None  # it runs at every step, and draws no random numbers
@@ -47,10 +46,10 @@ class _Entry:
 def asking(trigger: Trigger) -> Trigger:
     """The trigger, made to give all processes one answer, and to leave training's random numbers alone."""
 
-    def by_first_clock(trainer: "Trainer") -> bool:
+    def by_first_clock(trainer: TrainerView) -> bool:
         return trainer.group.any(trigger(trainer) and trainer.group.rank == 0)
 
-    def by_any_process(trainer: "Trainer") -> bool:
+    def by_any_process(trainer: TrainerView) -> bool:
         with apart(trainer, "trigger"):
             return trainer.group.any(bool(trigger(trainer)))
 
@@ -58,7 +57,7 @@ def asking(trigger: Trigger) -> Trigger:
 
 
 @contextmanager
-def apart(trainer: "Trainer", *place: str) -> Iterator[None]:
+def apart(trainer: TrainerView, *place: str) -> Iterator[None]:
     """With random numbers of its own, so that how often something runs cannot change training."""
     with isolated(trainer.seed, *place, trainer.step, device=trainer.device) as outer:
         before, trainer.random_state = trainer.random_state, trainer.random_state or outer
@@ -96,7 +95,7 @@ class ExtensionList:
             raise InputError(f"no extension has the name {name!r}; {suggest(name, by_name)}")
         return by_name[name]
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         """Each extension is initialized once, and only then gets the state that was loaded for it."""
         for name, thing in [("updater", trainer.updater), *((e.name, e.extension) for e in self.entries)]:
             if not any(thing is other for other in self._initialized):
@@ -109,15 +108,18 @@ class ExtensionList:
                 if role in state.get(entry.name, {}):
                     thing.load_state_dict(state[entry.name][role])
 
+    def trigger_of(self, extension: Any) -> Trigger | None:
+        return next(entry.trigger for entry in self.entries if entry.extension is extension)
+
     @property
     def has_own(self) -> bool:
         """Whether any extension is the user's, which could put anything into the observation."""
         return any(not entry.is_built_in for entry in self.entries)
 
     @property
-    def stand_ins(self) -> list[Any]:
-        """The extensions that put other weights into the model while it is scored, as `ema` does."""
-        return [entry.extension for entry in self.entries if hasattr(entry.extension, "evaluating")]
+    def stand_ins(self) -> list[StandIn]:
+        extensions: list[object] = [entry.extension for entry in self.entries]
+        return [extension for extension in extensions if isinstance(extension, StandIn)]
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -126,7 +128,7 @@ class ExtensionList:
                 stack.enter_context(extension.evaluating())
             yield
 
-    def act(self, trainer: "Trainer") -> None:
+    def act(self, trainer: TrainerView) -> None:
         """Run the extensions that are due and may affect the run."""
         self._skipped = []
         for entry in self._acting:
@@ -135,7 +137,7 @@ class ExtensionList:
             else:
                 self._skipped.append(entry)
 
-    def record(self, trainer: "Trainer", is_last_step: bool) -> None:
+    def record(self, trainer: TrainerView, is_last_step: bool) -> None:
         """Run the rest. On the last step, those marked `at_end` run too, after every decision was taken.
 
         So a closing validation cannot reach a plateau scheduler or early stopping, and a run whose limit is
@@ -148,7 +150,7 @@ class ExtensionList:
             if entry.is_due is None or entry.is_due(trainer) or (is_last_step and entry.at_end):
                 self._run(entry, trainer)
 
-    def finalize(self, trainer: "Trainer", failing: bool) -> None:
+    def finalize(self, trainer: TrainerView, failing: bool) -> None:
         """Every finalizer runs. One that fails hides neither the run's own error nor the other finalizers."""
         errors = []
         while self._initialized:
@@ -170,7 +172,7 @@ class ExtensionList:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._loaded = state
 
-    def _run(self, entry: _Entry, trainer: "Trainer") -> None:
+    def _run(self, entry: _Entry, trainer: TrainerView) -> None:
         if entry.is_bare:
             entry.extension(trainer)
             return
@@ -178,7 +180,7 @@ class ExtensionList:
             entry.extension(trainer)
 
 
-def call_hook(thing: Any, name: str, trainer: "Trainer") -> None:
+def call_hook(thing: Any, name: str, trainer: TrainerView) -> None:
     """Call an optional method, with the trainer if it takes an argument."""
     if hook := getattr(thing, name, None):
         hook(*([trainer] if inspect.signature(hook).parameters else []))
@@ -186,4 +188,4 @@ def call_hook(thing: Any, name: str, trainer: "Trainer") -> None:
 
 def _stateful(entry: _Entry) -> dict[str, Any]:
     things = {"state": entry.extension, "trigger": entry.trigger}
-    return {role: thing for role, thing in things.items() if hasattr(thing, "state_dict")}
+    return {role: thing for role, thing in things.items() if has_state(thing)}

@@ -9,6 +9,8 @@ from trainkit.engine.batches.loading import Loaded
 
 @dataclass
 class Progress:
+    """Checkpoints store the fields under these names."""
+
     step: int = 0
     epoch: int = 0  # of the latest step, from 1
     epoch_ended: bool = False

@@ -1,11 +1,12 @@
 """What a checkpoint holds of a Trainer, and how it gets back in."""
 
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from dataclasses import fields
+from typing import Any
 
 from trainkit.engine.batches.batch import map_tensors
 from trainkit.engine.batches.datasets import length_of, state_of
 from trainkit.engine.devices.randomness import RandomState, seed_process
+from trainkit.engine.protocols import attributes_of, load_state
 from trainkit.engine.storage.checkpoint import FORMAT
 from trainkit.engine.storage.resume_checks import check_changes, check_fingerprints
 from trainkit.engine.storage.weights import load_weights
@@ -13,61 +14,50 @@ from trainkit.errors import InputError
 from trainkit.notes import note
 from trainkit.signature import signature_of
 from trainkit.training.triggers import Limits
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
-
-
-@dataclass
-class Provenance:
-    """What the run was made from. Only a config's has a `model` to build again."""
-
-    config: dict[str, Any]
-    data: dict[str, Any]  # `fingerprints`, and from a config also the task's `state` and `facts`
-    defaulted: set[str]  # the keys of the config that were left at their defaults
-    notes: list[str] = field(default_factory=list)  # printed before the run had a log
-
-    @classmethod
-    def of_objects(cls, trainer: "Trainer") -> "Provenance":
-        config: dict[str, Any] = {
-            "seed": trainer.seed,
-            "data": _plain(trainer.batching),
-            "trainer": _plain(trainer.options),
-        }
-        train_step = trainer.train_step
-        config |= {
-            "loss": {part.name: _described(part.component) for part in train_step.objective.parts},
-            "metrics": {part.name: _described(part.component) for part in train_step.scoring.given},
-            "optimizer": [{"type": type(optimizer).__name__} for optimizer in trainer.optimizers],
-            "scheduler": list(map(_described, train_step.optimizers.schedulers)),
-        }
-        splits = {"train": trainer.train_set, "dev": trainer.dev_set}
-        lengths = {name: f"length {length_of(data)}" for name, data in splits.items() if data is not None}
-        sections: dict[str, Any] = {"data": trainer.batching, "trainer": trainer.options}
-        defaulted = {
-            f"{name}.{f.name}" for name, it in sections.items() for f in fields(it) if getattr(it, f.name) == f.default
-        }
-        return cls(config, {"fingerprints": lengths}, defaulted)
+from trainkit.training.view import Provenance as Provenance
+from trainkit.training.view import TrainerView
 
 
-def weights_checkpoint(trainer: "Trainer") -> dict[str, Any]:
+def provenance_of_objects(trainer: TrainerView) -> Provenance:
+    config: dict[str, Any] = {
+        "seed": trainer.seed,
+        "data": _plain(trainer.batching),
+        "trainer": _plain(trainer.options),
+    }
+    train_step = trainer.train_step
+    config |= {
+        "loss": {part.name: _described(part.component) for part in train_step.objective.parts},
+        "metrics": {part.name: _described(part.component) for part in train_step.scoring.given},
+        "optimizer": [{"type": type(optimizer).__name__} for optimizer in trainer.optimizers],
+        "scheduler": list(map(_described, train_step.optimizers.schedulers)),
+    }
+    splits = {"train": trainer.train_set, "dev": trainer.dev_set}
+    lengths = {name: f"length {length_of(data)}" for name, data in splits.items() if data is not None}
+    sections: dict[str, Any] = {"data": trainer.batching, "trainer": trainer.options}
+    defaulted = {
+        f"{name}.{f.name}" for name, it in sections.items() for f in fields(it) if getattr(it, f.name) == f.default
+    }
+    return Provenance(config, {"fingerprints": lengths}, defaulted)
+
+
+def weights_checkpoint(trainer: TrainerView) -> dict[str, Any]:
     """Enough to score and to predict. It shares its tensors with the model."""
     return {
         "format": FORMAT,
         "model": trainer.model.state_dict(),
         "loss": trainer.train_step.objective.state_dict(),
-        "attributes": trainer.scheduled_values.state_dict(),
+        "attributes": trainer.scheduled_values.state_dict(),  # the format's name for them
         "config": trainer.provenance.config,
         "data": trainer.provenance.data,
         "step": trainer.step,
     }
 
 
-def full_checkpoint(trainer: "Trainer") -> dict[str, Any]:
+def full_checkpoint(trainer: TrainerView) -> dict[str, Any]:
     """Every process must call it."""
     random = (trainer.random_state or RandomState(trainer.device)).state_dict()
     own = {"random": random, "updater": state_of(trainer.updater)} if trainer.rank else None
-    resume = {
+    resume = {  # "learner" and "feed" are the format's names for the TrainStep and the loader
         "progress": trainer.progress.state_dict(),
         "learner": trainer.train_step.state_dict(),
         "feed": trainer.loader and trainer.loader.state_dict(),
@@ -79,7 +69,7 @@ def full_checkpoint(trainer: "Trainer") -> dict[str, Any]:
     return weights_checkpoint(trainer) | {"resume": resume}
 
 
-def restore(trainer: "Trainer", checkpoint: dict[str, Any]) -> None:
+def restore(trainer: TrainerView, checkpoint: dict[str, Any]) -> None:
     if "resume" not in checkpoint:
         raise InputError("this checkpoint holds weights alone, so no run can resume from it; use last.pt")
     changes = check_changes(checkpoint["config"], trainer.provenance.config, trainer.provenance.defaulted)
@@ -91,8 +81,8 @@ def restore(trainer: "Trainer", checkpoint: dict[str, Any]) -> None:
     if trainer.loader:
         trainer.loader.load_state_dict(state["feed"])
     trainer.extension_list.load_state_dict(state["extensions"])
-    if state["stop_trigger"] is not None and hasattr(trainer.stop_trigger, "load_state_dict"):
-        trainer.stop_trigger.load_state_dict(state["stop_trigger"])
+    if state["stop_trigger"] is not None:
+        load_state(trainer.stop_trigger, state["stop_trigger"])
     if isinstance(trainer.stop_trigger, Limits):  # it may have been raised or lowered
         trainer.progress.limit_reached = trainer.stop_trigger(trainer) and trainer.step > 0
     RandomState(trainer.device).load_state_dict(state["random"])
@@ -107,13 +97,12 @@ def restore(trainer: "Trainer", checkpoint: dict[str, Any]) -> None:
             trainer.progress.stop_reason = None
 
 
-def _restore_other_process(trainer: "Trainer", others: list[dict[str, Any]]) -> None:
+def _restore_other_process(trainer: TrainerView, others: list[dict[str, Any]]) -> None:
     if len(others) != trainer.group.size - 1:
         seed_process(trainer.seed, trainer.rank, trainer.step)
         return
     RandomState(trainer.device).load_state_dict(others[trainer.rank - 1]["random"])
-    if hasattr(trainer.updater, "load_state_dict"):
-        trainer.updater.load_state_dict(others[trainer.rank - 1]["updater"])
+    load_state(trainer.updater, others[trainer.rank - 1]["updater"])
 
 
 def _described(thing: Any) -> dict[str, Any]:
@@ -127,8 +116,8 @@ def _described(thing: Any) -> dict[str, Any]:
 
 def _plain(options: Any) -> dict[str, Any]:
     """An object cannot be compared with one from another process, so only its presence is recorded."""
-    values = {f.name: getattr(options, f.name) for f in fields(options) if f.name not in ("out", "writers")}
     return {
         name: value if isinstance(value, str | int | float | list | None) else "an object"
-        for name, value in values.items()
+        for name, value in attributes_of(options).items()
+        if name not in ("out", "writers")
     }

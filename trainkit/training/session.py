@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit.config.save import config_text
 from trainkit.durations import Duration
@@ -23,20 +23,19 @@ from trainkit.files.run_files import locked
 from trainkit.files.writing import to_json, without_nan, write_text
 from trainkit.notes import copied_to, note
 from trainkit.signals import caught_signals
-from trainkit.training.extension_list import Placement
+from trainkit.training.extension_list import ExtensionList, Placement
+from trainkit.training.extensions.logging.log import Log
 from trainkit.training.extensions.snapshot import Snapshot
 from trainkit.training.extensions.testing import score_tests
 from trainkit.training.saving import full_checkpoint, restore, weights_checkpoint
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 Resume = bool | str | os.PathLike[str]
 
 
 class Session:
-    def __init__(self, trainer: "Trainer") -> None:
-        self.trainer = trainer
+    def __init__(self, trainer: TrainerView, extensions: ExtensionList, log: Log) -> None:
+        self.trainer, self._extensions, self._log = trainer, extensions, log
         self.is_open = self.has_run = self._is_replacing = False
         self._folder: RunFolder | None = None  # set once it is this process's to write
         self._saves = False
@@ -83,12 +82,12 @@ class Session:
             return
         if trainer.validation:
             trainer.validation.dry_run(trainer)
-        self._exits.enter_context(copied_to(trainer.log.keep_note))
+        self._exits.enter_context(copied_to(self._log.keep_note))
         if trainer.out:
             self._take(RunFolder(trainer.out), resume, overwrite)
         if self._earlier_result is None:
             self.is_open = True
-            trainer.extension_list.initialize(trainer)
+            self._extensions.initialize(trainer)
             if self._saves:
                 storable(full_checkpoint(trainer))  # a refusal now costs no training
             if limit := trainer.options.max_time:
@@ -98,8 +97,8 @@ class Session:
     def restored_from(self, path: Path) -> None:
         self._source = path
         if self.is_open:
-            self.trainer.extension_list.initialize(self.trainer)
-            self.trainer.log.rewind(self.trainer)
+            self._extensions.initialize(self.trainer)
+            self._log.rewind(self.trainer)
 
     def must_pause(self) -> bool:
         if self._is_replacing and self.trainer.step:
@@ -125,11 +124,11 @@ class Session:
             note("the updater never called step.apply(), so no optimizer took a step that trainkit knows of")
         if trainer.train_step.num_skipped:
             note(f"skipped {counted(trainer.train_step.num_skipped, 'step')} whose loss or gradient was not finite")
-        if trainer.out and trainer.extension_list.stand_ins and not trainer.best:
-            with trainer.extension_list.evaluating():
+        if trainer.out and self._extensions.stand_ins and not trainer.best:
+            with self._extensions.evaluating():
                 write_checkpoint(trainer.out / AVERAGED, weights_checkpoint(trainer), group=trainer.group)
-        result = self._result(score_tests(trainer) if is_finished else None)
-        trainer.log.result = result if is_finished else None
+        result = self._result(score_tests(trainer, self._log.say) if is_finished else None)
+        self._log.result = result if is_finished else None
         self._leave(failing=False)
         self._write_summary("finished" if is_finished else "interrupted", result)
         trainer.group.wait()
@@ -185,7 +184,7 @@ class Session:
         self._write_summary("running", self._result(None))
         if self._folder and "model" in trainer.provenance.config:
             write_text(folder.path / CONFIG, config_text(trainer.provenance.config))
-        trainer.extension_list.add(self._snapshot, Placement())
+        self._extensions.add(self._snapshot, Placement())
         self._saves = True
 
     def _finished_result(self, folder: RunFolder) -> dict[str, Any] | None:
@@ -202,7 +201,7 @@ class Session:
         if trainer.loader:
             trainer.loader.close()
         self.is_open = False
-        trainer.extension_list.finalize(trainer, failing)
+        self._extensions.finalize(trainer, failing)
 
     def _save_after(self, error: Exception) -> None:
         """Only a state that was at a resume point is worth keeping over the last one saved."""

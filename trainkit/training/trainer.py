@@ -13,7 +13,7 @@ from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.batches.loading import Loaded
 from trainkit.engine.devices.group import join
 from trainkit.engine.devices.internals import unwrapped
-from trainkit.engine.devices.randomness import RandomState, seed_all, seed_process
+from trainkit.engine.devices.randomness import seed_all, seed_process
 from trainkit.engine.devices.settings import torch_settings
 from trainkit.engine.options import WeightSource, split_options
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
@@ -32,17 +32,23 @@ from trainkit.training.extensions.logging.log import Log
 from trainkit.training.extensions.plateau import Plateau
 from trainkit.training.extensions.validation import Validation
 from trainkit.training.progress import Progress
-from trainkit.training.saving import Provenance, full_checkpoint, restore
+from trainkit.training.saving import full_checkpoint, provenance_of_objects, restore
 from trainkit.training.session import Session
 from trainkit.training.triggers import Limits, Trigger
+from trainkit.training.view import TrainerView
 
 
-class Trainer:
+class Trainer(TrainerView):
     """Trains a model on a dataset. `docs/python.md` lists the attributes that are public.
 
     `optimizer`, `scheduler`, `loss` and `metrics` each take one object or a list; all but `scheduler` also a
     dict by name. The options are the `trainer.` keys of a config, and the `data.` keys that are about batching.
     """
+
+    extension_list: ExtensionList
+    log: Log
+    validation: Validation | None
+    best: Best | None
 
     def __init__(
         self,
@@ -88,10 +94,10 @@ class Trainer:
         self.loss = losses if objective.is_list else next(iter(losses.values()), None)
         self.metrics = {part.name: part.component for part in scoring.given}
         self.stop_trigger = Limits(given)
-        self.observation: dict[str, Any] = {}
+        self.observation = {}
         self.progress, self.totals = Progress(), Totals()
-        self.random_state: RandomState | None = None  # training's, while extensions draw their own
-        self.provenance = Provenance.of_objects(self)
+        self.random_state = None
+        self.provenance = provenance_of_objects(self)
 
         self.extension_list, self.log = ExtensionList(), Log(self.options)
         self.validation = Validation(given) if dev is not None and given.validate is not False else None
@@ -99,7 +105,7 @@ class Trainer:
         plateau = Plateau() if self.train_step.optimizers.plateaus else None
         for extension in filter(None, (self.validation, self.best, plateau, self.log)):
             self.extension_list.add(extension, Placement())
-        self._session = Session(self)
+        self._session = Session(self, self.extension_list, self.log)
         self._by_hand, self._tests = Totals(), TestProgress(self.eval_loop)
         if seed is not None:
             seed_all(seed)
@@ -227,47 +233,6 @@ class Trainer:
     @stop_trigger.setter
     def stop_trigger(self, trigger: Trigger) -> None:
         self._stop_trigger, self._must_stop = trigger, asking(trigger)
-
-    @property
-    def rank(self) -> int:
-        """Which of the run's processes this is, from 0. The first prints and writes."""
-        return self.group.rank
-
-    @property
-    def step(self) -> int:
-        """The number of steps done."""
-        return self.progress.step
-
-    @property
-    def epoch(self) -> int:
-        """The epoch of the latest step, from 1."""
-        return self.progress.epoch
-
-    @property
-    def epoch_ended(self) -> bool:
-        """Whether the latest step was the last of its epoch."""
-        return self.progress.epoch_ended
-
-    @property
-    def steps_per_epoch(self) -> int | None:
-        return self.loader.steps_per_epoch if self.loader else None
-
-    @property
-    def total_steps(self) -> int | None:
-        return self.options.total_steps(self.steps_per_epoch)
-
-    @property
-    def elapsed_time(self) -> float:
-        """Seconds of training, over all resumes."""
-        return self.progress.elapsed
-
-    @property
-    def total_number_of_samples_seen(self) -> int:
-        return self.progress.num_samples
-
-    @property
-    def previous_minibatch_sample_count(self) -> int:
-        return self.progress.num_samples_in_step
 
     @property
     def previous_minibatch_loss_average(self) -> float | None:

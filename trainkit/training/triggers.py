@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from trainkit.durations import Duration, Interval, to_steps
 from trainkit.engine.options import TrainerOptions
 from trainkit.errors import InputError
 from trainkit.registry import is_built_in, register
+from trainkit.training.view import TrainerView
 
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
-
-Trigger = Callable[["Trainer"], bool]
+Trigger = Callable[[TrainerView], bool]
 
 
 def as_trigger(when: str | Trigger) -> Trigger:
@@ -25,7 +23,8 @@ def as_trigger(when: str | Trigger) -> Trigger:
 
 def is_certain(trigger: Trigger) -> bool:
     """Whether every process is sure to get the same answer, which the clock or a user's code may not give."""
-    return trigger is validated or (is_built_in(trigger) and getattr(trigger, "is_certain", False))
+    is_counted = isinstance(trigger, _OnProgress | Limits) and trigger.is_certain
+    return trigger is validated or (is_built_in(trigger) and is_counted)
 
 
 class _OnProgress:
@@ -36,7 +35,7 @@ class _OnProgress:
         self.is_certain = all(duration.unit != "seconds" for duration in self.durations)
         self.seconds = 0.0
 
-    def _crossed(self, trainer: "Trainer", test: Callable[[float, float, float], bool]) -> bool:
+    def _crossed(self, trainer: TrainerView, test: Callable[[float, float, float], bool]) -> bool:
         fired, before = False, self.seconds
         for text, duration in zip(self.texts, self.durations, strict=True):
             if duration.unit == "seconds":
@@ -55,7 +54,7 @@ class _OnProgress:
         self.seconds = state.get("seconds", 0.0)
 
 
-def _span(trainer: "Trainer", unit: str) -> tuple[float, float]:
+def _span(trainer: TrainerView, unit: str) -> tuple[float, float]:
     """The progress before and after the step that just ended."""
     if unit == "steps":
         return trainer.step - 1, trainer.step
@@ -78,7 +77,7 @@ class Every(_OnProgress):
         self.steps = int(duration.amount) if duration.unit == "steps" and duration.amount.is_integer() else None
         self._is_in_epochs = duration.unit == "epochs" and duration.amount.is_integer()
 
-    def __call__(self, trainer: "Trainer") -> bool:
+    def __call__(self, trainer: TrainerView) -> bool:
         if self.steps:
             return trainer.step % self.steps == 0
         if self._is_in_epochs and not trainer.epoch_ended:
@@ -99,7 +98,7 @@ class At(_OnProgress):
         super().__init__(points)
         self.points = points
 
-    def __call__(self, trainer: "Trainer") -> bool:
+    def __call__(self, trainer: TrainerView) -> bool:
         return self._crossed(trainer, lambda before, after, point: before < point <= after)
 
 
@@ -111,7 +110,7 @@ class NewBest:
         self.key, self.mode = key, mode
         self.best: float | None = None
 
-    def __call__(self, trainer: "Trainer") -> bool:
+    def __call__(self, trainer: TrainerView) -> bool:
         value = trainer.observation.get(self.key, trainer.observation.get(f"dev/{self.key}"))
         if value is None or not improves(float(value), self.best, self.mode):
             return False
@@ -126,7 +125,7 @@ class NewBest:
 
 
 @register("trigger", "validated")
-def validated(trainer: "Trainer") -> bool:
+def validated(trainer: TrainerView) -> bool:
     """Fires after each validation."""
     return "dev/loss" in trainer.observation
 
@@ -147,7 +146,7 @@ class Limits:
         self.epochs = options.epoch_limit or math.inf
         self.max_steps = options.max_steps or math.inf
 
-    def __call__(self, trainer: "Trainer") -> bool:
+    def __call__(self, trainer: TrainerView) -> bool:
         progress = trainer.progress
         return progress.step >= self.max_steps or progress.epoch - (not progress.epoch_ended) >= self.epochs
 

@@ -9,6 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from trainkit.assembly.kinds import EXTRAS, own_options
 from trainkit.assembly.values import NotPlainError, plain
 from trainkit.config.syntax import dump_inline
+from trainkit.data.task import Declared, FitsDefaults
 from trainkit.engine.options import TrainerOptions
 from trainkit.registry import KINDS, components, lookup
 from trainkit.signature import REQUIRED, Option, signature_of, summary_of
@@ -33,7 +34,7 @@ def option_rows(kind: str, name: str | None = None) -> list[Row]:
     """The kind `trainer` needs no name."""
     options = signature_of(TrainerOptions).options if name is None else _options(kind, name)
     facts = _fact_names() if kind != "data" else set()
-    if kind == "data" and name and hasattr(lookup(kind, name), "fitted_defaults"):
+    if kind == "data" and name and isinstance(lookup(kind, name), FitsDefaults):
         facts = {"batch_size"}
     return rows_of(options, facts)
 
@@ -71,7 +72,7 @@ def _options(kind: str, name: str) -> dict[str, Option]:
 
 
 def _fact_names() -> set[str]:
-    from_tasks = {name for task in components("data").values() for name in getattr(task, "fact_names", ())}
+    from_tasks = {name for task in components("data").values() for name in Declared.by(task).fact_names or ()}
     return from_tasks | {"steps_per_epoch", "total_steps"}
 
 

@@ -16,7 +16,7 @@ from trainkit.errors import InputError
 from trainkit.files.layout import CONFIG, SUMMARY
 from trainkit.files.run_files import is_locked, read_rows, read_summary
 from trainkit.notes import note
-from trainkit.workflows.sweep.record import RECORD, SweepRecord, Trial, read_record
+from trainkit.workflows.sweep_record import RECORD, SweepRecord, Trial, read_record
 
 MAX_DEPTH = 3  # as in runs/<config name>/<number>, below a project's folder
 

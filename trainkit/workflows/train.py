@@ -102,7 +102,7 @@ def _train(
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Imports make a million objects that all stay, and Python would spend a fifth of its time looking at them."""
-    if not gc.isenabled() or gc.get_freeze_count():  # the caller has plans of their own
+    if not gc.isenabled() or gc.get_freeze_count():  # the caller manages the collector
         yield
         return
     gc.disable()

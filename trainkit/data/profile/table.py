@@ -11,13 +11,13 @@ from statistics import fmean
 from typing import Any
 
 from trainkit.data.columns.cells import is_number
-from trainkit.data.columns.text.tokenizer import tokenize
 from trainkit.data.profile.advice import Advice, advise
 from trainkit.data.profile.guess import Guess
 from trainkit.data.readers.records import Record
 from trainkit.data.readers.tables.header import column_names, folded
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_table
+from trainkit.data.tokenizer import tokenize
 from trainkit.errors import InputError, listed
 
 LABEL_NAMES = ("label", "goldlabel", "target", "class", "y", "labels", "sentiment", "outcome")

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trainkit.data.columns.text.tokenizer import tokenize
 from trainkit.data.readers.records import as_text
 from trainkit.data.readers.sentences import Kind
 from trainkit.data.readers.tables.header import folded
+from trainkit.data.tokenizer import tokenize
 from trainkit.errors import InputError, counted, listed, shown, suggest
 
 _TOKEN_NAMES = ("tokens", "words", "form")

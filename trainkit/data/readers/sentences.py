@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 from trainkit.data.readers.conll import CONLLU_COLUMNS, ColumnFile, Rows, conllu_sentences, looks_like_conllu
-from trainkit.data.readers.jsonl import read_jsonl
 from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.tables.jsonl import read_jsonl
 from trainkit.data.readers.text import Line, first_filled, read_top, suffix_of
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note

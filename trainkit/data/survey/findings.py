@@ -57,7 +57,7 @@ class Findings:
 
     def result(self) -> dict[str, Any]:
         findings = sorted(self._findings, key=lambda finding: finding["level"] != "error")
-        sections = {name: getattr(self, name) or None for name in _SECTIONS}
+        sections = {name: vars(self)[name] or None for name in _SECTIONS}
         unreached = {name: "an error came first" for name in _SECTIONS if not sections[name]}
         return {
             "ok": all(finding["level"] != "error" for finding in findings),

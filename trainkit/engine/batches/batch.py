@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils.data import default_collate
 
 from trainkit.engine.devices.randomness import CPU
+from trainkit.engine.protocols import field_names
 from trainkit.errors import InputError, listed, suggest
 
 TargetKey = int | str | list[str] | None
@@ -186,4 +187,4 @@ class Caller:
 
 
 def _like(model: Sequence[Any], items: list[Any]) -> Any:
-    return type(model)(*items) if hasattr(model, "_fields") else type(model)(items)  # type: ignore[call-arg]
+    return type(model)(*items) if field_names(model) else type(model)(items)  # type: ignore[call-arg]

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
 
 from trainkit.engine.batches.batch import Batch, Stacked, TargetKey, split_target
 from trainkit.engine.devices.randomness import isolated
+from trainkit.engine.protocols import Indexable, has_state
 from trainkit.errors import InputError
 
 
@@ -21,9 +22,9 @@ def is_indexable(dataset: Any) -> bool:
     """False for a stream. Raises for anything that is neither."""
     if isinstance(dataset, DataLoader):
         raise InputError("got a DataLoader; pass its dataset, with batch_size, collate and workers", "data")
-    if not isinstance(dataset, IterableDataset) and hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__"):
+    if isinstance(dataset, Indexable) and not isinstance(dataset, IterableDataset):
         return True
-    if hasattr(dataset, "__iter__") and not inspect.isgenerator(dataset):
+    if isinstance(dataset, Iterable) and not inspect.isgenerator(dataset):
         return False
     raise InputError(
         f"a {type(dataset).__name__} is no dataset: it needs __len__ and __getitem__,"
@@ -33,7 +34,7 @@ def is_indexable(dataset: Any) -> bool:
 
 
 def length_of(dataset: Any) -> int | None:
-    return len(dataset) if hasattr(dataset, "__len__") else None
+    return len(dataset) if isinstance(dataset, Sized) else None
 
 
 def is_tensors(dataset: Any) -> bool:
@@ -71,7 +72,7 @@ def set_epoch(dataset: Any, epoch: int, seed: int) -> None:
 
 def state_of(thing: Any) -> Any:
     """A copy of its state, or None if it keeps none."""
-    return copy.deepcopy(thing.state_dict()) if hasattr(thing, "state_dict") else None
+    return copy.deepcopy(thing.state_dict()) if has_state(thing) else None
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Hands out the batches of an indexable dataset, from any position in the plan."""
+"""Hands out the batches of an indexable dataset, from any position in an epoch."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -20,7 +20,7 @@ from trainkit.engine.batches.datasets import (
 )
 from trainkit.engine.batches.iterable_loader import IterableLoader
 from trainkit.engine.batches.loading import Loaded, Splitting, loading, start_workers, worker_loader
-from trainkit.engine.batches.sampler import Balanced, BatchSampler, plan_epoch
+from trainkit.engine.batches.sampler import Balanced, BatchSampler, sample_epoch
 from trainkit.engine.devices.group import ALONE, Group
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.options import Batching
@@ -83,7 +83,7 @@ class IndexedLoader:
     def _batch_sampler(self) -> BatchSampler:
         source = self.source
         set_epoch(source.dataset, self.epoch, source.seed)
-        return plan_epoch(source.dataset, source.batching, self.sampler, source.seed, self.epoch, source.training)
+        return sample_epoch(source.dataset, source.batching, self.sampler, source.seed, self.epoch, source.training)
 
     def _open(self) -> Iterator[Loaded]:
         if self.position and self._sampler_at_start is not None:

@@ -34,7 +34,7 @@ class Loaded:
 
 @contextmanager
 def loading(*place: int | str) -> Iterator[None]:
-    """Seeded by its place in the plan, and on one thread as in a worker: a sum's bits depend on the count."""
+    """Seeded by its place in the run, and on one thread as in a worker: a sum's bits depend on the count."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

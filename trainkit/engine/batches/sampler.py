@@ -1,4 +1,4 @@
-"""Which samples make up each batch of an epoch. The plan is computed from (seed, epoch), never stored."""
+"""Which samples make up each batch of an epoch. That is computed from (seed, epoch), never stored."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +32,7 @@ class BatchSampler:
         return self.order[position * self.batch_size : end]
 
 
-def plan_epoch(dataset: Any, batching: Batching, sampler: Any, seed: int, epoch: int, training: bool) -> BatchSampler:
+def sample_epoch(dataset: Any, batching: Batching, sampler: Any, seed: int, epoch: int, training: bool) -> BatchSampler:
     generator = generator_for(seed, "order", epoch)
     if sampler is not None:
         with isolated(seed, "sampler", epoch):

@@ -27,6 +27,6 @@ def shard_like(model: Any, saved: Any) -> Any:
 
 
 def shard_optimizer_state(optimizer: Optimizer) -> None:
-    for parameter, state in getattr(optimizer, "state", {}).items():
-        if is_shard(parameter):
+    for parameter in (p for group in optimizer.param_groups for p in group["params"] if is_shard(p)):
+        if state := optimizer.state.get(parameter):
             state.update({key: shard_like(parameter, value) for key, value in state.items()})

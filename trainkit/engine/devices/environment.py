@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-import trainkit
+from trainkit.version import __version__
 
 
 def describe_environment(device: torch.device, processes: int) -> dict[str, Any]:
     versions = {
-        "trainkit": trainkit.__version__,
+        "trainkit": __version__,
         "torch": str(torch.__version__),
         "numpy": np.__version__,
         "python": platform.python_version(),

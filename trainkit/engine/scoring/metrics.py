@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from trainkit.engine.batches.batch import map_tensors
+from trainkit.engine.protocols import Metric
 from trainkit.engine.scoring.objective import LOSS, call_checked
 from trainkit.engine.scoring.routing import Routed, as_routed
 from trainkit.errors import InputError
@@ -23,7 +25,7 @@ class Scoring:
         self.parts = []
         for part in self.given:
             metric = part.component
-            if isinstance(metric, type) or not (hasattr(metric, "update") and hasattr(metric, "compute")):
+            if isinstance(metric, type) or not isinstance(metric, Metric):
                 raise InputError(f"{part.name} needs the methods update(output, target) and compute(totals)", "metrics")
             if part.name == LOSS:
                 raise InputError("the name loss is taken by the loss; give this metric another", "metrics")
@@ -66,7 +68,9 @@ class Scoring:
 
 def _check_totals(part: Routed, totals: MetricTotals, output: Any, target: Any) -> None:
     """A tensor with a value for each sample would be added to the next batch's. It grows when the batch does."""
-    shapes = {key: value.shape for key, value in totals.items() if getattr(value, "ndim", 0)}
+    shapes = {
+        key: value.shape for key, value in totals.items() if isinstance(value, Tensor | np.ndarray) and value.ndim
+    }
     try:
         twice = part.component.update(*map_tensors(lambda t: torch.cat([t, t]), (output, target))) if shapes else {}
     except Exception:  # its inputs do not have the samples along their first dimension

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from trainkit.engine.batches.batch import Batch, tensors_in
+from trainkit.engine.protocols import has_state
 from trainkit.engine.scoring.routing import Routed, as_routed
 from trainkit.engine.scoring.shapes import BroadcastGuard, MisfitError, describe
 from trainkit.engine.scoring.torch_losses import Counted, adapt, is_plain_sum
@@ -157,7 +158,7 @@ class Objective:
                 part.component.load_state_dict(state[part.name])
 
     def _stateful(self) -> list[Routed]:
-        return [part for part in self.parts if hasattr(part.component, "state_dict") and not self.is_own]
+        return [part for part in self.parts if has_state(part.component) and not self.is_own]
 
 
 def call_checked(name: str, function: Any, output: Any, target: Any, guard: bool = True) -> Any:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field
 from torch import Tensor
 
 from trainkit.engine.batches.batch import map_tensors
+from trainkit.engine.protocols import attributes_of, field_names
 from trainkit.errors import InputError, listed, suggest
 from trainkit.registry import components, lookup
 from trainkit.signature import REQUIRED, about, signature_of
@@ -64,8 +66,8 @@ def parts_of(value: Any) -> dict[str, Any]:
         return {str(key): item for key, item in value.items()}
     if isinstance(value, list | tuple):
         by_place = {str(place): item for place, item in enumerate(value)}
-        return dict(zip(getattr(value, "_fields", ()), value, strict=False)) | by_place
-    return {} if isinstance(value, Tensor) else dict(getattr(value, "__dict__", {}))
+        return dict(zip(field_names(value), value, strict=False)) | by_place
+    return {} if isinstance(value, Tensor) else attributes_of(value)
 
 
 def as_routed(kind: str, given: Any) -> list[Routed]:
@@ -96,6 +98,6 @@ def default_name(kind: str, component: Any) -> str:
     for name, factory in components(kind).items():
         if factory is component or factory is type(component):
             return name
-    function = getattr(component, "func", component)  # inside a partial
+    function = component.func if isinstance(component, partial) else component
     name = getattr(function, "__name__", type(function).__name__).strip("<>_")
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()

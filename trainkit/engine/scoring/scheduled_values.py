@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from trainkit.engine.protocols import attributes_of
 from trainkit.engine.scoring.objective import Objective
 from trainkit.errors import InputError, suggest
 
@@ -60,9 +61,7 @@ class ScheduledValues:
 
 def _members(owner: Any) -> dict[str, Any]:
     """Only what the object holds: a path from a checkpoint must not reach classes, modules or globals."""
-    members = {k: v for k, v in vars(type(owner)).items() if isinstance(v, int | float)} | getattr(
-        owner, "__dict__", {}
-    )
+    members = {k: v for k, v in vars(type(owner)).items() if isinstance(v, int | float)} | attributes_of(owner)
     if isinstance(owner, nn.Module):
         for named in (owner.named_modules, owner.named_buffers, owner.named_parameters):
             members |= {name: value for name, value in named(remove_duplicate=False) if name and "." not in name}

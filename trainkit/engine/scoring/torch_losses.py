@@ -1,13 +1,16 @@
 """Gives torch's own losses their true denominators, and checks their shapes."""
 
 import copy
+import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trainkit.engine.protocols import attributes_of
 from trainkit.engine.scoring.shapes import ClassAxis, as_tensors, misfit, same_shape
 
 _ELEMENTWISE = (
@@ -35,9 +38,10 @@ _MODULE_OF: dict[Any, type[nn.Module]] = {
 
 def adapt(loss: Any) -> Callable[[Any, Any], Any]:
     """A function that returns totals or per-element losses. Anything but a plain torch loss is unchanged."""
-    if callable(loss) and not isinstance(loss, nn.Module) and (module := _MODULE_OF.get(getattr(loss, "func", loss))):
-        loss = module(**getattr(loss, "keywords", {}))
-    forward = getattr(type(loss), "forward", None)
+    function, keywords = (loss.func, loss.keywords) if isinstance(loss, partial) else (loss, {})
+    if inspect.isfunction(function) and function in _MODULE_OF:
+        loss = _MODULE_OF[function](**keywords)
+    forward = type(loss).forward if isinstance(loss, nn.Module) else None
     if forward in (nn.CrossEntropyLoss.forward, nn.NLLLoss.forward) and loss.reduction != "sum":
         axis = getattr(loss, "class_axis", None) or ClassAxis(1)
         return lambda output, target: _over_classes(loss, axis, *as_tensors(output, target))
@@ -48,7 +52,7 @@ def adapt(loss: Any) -> Callable[[Any, Any], Any]:
 
 def is_plain_sum(loss: Any) -> bool:
     """A sum over the batch has no count, so the parts of a split batch could not be weighted."""
-    return getattr(loss, "keywords", getattr(loss, "__dict__", {})).get("reduction") == "sum"
+    return (loss.keywords if isinstance(loss, partial) else attributes_of(loss)).get("reduction") == "sum"
 
 
 def _over_elements(loss: Any, output: Tensor, target: Tensor) -> Tensor:

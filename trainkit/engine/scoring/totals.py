@@ -14,6 +14,8 @@ from trainkit.engine.scoring.objective import LOSS, Term
 
 
 class Totals:
+    """Checkpoints store the attributes under these names."""
+
     def __init__(self) -> None:
         self.num_samples = 0
         self.terms: dict[str, MetricTotals] = {}  # each a total and a count, as are the reports

@@ -49,7 +49,9 @@ def init_from(model: nn.Module, source: WeightSource) -> None:
     if adapt := getattr(modules[source.into], "fit_initial_weights", None):
         offered = adapt(offered)
     shapes = {name: tuple(tensor.shape) for name, tensor in offered.items()}
-    fitting = {name: offered[name] for name in own if shapes.get(name) == getattr(own[name], "shape", ())}
+    fitting = {
+        name: offered[name] for name in own if isinstance(own[name], Tensor) and shapes.get(name) == own[name].shape
+    }
     if not fitting:
         raise InputError(
             f"nothing in {path} fits the model: it has {listed(offered, 3) or 'no tensors'}, and the model"

@@ -16,7 +16,7 @@ from trainkit.engine.options import Globs
 from trainkit.engine.update.rollback import Rollback
 from trainkit.errors import InputError, listed
 
-_SMALLEST_SHARDED = 100_000  # parameters; below it, a block's own exchanges cost more than its memory is worth
+_SMALLEST_SHARDED = 100_000  # parameters; below it, gathering a block by itself costs more than its memory is worth
 
 
 def find_blocks(model: nn.Module, globs: Globs | None) -> dict[str, nn.Module]:

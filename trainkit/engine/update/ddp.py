@@ -18,7 +18,9 @@ class DdpSync:
         self._by_parameters: dict[tuple[int, ...], DistributedDataParallel] = {}
         for name, module in (found for root in self.roots for found in root.named_modules()):
             if getattr(module, "sparse", None) is True:
-                raise InputError(f"{name} has sparse gradients, which are not exchanged", "trainer.processes")
+                raise InputError(
+                    f"{name} has sparse gradients, which cannot be summed over processes", "trainer.processes"
+                )
         _broadcast([parameter.data for root in self.roots for parameter in root.parameters()])
         self.share_buffers()
 
@@ -50,7 +52,7 @@ class DdpSync:
 class _Passage(nn.Module):
     def __init__(self, parameters: list[Tensor], device: torch.device) -> None:
         super().__init__()
-        self.exchanged = nn.ParameterList(parameters)
+        self.synced = nn.ParameterList(parameters)
         self.anchor = nn.Parameter(torch.zeros((), device=device))  # a gradient that every process has
         self.idle = nn.Parameter(torch.zeros((), device=device))  # or DDP warns that nothing was unused
 

@@ -93,7 +93,7 @@ class Optimizers:
         if list(state["optimizers"]) != list(self.named) or len(state["schedulers"]) != len(self.schedulers):
             raise InputError("cannot change on resume: the checkpoint has other optimizers or schedulers", "optimizer")
         for scheduler, saved in zip(self.schedulers, state["schedulers"], strict=True):
-            if saved.get("total_steps") != getattr(scheduler, "total_steps", saved.get("total_steps")):
+            if saved.get("total_steps") != scheduler.state_dict().get("total_steps", saved.get("total_steps")):
                 was = f"{type(scheduler).__name__} was laid out for {saved['total_steps']} steps"
                 raise InputError(f"{was}, so trainer.epochs and max_steps cannot change on resume", "scheduler")
         for name, optimizer in self.named.items():

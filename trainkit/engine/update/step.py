@@ -4,54 +4,74 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import starmap
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from trainkit.engine.batches.batch import Batch
+from trainkit.engine.batches.batch import Batch, Caller
 from trainkit.engine.batches.loading import Loaded
+from trainkit.engine.devices.group import Group
+from trainkit.engine.devices.hardware import Precision
 from trainkit.engine.devices.internals import backward
 from trainkit.engine.devices.randomness import CPU
-from trainkit.engine.scoring.objective import Term
+from trainkit.engine.options import TrainerOptions
+from trainkit.engine.scoring.metrics import Scoring
+from trainkit.engine.scoring.objective import Objective, Term
 from trainkit.engine.scoring.totals import Totals, divisor
+from trainkit.engine.update.ddp import DdpSync
 from trainkit.engine.update.gradients import clip_gradients, gradient_norm, quick_norm, scale_gradients
 from trainkit.engine.update.nonfinite import NonFiniteError, locate_in_forward, locate_in_gradients
+from trainkit.engine.update.optimizers import Optimizers
+from trainkit.engine.update.output_hooks import OutputHooks
 from trainkit.engine.update.rollback import Rollback
 from trainkit.errors import InputError, listed
 
-if TYPE_CHECKING:
-    from trainkit.engine.update.train_step import TrainStep
-
 Compute = Callable[[Batch], Mapping[str, Term]]
-Counts = dict[str, dict[str, Any]]  # by term, as a tally has them
+Counts = dict[str, dict[str, Any]]  # by term, as in Totals
+
+
+class StepOwner(Protocol):
+    """What a step uses of the TrainStep that makes it."""
+
+    model: torch.nn.Module
+    parameters: list[torch.nn.Parameter]
+    objective: Objective
+    scoring: Scoring
+    optimizers: Optimizers
+    options: TrainerOptions
+    precision: Precision
+    device: torch.device
+    group: Group
+    sync: DdpSync | None
+    call: Caller
+    hooks: OutputHooks | None
+
+    def apply(self, optimizers: list[Optimizer], closure: Callable[[], Any] | None, rollback: Rollback) -> None: ...
+    def new_rollback(self) -> Rollback: ...
 
 
 class Step:
     """An updater calls `backward`, then `apply`, as often and in whatever order its method needs."""
 
-    def __init__(
-        self, train_step: "TrainStep", loaded: Loaded, number: int, with_metrics: bool, rollback: Rollback
-    ) -> None:
-        self.model = train_step.model
-        self.optimizers = train_step.optimizers.all
+    def __init__(self, owner: StepOwner, loaded: Loaded, number: int, with_metrics: bool, rollback: Rollback) -> None:
+        self.model = owner.model
+        self.optimizers = owner.optimizers.all
         self.number = number
         self.totals = Totals()  # the terms are of the whole batch; metrics and reports, of this process's share
         self.rollback = rollback
-        self._train_step, self._with_metrics = train_step, with_metrics
-        self._parts = (
-            loaded.parts if train_step.device == CPU else [part.to(train_step.device) for part in loaded.parts]
-        )
+        self._owner, self._with_metrics = owner, with_metrics
+        self._parts = loaded.parts if owner.device == CPU else [part.to(owner.device) for part in loaded.parts]
         self._size = loaded.size
-        self._own_size = sum(part.size for part in loaded.parts) if train_step.sync else self._size
+        self._own_size = sum(part.size for part in loaded.parts) if owner.sync else self._size
         self._weight_of_reports = self._own_size
 
     def forward(self, batch: Batch) -> Any:
         """The model's output for the batch's inputs."""
-        output = self._train_step.call(batch)
-        if self._train_step.hooks:
-            self._train_step.hooks.collect(batch, output)
+        output = self._owner.call(batch)
+        if self._owner.hooks:
+            self._owner.hooks.collect(batch, output)
         return output
 
     def backward(self, optimizer: str | Optimizer | None = None, loss: Callable[[Batch], Any] | None = None) -> Tensor:
@@ -70,50 +90,49 @@ class Step:
         if not torch.is_grad_enabled():  # as in an optimizer's closure
             with torch.enable_grad():
                 return self.differentiate(optimizer, loss)
-        train_step = self._train_step
+        owner = self._owner
         compute = self._configured_terms if loss is None else partial(self._own_terms, loss)
-        parameters = train_step.optimizers.parameters(optimizer)
-        for parameter in train_step.parameters if optimizer is None else parameters:
+        parameters = owner.optimizers.parameters(optimizer)
+        for parameter in owner.parameters if optimizer is None else parameters:
             parameter.grad = None
         own = self._accumulate(compute, parameters, only_these=optimizer is not None)
-        sums = own.over(train_step.group) if train_step.sync else own
+        sums = own.over(owner.group) if owner.sync else own
         if not sums.terms:
             raise InputError("returned an empty dict; return (0, 0) for a term with nothing to count", "loss")
-        limit = train_step.options.clip_grad_norm
+        limit = owner.options.clip_grad_norm
         value, norm = sums.loss(), gradient_norm(parameters) if limit else quick_norm(parameters)
         if not math.isfinite(value + norm):  # on a GPU, the one point at which a step waits
             if math.isfinite(value):
-                raise NonFiniteError("gradient", partial(locate_in_gradients, train_step.objective))
+                raise NonFiniteError("gradient", partial(locate_in_gradients, owner.objective))
             raise NonFiniteError("loss", partial(self._locate, compute, is_here=not math.isfinite(own.loss())))
         if limit:
             clip_gradients(parameters, norm, limit)
-        self.totals.terms = (
-            self.totals.terms | sums.terms | self.totals.terms
-        )  # a closure runs many times; the first is logged
+        # A closure runs many times, and the first is logged.
+        self.totals.terms = self.totals.terms | sums.terms | self.totals.terms
         self.totals.weights = sums.weights | self.totals.weights
         return value
 
     def apply(self, optimizer: str | Optimizer | None = None, closure: Callable[[], Any] | None = None) -> None:
         """Update the weights with one optimizer, or with all. `closure` goes to its `step`."""
-        self._train_step.apply(self._train_step.optimizers.pick(optimizer), closure, self.rollback)
+        self._owner.apply(self._owner.optimizers.pick(optimizer), closure, self.rollback)
 
     def add_report(self, name: str, value: Tensor | float) -> None:
         if self._weight_of_reports:
             self.totals.add_report(name, value, self._weight_of_reports)
 
     def _configured_terms(self, batch: Batch) -> Mapping[str, Term]:
-        if not self._train_step.objective.parts:
+        if not self._owner.objective.parts:
             raise InputError("there is no loss, so the updater must pass one: step.backward(loss=...)", "loss")
         output = self.forward(batch)
         if self._with_metrics and self._weight_of_reports and not self.totals.terms:
-            self.totals.add_metrics(self._train_step.scoring.update(output, batch.target))
-        return self._train_step.objective(output, batch)
+            self.totals.add_metrics(self._owner.scoring.update(output, batch.target))
+        return self._owner.objective(output, batch)
 
     def _own_terms(self, loss: Callable[[Batch], Any], batch: Batch) -> Mapping[str, Term]:
-        return self._train_step.objective.terms_of(loss(batch), batch.size)
+        return self._owner.objective.terms_of(loss(batch), batch.size)
 
     def _terms(self, compute: Compute, part: Batch, weight_of_reports: int) -> Mapping[str, Term]:
-        self._weight_of_reports, precision = weight_of_reports, self._train_step.precision
+        self._weight_of_reports, precision = weight_of_reports, self._owner.precision
         if precision.dtype:
             with precision.autocast():
                 terms = compute(part)
@@ -127,13 +146,13 @@ class Step:
         A count is not known until every micro-batch has run. A single term is divided by the number of samples
         meanwhile, and all gradients are corrected at the end. Several terms need their counts beforehand.
         """
-        train_step, sums, last = self._train_step, Totals(), len(self._parts) - 1
-        scale = train_step.precision.scale * train_step.group.size  # an exchange gives the mean over processes
+        owner, sums, last = self._owner, Totals(), len(self._parts) - 1
+        scale = owner.precision.scale * owner.group.size  # DDP and FSDP give the mean over processes
         counts: Counts | None = None
         correction: Any = 1
         inputs = parameters if only_these else None
-        if train_step.sync:
-            train_step.sync.begin(parameters)
+        if owner.sync:
+            owner.sync.begin(parameters)
         for index, part in enumerate(self._parts or [None]):
             terms = {} if part is None else self._terms(compute, part, part.size)
             earlier = [name for name, weight in sums.weights.items() if weight] if index else []
@@ -147,16 +166,16 @@ class Step:
                     shares.append((term.total, term.weight * scale / count))
             if not shares and any(term.weight and term.count for term in terms.values()):
                 raise InputError("has no gradient: it is detached, or all that it uses is frozen", "loss")
-            if len(shares) == 1 and not train_step.sync:
+            if len(shares) == 1 and not owner.sync:
                 backward(*shares[0], inputs)
                 continue
             share = reduce(torch.add, starmap(torch.mul, shares)) if shares else None
-            if train_step.sync:
-                train_step.sync.backward(share, inputs, is_last=index >= last)
+            if owner.sync:
+                owner.sync.backward(share, inputs, is_last=index >= last)
             elif share is not None:
                 share.backward(inputs=inputs)
         self._weight_of_reports = self._own_size
-        scale_gradients(parameters, correction / train_step.precision.scale)
+        scale_gradients(parameters, correction / owner.precision.scale)
         return sums
 
     def _counts(
@@ -165,20 +184,20 @@ class Step:
         """The terms with their whole counts, and the correction that an `earlier` one needs."""
         whole = so_far
         if rest:
-            whole, rollback, weight = Totals(), self._train_step.new_rollback(), self._weight_of_reports
+            whole, rollback, weight = Totals(), self._owner.new_rollback(), self._weight_of_reports
             whole.add(so_far)
             for part in rest:
                 whole.add_terms(self._terms(compute, part, 0))  # with gradients, since a loss may take some itself
             rollback.restore()  # the real pass draws the same random numbers, on which a count may depend
             self._weight_of_reports = weight
         counts = dict(whole.terms)
-        if self._train_step.sync:
+        if self._owner.sync:
             counts, earlier = self._over_processes(counts, earlier)
         return counts, self._size / divisor(counts[earlier[0]]["count"]) if earlier else 1
 
     def _over_processes(self, counts: Counts, earlier: list[str]) -> tuple[Counts, list[str]]:
         own = {name: float(sums["count"]) for name, sums in counts.items()}
-        every, names, sizes = zip(*self._train_step.group.gather((own, earlier, self._size)), strict=True)
+        every, names, sizes = zip(*self._owner.group.gather((own, earlier, self._size)), strict=True)
         if len(set(sizes)) > 1:
             raise InputError("the processes read different batches; a dataset must not split itself by rank", "data")
         if len(earlier := sorted(set().union(*names))) > 1:
@@ -188,6 +207,6 @@ class Step:
 
     def _locate(self, compute: Compute, is_here: bool) -> str:
         place = locate_in_forward(self.model, self._parts, lambda part: self._terms(compute, part, 0))
-        if self._train_step.sync:
-            self._train_step.sync.release()
-        return max(self._train_step.group.gather((is_here, place)), key=lambda found: found[0])[1]
+        if self._owner.sync:
+            self._owner.sync.release()
+        return max(self._owner.group.gather((is_here, place)), key=lambda found: found[0])[1]

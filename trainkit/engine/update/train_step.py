@@ -8,12 +8,14 @@ import torch
 from torch.optim import LBFGS, Adafactor, Muon, Optimizer
 
 from trainkit.engine.batches.batch import Caller
+from trainkit.engine.batches.datasets import state_of
 from trainkit.engine.batches.loading import Loaded
 from trainkit.engine.devices.group import Group, SharedError
 from trainkit.engine.devices.hardware import Precision, memory_advice
 from trainkit.engine.devices.internals import may_hold_buffers
 from trainkit.engine.devices.randomness import HostWatch
 from trainkit.engine.options import TrainerOptions
+from trainkit.engine.protocols import load_state
 from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective
 from trainkit.engine.scoring.reporter import Reporter
@@ -172,13 +174,12 @@ class TrainStep:
         return {
             **self.optimizers.state_dict(),
             "scaler": self.precision.state_dict(),
-            "updater": self.updater.state_dict() if hasattr(self.updater, "state_dict") else None,
+            "updater": state_of(self.updater),
             "num_skipped": [self.num_skipped, self._num_skipped_in_a_row],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.optimizers.load_state_dict(state)
         self.precision.load_state_dict(state["scaler"])
-        if hasattr(self.updater, "load_state_dict"):
-            self.updater.load_state_dict(state["updater"])
+        load_state(self.updater, state["updater"])
         self.num_skipped, self._num_skipped_in_a_row = state["num_skipped"]

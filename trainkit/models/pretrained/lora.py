@@ -54,7 +54,9 @@ def for_adapters_of(own: dict[str, Tensor], offered: dict[str, Tensor]) -> dict[
 def merge_lora(network: Any) -> None:
     """Afterwards it is the plain network again."""
     if vars(network).pop("peft_config", None):
+        from peft.tuners.lora import LoraLayer
+
         for name, module in list(network.named_modules()):
-            if hasattr(module, "lora_A"):
+            if isinstance(module, LoraLayer):
                 module.merge()
                 network.set_submodule(name, module.get_base_layer())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainkit.data.profile import Guess, Profile
 from trainkit.data.readers.conll import looks_like_conllu
-from trainkit.data.readers.jsonl import read_jsonl
+from trainkit.data.readers.tables.jsonl import read_jsonl
 from trainkit.data.readers.text import Line
 
 

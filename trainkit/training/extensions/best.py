@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit.engine.storage.checkpoint import DamagedError, read_checkpoint, write_checkpoint
 from trainkit.notes import note
@@ -12,9 +12,7 @@ from trainkit.training.extension_list import DECIDE
 from trainkit.training.extensions.validation import validation_of
 from trainkit.training.saving import weights_checkpoint
 from trainkit.training.triggers import improves
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 
 class Best:
@@ -28,12 +26,12 @@ class Best:
         self._path: Path | None = None
         self._in_memory: dict[str, Any] = {}
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         self._path = trainer.out and trainer.out / trainer.options.best_name
         self._group = trainer.group
         self._adopt(self._group.from_first(self._record))
 
-    def __call__(self, trainer: "Trainer") -> None:
+    def __call__(self, trainer: TrainerView) -> None:
         validation = validation_of(trainer, "save_best_dev")
         if not improves(validation.value(trainer), self._value, validation.watch.mode):
             return
@@ -71,7 +69,7 @@ class Best:
             self._value = checkpoint["monitored"]
 
 
-def scored_checkpoint(trainer: "Trainer") -> dict[str, Any]:
+def scored_checkpoint(trainer: TrainerView) -> dict[str, Any]:
     """The weights, with the dev scores of this step."""
     scores = {key.removeprefix("dev/"): float(v) for key, v in trainer.observation.items() if key.startswith("dev/")}
     monitored = validation_of(trainer, "save_best_dev").value(trainer)

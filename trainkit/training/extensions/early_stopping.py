@@ -1,6 +1,6 @@
 """Ends a run whose dev score no longer improves."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -10,9 +10,7 @@ from trainkit.signature import Count, about
 from trainkit.training.extension_list import DECIDE
 from trainkit.training.extensions.validation import validation_of
 from trainkit.training.triggers import improves
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 
 @register("extension", "early_stopping")
@@ -30,10 +28,10 @@ class EarlyStopping:
         self.best: float | None = None
         self.num_worse = 0
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         self.validation = validation_of(trainer, "early_stopping")
 
-    def __call__(self, trainer: "Trainer") -> None:
+    def __call__(self, trainer: TrainerView) -> None:
         value, watch = self.validation.value(trainer), self.validation.watch
         if improves(value, self.best, watch.mode, self.min_delta):
             self.best, self.num_worse = value, 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -12,9 +12,7 @@ from trainkit.engine.devices.dtensors import shard_like
 from trainkit.registry import register
 from trainkit.signature import about
 from trainkit.training.extension_list import CHANGE
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 
 @register("extension", "ema")
@@ -31,7 +29,7 @@ class Ema:
         self.decay, self.warmup = decay, warmup
         self.num_updates = 0
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         self.model = trainer.model
         self.average = {
             name: tensor.detach().to(torch.promote_types(tensor.dtype, torch.float32), copy=True)
@@ -39,7 +37,7 @@ class Ema:
         }
 
     @torch.no_grad()
-    def __call__(self, trainer: "Trainer") -> None:
+    def __call__(self, trainer: TrainerView) -> None:
         if not trainer.totals.num_samples:  # a skipped step
             return
         self.num_updates += 1

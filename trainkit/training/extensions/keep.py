@@ -1,7 +1,7 @@
 """Keeps more checkpoints than the last and the best."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -16,9 +16,7 @@ from trainkit.training.extensions.best import scored_checkpoint
 from trainkit.training.extensions.validation import validation_of
 from trainkit.training.saving import full_checkpoint
 from trainkit.training.triggers import validated
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 
 @register("extension", "keep_checkpoints")
@@ -40,17 +38,17 @@ class KeepCheckpoints:
             "best": [],
         }  # rank and step, lowest first
 
-    def trigger(self, trainer: "Trainer") -> bool:
+    def trigger(self, trainer: TrainerView) -> bool:
         return validated(trainer) if trainer.validation else trainer.epoch_ended
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         if trainer.out is None:
             raise InputError("keep_checkpoints needs a run folder; give the Trainer `out`")
         if self.most["best"]:
             validation_of(trainer, "keep_checkpoints with best")
         self.folder = trainer.out / KEPT
 
-    def __call__(self, trainer: "Trainer") -> None:
+    def __call__(self, trainer: TrainerView) -> None:
         if self.most["best"] and trainer.validation and validated(trainer):
             sign = -1 if trainer.validation.watch.mode == "max" else 1
             with trainer.extension_list.evaluating():
@@ -58,7 +56,7 @@ class KeepCheckpoints:
         if self.most["last"]:
             self._offer(trainer, "last", -trainer.step)
 
-    def _offer(self, trainer: "Trainer", kind: str, rank: float) -> None:
+    def _offer(self, trainer: TrainerView, kind: str, rank: float) -> None:
         if not math.isfinite(rank):
             return
         ranked, is_first = sorted({*self.kept[kind], (rank, trainer.step)}), trainer.group.is_first

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor
@@ -16,9 +16,7 @@ from trainkit.errors import InputError
 from trainkit.registry import register
 from trainkit.signature import Count, about
 from trainkit.training.triggers import may_fire_at
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 
 @register("extension", "layer_stats")
@@ -41,17 +39,17 @@ class LayerStats:
         self._before: dict[Tensor, Tensor] = {}  # by parameter, as are the norms
         self._gradient_norms: dict[Tensor, Tensor] = {}
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         self._trainer = trainer
         self._layers = layers_of(trainer.train_step.objective.named_parameters(), self.depth, self.globs, "extensions")
-        self._when = next(entry.trigger for entry in trainer.extension_list.entries if entry.extension is self)
+        self._when = trainer.extension_list.trigger_of(self)
         for optimizer in trainer.optimizers:
             if not isinstance(optimizer, Optimizer):
                 raise InputError("layer_stats needs optimizers that subclass torch.optim.Optimizer", "extensions")
             self._hooks.enter_context(optimizer.register_step_pre_hook(self._before_update))
 
     @torch.no_grad()
-    def __call__(self, trainer: "Trainer") -> None:
+    def __call__(self, trainer: TrainerView) -> None:
         was_taken = self._step == trainer.step and trainer.totals.num_samples
         for name, parameters in self._layers.items() if was_taken else ():
             if moved := [parameter for parameter in parameters.values() if parameter in self._before]:

@@ -1,16 +1,14 @@
 """Moves a number of the model or a loss along a curve over steps."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from trainkit.durations import Span, to_steps
 from trainkit.errors import InputError
 from trainkit.registry import register
 from trainkit.signature import about
 from trainkit.training.extension_list import CHANGE
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 
 @register("extension", "schedule")
@@ -33,11 +31,11 @@ class Schedule:
         self.attribute, self.start, self.end, self.shape = attribute, start, end, shape
         self.spans = (after, over)
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         self.after, self.over = (to_steps(span, trainer.steps_per_epoch, trainer.total_steps) for span in self.spans)
         self(trainer)
 
-    def __call__(self, trainer: "Trainer") -> None:
+    def __call__(self, trainer: TrainerView) -> None:
         """Sets the value that the next step uses."""
         trainer.scheduled_values.set(self.attribute, self._value(trainer.step - self.after))
 

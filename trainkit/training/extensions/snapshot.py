@@ -1,7 +1,6 @@
 """Writes `last.pt`."""
 
 import time
-from typing import TYPE_CHECKING
 
 from trainkit.engine.options import TrainerOptions
 from trainkit.engine.storage.checkpoint import write_checkpoint
@@ -9,9 +8,7 @@ from trainkit.files.layout import LAST, METRICS, PREVIOUS
 from trainkit.files.writing import sync, writing
 from trainkit.training.extension_list import SNAPSHOT
 from trainkit.training.saving import full_checkpoint
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 LONGEST_GAP = 600.0
 SHORTEST_GAP_IN_SAVES = 30  # so that saving costs about 3% of the run
@@ -27,7 +24,7 @@ class Snapshot:
     def initialize(self) -> None:
         self._saved_at, self._cost = time.monotonic(), 0.0
 
-    def __call__(self, trainer: "Trainer") -> None:
+    def __call__(self, trainer: TrainerView) -> None:
         if trainer.out is None or trainer.step == self.saved_step:
             return
         start = time.monotonic()
@@ -38,6 +35,6 @@ class Snapshot:
         self.saved_step, self._saved_at = trainer.step, time.monotonic()
         self._cost = self._saved_at - start
 
-    def _is_due(self, trainer: "Trainer") -> bool:
+    def _is_due(self, trainer: TrainerView) -> bool:
         gap = time.monotonic() - self._saved_at
         return gap >= LONGEST_GAP or (trainer.epoch_ended and gap >= SHORTEST_GAP_IN_SAVES * self._cost)

@@ -1,22 +1,20 @@
 """Scores the test data once, at the end, with the weights that the run delivers."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit.engine.storage.weights import load_weights
 from trainkit.training.extensions.logging.lines import scores_text
 from trainkit.training.saving import weights_checkpoint
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 
-def score_tests(trainer: "Trainer") -> dict[str, Any] | None:
+def score_tests(trainer: TrainerView, say: Callable[[str], None]) -> dict[str, Any] | None:
     """One result, or for several test sets one by name."""
     if trainer.best and trainer.best.result:
-        trainer.log.say(f"best  step {trainer.best.result['step']}  {scores_text(trainer.best.result['metrics'])}")
+        say(f"best  step {trainer.best.result['step']}  {scores_text(trainer.best.result['metrics'])}")
     if trainer.test_set is None:
         return None
     are_several = type(trainer.test_set) is dict
@@ -24,12 +22,12 @@ def score_tests(trainer: "Trainer") -> dict[str, Any] | None:
     with _delivered_weights(trainer):
         results = {name: trainer.eval_loop.score(dataset) for name, dataset in sets.items()}
     for name, result in results.items():
-        trainer.log.say(f"{name}  samples {result['samples']}  {scores_text(result['metrics'])}")
+        say(f"{name}  samples {result['samples']}  {scores_text(result['metrics'])}")
     return results if are_several else results["test"]
 
 
 @contextmanager
-def _delivered_weights(trainer: "Trainer") -> Iterator[None]:
+def _delivered_weights(trainer: TrainerView) -> Iterator[None]:
     if not (trainer.best and trainer.best.result):
         with trainer.extension_list.evaluating():
             yield

@@ -1,15 +1,11 @@
 """Scores the dev split, and knows which of the scores is monitored."""
 
-from typing import TYPE_CHECKING
-
 from trainkit.engine.options import TrainerOptions, Watch
 from trainkit.engine.scoring.monitor import monitored_key, monitored_value, unknown_monitor, with_direction
 from trainkit.engine.scoring.objective import LOSS
 from trainkit.errors import InputError
 from trainkit.training.extension_list import EVALUATE
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView, ValidationView
 
 
 class Validation:
@@ -19,7 +15,7 @@ class Validation:
     def __init__(self, options: TrainerOptions) -> None:
         self.trigger, self._monitor = options.validate_every, options.monitor
 
-    def dry_run(self, trainer: "Trainer") -> None:
+    def dry_run(self, trainer: TrainerView) -> None:
         """Run one dev batch, so that a misfit or an unknown monitor shows before the first step."""
         totals, scoring = trainer.eval_loop.totals(trainer.dev_set, one_batch=True), trainer.eval_loop.scoring
         known = [*totals.scores(), *scoring.names(totals.metrics)]
@@ -31,16 +27,16 @@ class Validation:
             raise unknown_monitor(key, known)
         self.watch = with_direction(self._monitor, key, scoring, [LOSS, *totals.terms])
 
-    def __call__(self, trainer: "Trainer") -> None:
+    def __call__(self, trainer: TrainerView) -> None:
         with trainer.extension_list.evaluating():
             scores = trainer.eval_loop.score(trainer.dev_set)["metrics"]
         trainer.observation |= {f"dev/{name}": score for name, score in scores.items()}
 
-    def value(self, trainer: "Trainer") -> float:
+    def value(self, trainer: TrainerView) -> float:
         return monitored_value(self.watch, trainer.observation)
 
 
-def validation_of(trainer: "Trainer", needed_by: str, key: str = "extensions") -> Validation:
+def validation_of(trainer: TrainerView, needed_by: str, key: str = "extensions") -> ValidationView:
     if trainer.validation is None:
         raise InputError(f"{needed_by} follows dev scores, so it needs data.dev and validation", key)
     return trainer.validation

@@ -68,7 +68,7 @@ def advise(
         log.append({"rates": family.name, "typical_rate": typical, "steps": length, "loss": loss})
         return loss
 
-    trials.num_judged = min(max(short * trials.trainer.batching.batch_size // 3, 100), 1000)
+    trials.num_scored = min(max(short * trials.trainer.batching.batch_size // 3, 100), 1000)
     untrained, families, finalists = trials.loss_after(dict.fromkeys(measured, 0.0), 0), _families(measured, trials), []
     for family in families:
         _climb(family, partial(attempt, family, length=short), untrained or math.inf)

@@ -47,7 +47,7 @@ class Trials:
         self.trainer, self.should_stop = trainer, should_stop
         self.layer_of = {id(parameter): name for name, layer in layers.items() for parameter in layer.values()}
         self.num_steps = 0
-        self.num_judged = 1000  # samples
+        self.num_scored = 1000  # samples
 
     def loss_after(self, rates: Mapping[str, float], length: int) -> float | None:
         """On other batches than it trained on. Infinite if it diverged, and None if it was stopped."""
@@ -75,10 +75,10 @@ class Trials:
         """On dev samples spread over the split, or else on the training batches that would come next."""
         trainer, dev, totals = self.trainer, self.trainer.dev_set, Totals()
         if dev is not None:
-            some = Subset(dev, range(0, len(dev), -(-len(dev) // self.num_judged))) if is_indexable(dev) else dev
+            some = Subset(dev, range(0, len(dev), -(-len(dev) // self.num_scored))) if is_indexable(dev) else dev
             return trainer.eval_loop.totals(some).scores()["loss"]
         with trainer.eval_loop.evaluating():
-            while totals.num_samples < self.num_judged:
+            while totals.num_samples < self.num_scored:
                 for part in next(loader).parts:
                     trainer.eval_loop.add(part, totals)
         return totals.scores()["loss"]

@@ -113,7 +113,7 @@ def diagnosis_chart(diagnosis: Diagnosis) -> Chart:
     kinds |= {"lr": ("configured", "x-thin-open")} if diagnosis.direction == "optimizer" else {}
     traces = [
         {
-            "x": [getattr(layer, key) for layer in layers],
+            "x": [dict(layer)[key] for layer in layers],
             "y": list(range(len(layers))),
             "name": name,
             "mode": "markers",

@@ -10,10 +10,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-import trainkit
 from trainkit.config.syntax import dump
 from trainkit.errors import counted
 from trainkit.formatting import clock_text, number_text
+from trainkit.version import __version__
 from trainkit.workflows.compare import data_warnings, differing_settings, over_seeds, standing
 from trainkit.workflows.report.charts import diagnosis_chart, layer_charts, setting_text
 from trainkit.workflows.report.diagnosis import read_diagnosis
@@ -49,7 +49,7 @@ def render(entries: Sequence[Entry], mistakes: Sequence[Mistakes]) -> str:
     monitor = next(iter(monitors)) if len(monitors) == 1 else None
     return templates.get_template("page.html").render(
         title=common_folder(runs).name + (f"/{entries[0].name}" if len(entries) == 1 else ""),
-        version=trainkit.__version__,
+        version=__version__,
         entries=entries,
         groups=groups,
         monitor=monitor and monitor[0],

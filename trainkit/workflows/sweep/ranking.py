@@ -8,7 +8,7 @@ from trainkit.files.writing import write_text, writing
 from trainkit.notes import note
 from trainkit.workflows.compare import data_warnings, over_seeds, standing
 from trainkit.workflows.runs import sweep_runs
-from trainkit.workflows.sweep.record import WINNER, SweepRecord, Trial
+from trainkit.workflows.sweep_record import WINNER, SweepRecord, Trial
 
 
 def conclude(out: Path, record: SweepRecord) -> dict[str, Any]:

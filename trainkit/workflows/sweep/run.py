@@ -14,9 +14,9 @@ from trainkit.notes import note
 from trainkit.workflows.sweep.children import Child
 from trainkit.workflows.sweep.folder import batch_sampler, check_free, given_folder
 from trainkit.workflows.sweep.ranking import conclude
-from trainkit.workflows.sweep.record import write_record
 from trainkit.workflows.sweep.schedule import Schedule
 from trainkit.workflows.sweep.space import Space, read_space
+from trainkit.workflows.sweep_record import write_record
 
 
 def sweep(

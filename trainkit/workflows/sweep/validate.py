@@ -7,7 +7,7 @@ from typing import Any
 from trainkit.assembly.assemble import build_trainer, fitted_task, located
 from trainkit.assembly.experiment import check_config
 from trainkit.config.load import load_config
-from trainkit.data.task import Task
+from trainkit.data.task import FitsDefaults, Task
 from trainkit.engine.options import Watch
 from trainkit.errors import InputError, RunError
 from trainkit.workflows.sweep.children import in_one_line
@@ -65,7 +65,7 @@ class _Stage:
                 self._task = None
                 self._task = data, fitted_task(experiment)
             task = self._task[1]
-            self._defaults[data] = task.fitted_defaults() if hasattr(task, "fitted_defaults") else None
+            self._defaults[data] = task.fitted_defaults() if isinstance(task, FitsDefaults) else None
             trainer = build_trainer(experiment, None, task)
             if not trainer.validation:
                 key = "data.dev" if trainer.dev_set is None else "trainer.validate"

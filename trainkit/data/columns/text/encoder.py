@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from trainkit.data.columns.text.sequences import padded
-from trainkit.data.columns.text.tokenizer import tokenize
 from trainkit.data.columns.text.vectors import WordVectors
 from trainkit.data.columns.text.vocabulary import Vocabulary, count_tokens, shape_of
 from trainkit.data.encoder import KnownTokens, Texts
+from trainkit.data.tokenizer import tokenize
 
 _SIZES = (3, 4, 5)
 _MOST_SUBWORDS = 24

@@ -6,7 +6,7 @@ from itertools import chain
 from random import Random
 from typing import Any
 
-from trainkit.data.columns.text.tokenizer import TOKEN
+from trainkit.data.tokenizer import TOKEN
 
 # No token is spelt like these, since the tokenizer splits off brackets. Padding is number 0.
 RESERVED = ("<padding>", "<unknown>", "<number>", "<CAPITALS>", "<Capitalized>")

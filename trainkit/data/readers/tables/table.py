@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from trainkit.data.readers.jsonl import read_jsonl
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.tables.blanks import lines_with_blanks
 from trainkit.data.readers.tables.delimited import Layout, find_layout, read_delimited
 from trainkit.data.readers.tables.header import Wanted, folded
+from trainkit.data.readers.tables.jsonl import read_jsonl
 from trainkit.data.readers.tables.labeled_lines import looks_labeled, open_with_labels, read_labeled_lines
 from trainkit.data.readers.tables.options import Format, TableOptions
 from trainkit.data.readers.tables.parquet import read_parquet

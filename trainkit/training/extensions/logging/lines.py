@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit.files.layout import LOG
 from trainkit.files.writing import writing
 from trainkit.formatting import clock_text, number_text
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 Record = Mapping[str, Any]
 
@@ -25,7 +23,7 @@ def under(prefix: str, record: Record) -> dict[str, Any]:
 class Lines:
     groups: tuple[str, ...] = ("dev", "summary", "test")
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         self.trainer = trainer
 
     def write(self, record: Record) -> None:

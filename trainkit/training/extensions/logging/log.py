@@ -6,16 +6,17 @@ from contextlib import ExitStack, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from trainkit.engine.options import TrainerOptions
+from trainkit.engine.protocols import Writer, has_state
 from trainkit.engine.scoring.totals import Totals
 from trainkit.errors import InputError
 from trainkit.files.writing import without_nan
 from trainkit.training.extension_list import LOG, apart, call_hook
 from trainkit.training.extensions.logging.lines import Console, Lines, LogFile
 from trainkit.training.extensions.logging.writers import JsonLines, TensorBoard
+from trainkit.training.view import TrainerView
 
 if TYPE_CHECKING:
     from trainkit.training.extensions.logging.terminal import Terminal
-    from trainkit.training.trainer import Trainer
 
 
 class Log:
@@ -24,7 +25,7 @@ class Log:
     priority = LOG
 
     def __init__(self, options: TrainerOptions) -> None:
-        if any(not hasattr(writer, "write") for writer in options.writers):
+        if not all(isinstance(writer, Writer) for writer in options.writers):
             raise InputError("a writer needs the method write(record)", "trainer.writers")
         self.options, self.window = options, Totals()
         self.result: dict[str, Any] | None = None  # of a run that has finished, for the writers' finalizers
@@ -34,7 +35,7 @@ class Log:
         self._file: LogFile | None = None
         self._exits = ExitStack()
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         if trainer.rank:
             return
         if sys.stdout.isatty():
@@ -50,7 +51,7 @@ class Log:
                 exits.callback(call_hook, writer, "finalize", trainer)
             self._exits = exits.pop_all()
 
-    def __call__(self, trainer: "Trainer") -> None:
+    def __call__(self, trainer: TrainerView) -> None:
         self.window.add(trainer.totals)
         every = self.options.print_every_step
         is_line, is_news = every and trainer.step % every == 0, False
@@ -72,7 +73,7 @@ class Log:
         if self._terminal:
             self._terminal.refresh()
 
-    def write(self, trainer: "Trainer", values: Mapping[str, float]) -> None:
+    def write(self, trainer: TrainerView, values: Mapping[str, float]) -> None:
         place = {"step": trainer.step, "epoch": trainer.epoch, "elapsed": round(trainer.elapsed_time, 3)}
         record = without_nan(place | {key: value for key, value in values.items() if key not in place})
         with apart(trainer, "writers") if self.options.writers else nullcontext():
@@ -93,7 +94,7 @@ class Log:
         else:
             self._notes.append(line)
 
-    def rewind(self, trainer: "Trainer") -> None:
+    def rewind(self, trainer: TrainerView) -> None:
         """Drop the rows of steps that a restored checkpoint has taken back."""
         for writer in self._writers:
             if isinstance(writer, JsonLines | TensorBoard):
@@ -105,10 +106,10 @@ class Log:
         self._exits.close()
 
     def state_dict(self) -> dict[str, Any]:
-        writers = {
+        writers = {  # stored under their classes' names, which therefore must stay
             f"{type(writer).__name__}.{index}": writer.state_dict()
             for index, writer in enumerate(self.options.writers)
-            if hasattr(writer, "state_dict")
+            if has_state(writer)
         }
         return {"window": self.window.state_dict(), "writers": writers}
 

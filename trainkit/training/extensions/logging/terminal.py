@@ -1,7 +1,6 @@
 """Progress in a terminal: a bar, and above it a table of dev scores."""
 
 import time
-from typing import TYPE_CHECKING
 
 from rich.console import Console as RichConsole
 from rich.console import Group, RenderableType
@@ -13,9 +12,7 @@ from rich.text import Text
 from trainkit.files.run_files import read_rows
 from trainkit.formatting import clock_text, number_text
 from trainkit.training.extensions.logging.lines import Console, Record, under
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 _MOST_ROWS = 10
 
@@ -25,7 +22,7 @@ class Terminal(Console):
 
     groups = ("summary", "test")
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         super().initialize(trainer)
         self._rows = [row for row in read_rows(trainer.out) if "dev/loss" in row] if trainer.out else []
         self._start = (time.monotonic(), trainer.step, trainer.total_number_of_samples_seen)

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from trainkit.config.save import flattened
 from trainkit.errors import missing_extra
@@ -19,9 +19,7 @@ from trainkit.files.layout import TRACKED
 from trainkit.files.run_files import read_rows
 from trainkit.files.writing import to_json, write_text
 from trainkit.notes import note
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 Row = Mapping[str, Any]
 
@@ -59,7 +57,7 @@ class Tracker:
     def close(self, status: str, scores: dict[str, float]) -> None:
         raise NotImplementedError
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         self._trainer, self._is_open, self._is_failing, self._due = trainer, False, False, 0.0
         self._token, self._last_sent = uuid.uuid4().hex, -1
         if trainer.step:

@@ -3,14 +3,12 @@
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit.files.layout import EVENTS, METRICS, TENSORBOARD
 from trainkit.files.run_files import read_rows
 from trainkit.files.writing import to_json, write_text, writing
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.view import TrainerView
 
 _FLUSH_SECONDS = 5.0
 
@@ -19,7 +17,7 @@ class JsonLines:
     def __init__(self, folder: Path) -> None:
         self.path = folder / METRICS
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         """Steps after the checkpoint are about to be taken again."""
         rows = (row for row in read_rows(self.path.parent) if row["step"] <= trainer.step)
         write_text(self.path, "".join(f"{to_json(row)}\n" for row in rows))
@@ -35,7 +33,7 @@ class TensorBoard:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def initialize(self, trainer: "Trainer") -> None:
+    def initialize(self, trainer: TrainerView) -> None:
         from tensorboardX.proto.event_pb2 import Event, SessionLog
         from tensorboardX.record_writer import RecordWriter
 

@@ -93,12 +93,14 @@ def _of_term(loss: Any, pairs: list[tuple[Any, Any]]) -> Scale | None:
         high = _HIGH_FOR_ERRORS ** (2 if isinstance(loss, nn.MSELoss) else 1) * chance
         return Scale(chance, chance, 0, high) if chance and len(values) >= _FEWEST_VALUES else None
     if isinstance(loss, nn.BCELoss | nn.BCEWithLogitsLoss):
-        is_plain = getattr(loss, "pos_weight", None) is None and bool(((values == 0) | (values == 1)).all())
+        is_weighted = isinstance(loss, nn.BCEWithLogitsLoss) and loss.pos_weight is not None
+        is_plain = not is_weighted and bool(((values == 0) | (values == 1)).all())
         return _over_classes(values, 2) if is_plain else None
     if target.is_floating_point():
         return None
     used = values[values != loss.ignore_index]
-    return _over_classes(used, output.numel() // target.numel(), getattr(loss, "label_smoothing", 0))
+    smoothing = loss.label_smoothing if isinstance(loss, nn.CrossEntropyLoss) else 0
+    return _over_classes(used, output.numel() // target.numel(), smoothing)
 
 
 def _over_classes(labels: Tensor, count: int, smoothing: float = 0.0) -> Scale:

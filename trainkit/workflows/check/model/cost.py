@@ -1,4 +1,4 @@
-"""How long the run will take and how much memory, judged by its first steps."""
+"""How long the run will take and how much memory, estimated from its first steps."""
 
 import resource
 import statistics
