@@ -11,8 +11,9 @@ demo: .venv/.demo
 	$(BIN)/trainkit train configs/digits.yaml trainer.out=runs/demo --overwrite
 	$(BIN)/trainkit eval runs/demo --split test --trust-code
 
+# Without cached bytecode, each process that a test starts would compile the package again.
 test: .venv/.dev
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check

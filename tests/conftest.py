@@ -1,44 +1,55 @@
-import json
+import gc
+import multiprocessing
+import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
 
-from tests.support import toy_config
+from tests.forks import Fork
+from tests.support import Result, toy_config
 from trainkit import registry
 from trainkit.cli import main
 
 
-@dataclass
-class Result:
-    status: int
-    out: str
-    err: str
+def pytest_configure():
+    gc.set_threshold(100_000)  # the libraries' millions of objects stay, and are not worth looking through often
+    if _is_roomy(memory := "/dev/shm"):  # each checkpoint waits for the disk
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
 
-    @property
-    def json(self):
-        assert self.status == 0, self.err
-        return json.loads(self.out)
 
-    def assert_refused(self, *words, status=2):
-        """A short message, with no traceback, that has all these words."""
-        assert self.status == status, self.out + self.err
-        lines = [line for line in self.err.splitlines() if not line.startswith("note:")]
-        assert 0 < len(lines) <= 8 and "Traceback" not in self.err, self.err
-        for word in words:
-            assert word in self.err
+def _is_roomy(folder):
+    """Whether tests can keep their files there, scripts included. A container's shared memory is often tiny."""
+    if sys.platform != "linux" or not os.access(folder, os.W_OK):
+        return False
+    mount = os.statvfs(folder)
+    return mount.f_bavail * mount.f_frsize > 2**31 and not mount.f_flag & os.ST_NOEXEC
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "processes")
 
 
 @pytest.fixture(autouse=True)
-def _clean_slate(tmp_path, monkeypatch):
+def _quick_processes(request, monkeypatch):
+    if not request.node.get_closest_marker("cold"):
+        monkeypatch.setattr(multiprocessing.get_context("spawn"), "Process", Fork)
+
+
+@pytest.fixture(scope="session")
+def _built_ins():
+    return {kind: registry.components(kind) for kind in registry.KINDS}
+
+
+@pytest.fixture(autouse=True)
+def _clean_slate(tmp_path, monkeypatch, _built_ins):
     """Each test works in an empty folder, and the code that it wrote there is forgotten afterwards."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    registered = {kind: registry.components(kind) for kind in registry.KINDS}
-    monkeypatch.setattr(registry, "_registered", registered)
+    monkeypatch.setattr(registry, "_registered", {kind: dict(names) for kind, names in _built_ins.items()})
     torch.set_num_threads(1)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # for the processes that a test starts, as bits depend on the count
     before = set(sys.modules)

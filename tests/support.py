@@ -1,6 +1,7 @@
 """What many tests share."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -10,6 +11,26 @@ from tests.fixtures.toy import Blobs, Net
 
 ROOT = Path(__file__).parent.parent
 TOY = ROOT / "tests" / "fixtures" / "toy.py"
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def assert_refused(self, *words, status=2):
+        """A short message, with no traceback, that has all these words."""
+        assert self.status == status, self.out + self.err
+        lines = [line for line in self.err.splitlines() if not line.startswith("note:")]
+        assert 0 < len(lines) <= 8 and "Traceback" not in self.err, self.err
+        for word in words:
+            assert word in self.err
 
 
 def toy_config():

@@ -1,6 +1,5 @@
 """Starting and ending several processes, through the commands."""
 
-import json
 import os
 import re
 import shlex
@@ -16,6 +15,7 @@ import torch
 import yaml
 
 import trainkit
+from tests.forks import Python
 from tests.samples import text_classification
 from tests.support import ROOT, assert_same_run, summary, toy_trainer
 
@@ -89,32 +89,29 @@ def free_port():
 
 def two_nodes(*arguments):
     """Two torchrun agents of one process each, which meet over the loopback interface."""
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    launcher = ["torch.distributed.run", "--nnodes=2", "--nproc-per-node=1", "--start-method=fork", "--run-path"]
     launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    agents = [
-        subprocess.Popen([*launcher, f"--node-rank={rank}", "-m", "trainkit", *arguments], env=environment, **pipes)
-        for rank in range(2)
-    ]
+    agents = [Python(*launcher, f"--node-rank={rank}", ROOT / "trainkit/__main__.py", *arguments) for rank in range(2)]
     try:
-        return [(*agent.communicate(), agent.returncode) for agent in agents]
+        return [agent.finish() for agent in agents]
     finally:
         for agent in agents:
-            agent.terminate()
+            agent.process.terminate()
 
 
+@pytest.mark.cold
 def test_two_nodes_resume_exactly_after_a_worker_is_killed(recipe, monkeypatch):
     whole = trainkit.train(recipe, ["trainer.out=whole", "trainer.processes=2"])
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     command = ["train", recipe, "trainer.out=run", "--resume", "--json"]
     monkeypatch.setenv("MISHAP", "SIGKILL@1@5")
     first, second = two_nodes(*command)
-    assert first[2] != 0 != second[2] and first[1].count("another process has ended") == 1
+    assert first.status != 0 != second.status and first.err.count("another process has ended") == 1
     assert_no_orphans()
     monkeypatch.delenv("MISHAP")
     first, second = two_nodes(*command)
-    assert (first[2], second[2], second[0]) == (0, 0, "") and "resuming from step 4" in first[1]
-    assert json.loads(first[0]) == whole | {"out": "run"}
+    assert (first.status, second.status, second.out) == (0, 0, "") and "resuming from step 4" in first.err
+    assert first.json == whole | {"out": "run"}
     assert_same_run("whole", "run")
 
 
