@@ -13,8 +13,8 @@ def differences(expected, found, where=""):
         pairs = enumerate(zip(expected, found, strict=True))
         return [line for place, pair in pairs for line in differences(*pair, f"{where}/{place}")]
     if isinstance(expected, float) and isinstance(found, int | float):
-        # A relative bound would let any prediction of a target such as a timestamp pass.
-        relative, absolute = (0, 1e-3) if where.endswith("/prediction") else (1e-4, 1e-5)
+        # The release rounds a prediction to seven digits. A wider bound would pass any for a target like a timestamp.
+        relative, absolute = (5e-7, 1e-3) if where.endswith("/prediction") else (1e-4, 1e-5)
         is_same = math.isclose(expected, found, rel_tol=relative, abs_tol=1e-12 if "/lr" in where else absolute)
     else:
         is_same = expected == found

@@ -10,7 +10,8 @@ import yaml
 
 import trainkit
 from tests.pretrained import tiny
-from tests.support import ROOT, TOY, assert_same_run, assert_same_weights, rows
+from tests.support import ROOT, TOY, assert_same_run, assert_same_weights
+from trainkit.inference.trained import parts_of_trained
 from trainkit.registry import components
 from trainkit.signature import signature_of
 
@@ -21,6 +22,27 @@ CASES = [
     for index, model in enumerate([*module.MODELS, *[{"type": "pretrained"}] * (task in tiny.FOR_TASK)])
 ]
 RECIPES = [path for path in sorted(ROOT.glob("configs/*.yaml")) if "TRAINKIT_DATA" in path.read_text()]
+LEARNING = ["trainer.epochs=7", "optimizer.lr=1e-2", "trainer.monitor=loss", "--json"]
+PRIOR = """
+import torch
+
+class OfClasses(torch.nn.Module):
+    num_axes = 1
+
+    def __init__(self, num_classes):
+        super().__init__()
+        self.bias = torch.nn.Parameter(torch.zeros(num_classes))
+
+    def forward(self, *inputs, **named):
+        return self.bias.expand(*[*inputs, *named.values()][0].shape[: self.num_axes], -1)
+
+class OfTags(OfClasses):
+    num_axes = 2
+
+class OfTokens(OfTags):
+    def __init__(self, vocab_size):
+        super().__init__(vocab_size)
+"""
 
 
 def write_data(task):
@@ -42,10 +64,29 @@ def test_every_model_is_covered():
     assert {case.values[0][1]["type"] for case in CASES} | {"mlp"} == set(components("model"))
 
 
+def beats_the_prior(result):
+    """The classes of the samples are equally common, and no single tag makes a span right."""
+    scores = result["best"]["metrics"]
+    if "perplexity" not in scores:
+        return scores.get("accuracy", scores.get("span_f1")) > 0.7
+    parts = parts_of_trained(trainkit.load(result["out"], trust_code=True))
+    targets = parts.batching.collate(list(parts.task.dataset("dev")))[-1]
+    shares = targets[targets >= 0].unique(return_counts=True)[1] / (targets >= 0).sum()
+    return scores["loss"] < -0.8 * (shares * shares.log()).sum()
+
+
+@pytest.mark.parametrize("task", SAMPLES)
+def test_a_model_that_learns_only_its_last_bias_does_not_beat_the_prior(cli, task):
+    Path("prior.py").write_text(PRIOR)
+    model = f"./prior.py:{'OfTokens' if task == 'language_modeling' else 'OfTags' if 'label' in task else 'OfClasses'}"
+    config = {"data": write_data(task), "model": model, "loss": "cross_entropy"}
+    Path("run.yaml").write_text(yaml.safe_dump(config))
+    assert not beats_the_prior(cli("train", "run.yaml", *LEARNING, "optimizer.lr=0.1").json)
+
+
 def test_it_learns_scores_and_predicts_with_the_training_data_gone(cli, experiment):
-    result = cli("train", "run.yaml", "trainer.epochs=6", "trainer.monitor=loss", "--json").json
-    losses = [row["train/loss"] for row in rows("run")]
-    assert min(losses[-2:]) < losses[0]
+    result = cli("train", "run.yaml", *LEARNING).json
+    assert beats_the_prior(result)
     assert cli("eval", "run", "--json").json["metrics"] == result["best"]["metrics"]
     of_split = cli("predict", "run", "--split", "test").out
 
