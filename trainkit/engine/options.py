@@ -52,9 +52,7 @@ class Batching:
     workers: Annotated[int, Field(ge=0, le=256), about("processes that load batches")] = 0
     target: Annotated[int | str | list[str] | None, about("the target's place in a tuple, or its keys in a dict")] = -1
     collate: Annotated[
-        Callable[[list[Any]], Any] | None,
-        Component("function"),
-        about("joins a list of samples into a batch"),
+        Callable[[list[Any]], Any] | None, Component("function"), about("joins a list of samples into a batch")
     ] = None
     sampler: Annotated[
         Any, AfterValidator(_check_sampler), Component("sampler"), about("balanced, or your own order")

@@ -1,10 +1,11 @@
-"""Metrics of the class that scores highest."""
+"""Metrics of an output that has a score for each class."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from trainkit.engine.scoring.metrics import MetricTotals
 from trainkit.engine.scoring.shapes import ClassAxis, as_tensors, misfit
@@ -85,3 +86,45 @@ class MacroF1(_OfDecisions):
     def compute(self, totals: MetricTotals) -> float:
         hits, predicted, actual = self.counts(totals)
         return float((2 * hits / (predicted + actual))[predicted + actual != 0].mean())
+
+
+@register("metric", "auroc")
+class Auroc(OverClasses):
+    """The area under the ROC curve; with more than two classes, the mean of each against the rest."""
+
+    def update(self, output: Any, target: Any) -> MetricTotals:
+        scores, classes, _ = self.places(output, target)
+        return {"scores": [scores.cpu()], "classes": [classes.cpu()]}
+
+    def compute(self, totals: MetricTotals) -> float:
+        scores, classes = torch.cat(totals["scores"]).double(), torch.cat(totals["classes"])
+        if scores.isnan().any():
+            return float("nan")
+        if scores.dim() == 1 or scores.shape[1] == 2:
+            return _area(scores if scores.dim() == 1 else scores[:, 1] - scores[:, 0], classes == 1)
+        areas = [_area(column, classes == number) for number, column in enumerate(scores.log_softmax(1).T)]
+        return float(torch.tensor(areas, dtype=torch.float64).nanmean())
+
+
+def _area(scores: Tensor, is_positive: Tensor) -> float:
+    """The chance that a positive outscores a negative, a tie counting half. NaN without one of the two."""
+    negatives, positives = scores[~is_positive].sort().values, scores[is_positive]
+    below, not_above = (torch.searchsorted(negatives, positives, right=right) for right in (False, True))
+    return float((below + not_above).sum().double() / (2 * len(negatives) * len(positives)))
+
+
+@register("metric", "perplexity")
+class Perplexity:
+    """The exponential of the cross entropy per token. Logits are last; a target of -100 is left out."""
+
+    higher_is_better = False
+
+    def update(self, output: Any, target: Any) -> MetricTotals:
+        logits, target = as_tensors(output, target)
+        if logits.shape[:-1] != target.shape:
+            raise misfit(logits, target, "the output needs the target's shape plus a last dimension of tokens")
+        losses = functional.cross_entropy(logits.flatten(0, -2), target.flatten().long(), reduction="none")
+        return {"total": losses.sum(), "count": (target != -100).sum()}
+
+    def compute(self, totals: MetricTotals) -> float:
+        return float((totals["total"] / totals["count"]).exp())

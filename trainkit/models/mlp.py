@@ -32,17 +32,10 @@ class Mlp(nn.Module):
         if num_outputs is None:
             raise InputError("the data does not say how many outputs mlp needs; set num_classes or num_targets")
         widths = [num_features, *([hidden] if isinstance(hidden, int) else hidden)]
-        self.layers = nn.Sequential(
-            *(
-                nn.Sequential(
-                    nn.Linear(before, after),
-                    nn.BatchNorm1d(after) if batch_norm else nn.Identity(),
-                    _ACTIVATIONS[activation](),
-                    Dropout(dropout),
-                )
-                for before, after in itertools.pairwise(widths)
-            )
-        )
+        self.layers = nn.Sequential()
+        for before, after in itertools.pairwise(widths):
+            linear, norm = nn.Linear(before, after), nn.BatchNorm1d(after) if batch_norm else nn.Identity()
+            self.layers.append(nn.Sequential(linear, norm, _ACTIVATIONS[activation](), Dropout(dropout)))
         self.head = nn.Linear(widths[-1], num_outputs)
 
     def forward(self, features: Tensor) -> Tensor:

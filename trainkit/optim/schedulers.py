@@ -70,11 +70,7 @@ def cosine_restarts(
 
 @register("scheduler", "step")
 def step_decay(
-    optimizer: Optimizer,
-    every: Span,
-    gamma: Gamma = 0.1,
-    steps_per_epoch: Steps = None,
-    total_steps: Steps = None,
+    optimizer: Optimizer, every: Span, gamma: Gamma = 0.1, steps_per_epoch: Steps = None, total_steps: Steps = None
 ) -> LRScheduler:
     """Multiplies the rate by gamma at each multiple of a duration."""
     period = max(to_steps(every, steps_per_epoch, total_steps), 1)
@@ -96,11 +92,7 @@ def multi_step(
 
 @register("scheduler", "exponential")
 def exponential(
-    optimizer: Optimizer,
-    gamma: Gamma,
-    per: Span = "1 epoch",
-    steps_per_epoch: Steps = None,
-    total_steps: Steps = None,
+    optimizer: Optimizer, gamma: Gamma, per: Span = "1 epoch", steps_per_epoch: Steps = None, total_steps: Steps = None
 ) -> LRScheduler:
     """A smooth decay, by a factor of gamma per duration."""
     period = max(to_steps(per, steps_per_epoch, total_steps), 1)

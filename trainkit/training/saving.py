@@ -19,13 +19,11 @@ from trainkit.training.view import TrainerView
 
 
 def provenance_of_objects(trainer: TrainerView) -> Provenance:
-    config: dict[str, Any] = {
-        "seed": trainer.seed,
-        "data": _plain(trainer.batching),
-        "trainer": _plain(trainer.options),
-    }
     train_step = trainer.train_step
-    config |= {
+    sections: dict[str, Any] = {"data": trainer.batching, "trainer": trainer.options}
+    config = {
+        "seed": trainer.seed,
+        **{name: _plain(options) for name, options in sections.items()},
         "loss": {part.name: _described(part.component) for part in train_step.objective.parts},
         "metrics": {part.name: _described(part.component) for part in train_step.scoring.given},
         "optimizer": [{"type": type(optimizer).__name__} for optimizer in trainer.optimizers],
@@ -33,7 +31,6 @@ def provenance_of_objects(trainer: TrainerView) -> Provenance:
     }
     splits = {"train": trainer.train_set, "dev": trainer.dev_set}
     lengths = {name: f"length {length_of(data)}" for name, data in splits.items() if data is not None}
-    sections: dict[str, Any] = {"data": trainer.batching, "trainer": trainer.options}
     defaulted = {
         f"{name}.{f.name}" for name, it in sections.items() for f in fields(it) if getattr(it, f.name) == f.default
     }

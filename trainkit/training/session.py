@@ -236,10 +236,8 @@ class Session:
 
     def _result(self, test: Any) -> dict[str, Any]:
         trainer = self.trainer
-        best = trainer.best and trainer.best.result
-        return dict(
-            without_nan({"out": trainer.out and str(trainer.out), "steps": trainer.step, "best": best, "test": test})
-        )
+        out, best = trainer.out and str(trainer.out), trainer.best and trainer.best.result
+        return dict(without_nan({"out": out, "steps": trainer.step, "best": best, "test": test}))
 
     def _write_summary(self, status: str, result: dict[str, Any], error: str | None = None) -> None:
         trainer = self.trainer

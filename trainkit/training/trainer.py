@@ -29,8 +29,7 @@ from trainkit.training.evaluator import TestProgress, make_eval_loop
 from trainkit.training.extension_list import ExtensionList, Placement, asking
 from trainkit.training.extensions.best import Best
 from trainkit.training.extensions.logging.log import Log
-from trainkit.training.extensions.plateau import Plateau
-from trainkit.training.extensions.validation import Validation
+from trainkit.training.extensions.validation import Plateau, Validation
 from trainkit.training.progress import Progress
 from trainkit.training.saving import full_checkpoint, provenance_of_objects, restore
 from trainkit.training.session import Session

@@ -31,7 +31,8 @@ class _OnProgress:
     """Counts follow from the step, so only the clock's last reading has to be remembered."""
 
     def __init__(self, texts: list[str]) -> None:
-        self.texts, self.durations = texts, [_parse(text) for text in texts]
+        self.texts = texts
+        self.durations = [Duration.parse(text, ("steps", "epochs", "samples", "seconds")) for text in texts]
         self.is_certain = all(duration.unit != "seconds" for duration in self.durations)
         self.seconds = 0.0
 
@@ -149,7 +150,3 @@ class Limits:
     def __call__(self, trainer: TrainerView) -> bool:
         progress = trainer.progress
         return progress.step >= self.max_steps or progress.epoch - (not progress.epoch_ended) >= self.epochs
-
-
-def _parse(text: str) -> Duration:
-    return Duration.parse(text, ("steps", "epochs", "samples", "seconds"))

@@ -17,8 +17,8 @@ from trainkit.engine.batches.datasets import is_tensors
 from trainkit.engine.devices import hardware, internals
 from trainkit.engine.devices.internals import fused_step
 from trainkit.engine.scoring.torch_losses import adapt
-from trainkit.engine.update.fused import fuse
 from trainkit.engine.update.gradients import quick_norm
+from trainkit.engine.update.optimizers import fuse
 
 
 class Named(TensorDataset):

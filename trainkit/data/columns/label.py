@@ -54,10 +54,8 @@ class Labels:
         """Sorted, so that numbers do not depend on the order of rows. Notes labels that look like slips."""
         counts = Counter(label for _, label in labeled)
         if len(counts) < 2:
-            raise InputError(
-                f"{path}: every training label is {shown(labeled[0][1])}; name a column with two or more",
-                "data.label",
-            )
+            problem = f"{path}: every training label is {shown(labeled[0][1])}"
+            raise InputError(f"{problem}; name a column with two or more", "data.label")
         _note_slips(path, counts, {label: line for line, label in reversed(labeled)})
         return cls(sorted(counts, key=lambda name: (len(name) if name.isdigit() else sys.maxsize, name)))
 

@@ -78,7 +78,8 @@ class PretrainedLanguageEncoder(SubwordEncoder):
 
     def prompt(self, text: str) -> list[int]:
         if chat := self.state["chat"]:
-            return list(self.vocabulary.encoding(self._asking(chat, text)).ids)
+            asking = chat["before_prompt"] + (text.strip() if chat["trims"] else text) + chat["after_prompt"]
+            return list(self.vocabulary.encoding(asking).ids)
         return [*self.vocabulary.opening, *self.stream(text)] or [self.start]
 
     def response(self, text: str) -> list[int]:
@@ -92,7 +93,7 @@ class PretrainedLanguageEncoder(SubwordEncoder):
         return str(decode(prompt + added)[len(decode(prompt)) :])
 
     def collate(self, samples: Sequence[Any]) -> dict[str, Any]:
-        return samples[0] if isinstance(samples[0], dict) else self.padded(samples)
+        return samples[0] if isinstance(samples[0], dict) else self.inputs_of(samples)
 
     def scorer(self, run: Callable[[Any], Tensor]) -> Callable[[list[int]], Tensor]:
         """The model reads each token once. When its memory is full, it starts again from the last half."""
@@ -104,12 +105,9 @@ class PretrainedLanguageEncoder(SubwordEncoder):
                 memory, first = Memory(), len(tokens) - (most // 2 if done else most)
                 done = first
             new, done = tokens[done:], len(tokens)
-            return run(self.padded([new]) | {"memory": memory})
+            return run(self.inputs_of([new]) | {"memory": memory})
 
         return score
-
-    def _asking(self, chat: dict[str, Any], text: str) -> str:
-        return str(chat["before_prompt"] + (text.strip() if chat["trims"] else text) + chat["after_prompt"])
 
 
 def _chat_of(tokenizer: Any) -> tuple[dict[str, Any], str]:

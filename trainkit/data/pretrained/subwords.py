@@ -8,10 +8,10 @@ from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from trainkit.data.columns.text.sequences import padded
 from trainkit.data.pretrained.encoder import PretrainedEncoder
 from trainkit.errors import InputError
 from trainkit.hub.architecture import inert, num_positions
@@ -63,9 +63,8 @@ class Subwords:
         """Found by trying, since it may be the work of any kind of post-processor."""
         tried = self.tokenizer.encode(*["a"] * count)
         parts: dict[object, Part] = {}
-        for place, (number, text, segment) in enumerate(
-            zip(tried.ids, tried.sequence_ids, tried.type_ids, strict=True)
-        ):
+        tokens = zip(tried.ids, tried.sequence_ids, tried.type_ids, strict=True)
+        for place, (number, text, segment) in enumerate(tokens):
             parts.setdefault(place if text is None else f"text {text}", (number if text is None else None, segment))
         return list(parts.values())
 
@@ -118,25 +117,25 @@ class SubwordEncoder(PretrainedEncoder):
         tokenizer = self.vocabulary.tokenizer.to_str()
         return {"tokenizer.json": tokenizer, "tokenizer_config.json": json.dumps(settings, indent=2)}
 
+    def room(self, num_texts: int) -> int:
+        """For tokens other than the special ones."""
+        num_special = len(self.vocabulary.frames[num_texts]) - num_texts
+        if self.max_length < num_special + num_texts:
+            raise InputError(f"leaves no room beside the model's {num_special} special tokens", "data.max_length")
+        return self.max_length - num_special
+
     def example_inputs(self, random: Random, lengths: Sequence[int]) -> dict[str, Tensor]:
         numbers, count = self.vocabulary.encoding(_EXAMPLE).ids, self.most_texts
         room = max((self.max_length - len(self.vocabulary.frames[count])) // count, 1)
         texts = [[random.choices(numbers, k=min(length, room)) for _ in range(count)] for length in lengths]
         rows, segments = zip(*map(self.vocabulary.framed, texts), strict=True)
-        return self.padded(rows) | ({"token_type_ids": filled(segments, 0)} if self.state.get("has_segments") else {})
+        return self.inputs_of(rows) | ({"token_type_ids": padded(segments)} if self.state.get("has_segments") else {})
 
     def description(self) -> dict[str, Any]:
         return {"max_length": self.max_length}
 
-    def padded(self, rows: Sequence[Sequence[int]]) -> dict[str, Tensor]:
+    def inputs_of(self, rows: Sequence[Sequence[int]]) -> dict[str, Tensor]:
         """An empty row attends to its first place, since attention over nothing is NaN."""
-        numbers = filled(rows, self.state["padding"])
+        numbers = padded(rows, self.state["padding"])
         lengths = torch.tensor([max(len(row), 1) for row in rows])
         return {"input_ids": numbers, "attention_mask": (torch.arange(numbers.shape[1]) < lengths[:, None]).long()}
-
-
-def filled(rows: Sequence[Sequence[int]], padding: int) -> Tensor:
-    batch = np.full((len(rows), max(1, *map(len, rows))), padding, np.int64)
-    for target, row in zip(batch, rows, strict=True):
-        target[: len(row)] = row
-    return torch.from_numpy(batch)

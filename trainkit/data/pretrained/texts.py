@@ -8,30 +8,21 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from trainkit.data.pretrained.subwords import SubwordEncoder, filled
+from trainkit.data.columns.text.sequences import padded
+from trainkit.data.pretrained.subwords import SubwordEncoder
 from trainkit.errors import InputError
 
 Texts = tuple[tuple[str, ...], ...]
 
 
-class _FramedEncoder(SubwordEncoder):
-    def room(self, num_texts: int) -> int:
-        """For tokens other than the special ones."""
-        num_special = len(self.vocabulary.frames[num_texts]) - num_texts
-        if self.max_length < num_special + num_texts:
-            raise InputError(f"leaves no room beside the model's {num_special} special tokens", "data.max_length")
-        return self.max_length - num_special
-
-
-class PretrainedTextEncoder(_FramedEncoder):
+class PretrainedTextEncoder(SubwordEncoder):
     kind = "texts"
     most_texts = 2
 
     def describe_tokenizer(self, tokenizer: Any, outline: Any) -> dict[str, Any]:
         if getattr(outline.config, "summary_type", None) == "last":
-            raise InputError(
-                f"a {outline.config.model_type} model needs its padding on the left; name another", "model"
-            )
+            problem = f"a {outline.config.model_type} model needs its padding on the left"
+            raise InputError(f"{problem}; name another", "model")
         return {"has_segments": "token_type_ids" in tokenizer.model_input_names}
 
     @property
@@ -52,8 +43,8 @@ class PretrainedTextEncoder(_FramedEncoder):
     def collate(self, samples: Sequence[Texts]) -> dict[str, Tensor]:
         number = self.vocabulary.numbers.__getitem__
         framed = [self.vocabulary.framed([list(map(number, text)) for text in texts]) for texts in samples]
-        segments = {"token_type_ids": filled([row for _, row in framed], 0)} if self.state["has_segments"] else {}
-        return self.padded([row for row, _ in framed]) | segments
+        segments = {"token_type_ids": padded([row for _, row in framed])} if self.state["has_segments"] else {}
+        return self.inputs_of([row for row, _ in framed]) | segments
 
 
 class Windowed(NamedTuple):
@@ -61,7 +52,7 @@ class Windowed(NamedTuple):
     places: list[tuple[int, int]]  # of each word's first subword: its window, and where it is in that
 
 
-class PretrainedWordEncoder(_FramedEncoder):
+class PretrainedWordEncoder(SubwordEncoder):
     kind = "words"
     takes_features = False
 
@@ -83,8 +74,8 @@ class PretrainedWordEncoder(_FramedEncoder):
     def collate(self, sentences: Sequence[Windowed]) -> dict[str, Tensor]:
         most = max(len(one.windows) for one in sentences)
         rows = [row for one in sentences for row in one.windows + [[]] * (most - len(one.windows))]
-        places = [filled([[place[part] for place in one.places] for one in sentences], 0) for part in (0, 1)]
-        inputs = {name: tensor.unflatten(0, (-1, most)) for name, tensor in self.padded(rows).items()}
+        places = [padded([[place[part] for place in one.places] for one in sentences]) for part in (0, 1)]
+        inputs = {name: tensor.unflatten(0, (-1, most)) for name, tensor in self.inputs_of(rows).items()}
         return inputs | {"word_places": torch.stack(places, 2)}
 
     def _pieces(self, words: Sequence[str]) -> list[list[int]]:

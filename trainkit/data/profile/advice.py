@@ -34,7 +34,7 @@ class Advice:
 
 
 def advise(records: Iterable[Record], label: str) -> Advice:
-    """Judges by at most 30,000 records, spread evenly over the table."""
+    """Looks at no more than 30,000 records, spread evenly over the table."""
     sample, num_rows = _sample(without_totals(records, Dropped(Path())))
     labels = [record.text(label) for record in sample]
     of_label = Contents.of(Counter[Cell](labels), ())
@@ -81,9 +81,8 @@ def _sample(records: Iterable[Record]) -> tuple[list[Record], int]:
 
 def _marks(contents: Contents) -> list[str]:
     """Words that recur among numbers, such as `unknown`. One that does not is a slip, which training reports."""
-    return [
-        str(word).strip() for word, count in contents.words.items() if count > 2 and not re.search(r"\d", str(word))
-    ]
+    recurring = [str(word).strip() for word, count in contents.words.items() if count > 2]
+    return [word for word in recurring if not re.search(r"\d", word)]
 
 
 def _holds_codes(name: str, contents: Contents) -> bool:

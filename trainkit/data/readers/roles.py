@@ -99,10 +99,9 @@ def _column(fields: Mapping[str, Any], names: Iterable[str], where: str) -> list
             continue
         if not isinstance(value, str | list | tuple):
             raise InputError(f"{where}: {name!r} needs a list with a value for each token")
+        items = value.split() if isinstance(value, str) else value
         try:
-            return [
-                sys.intern(as_text(item) or _BLANK) for item in (value.split() if isinstance(value, str) else value)
-            ]
+            return [sys.intern(as_text(item) or _BLANK) for item in items]
         except ValueError as error:
             raise InputError(f"{where}: an item of {name!r} {error}") from None
     return None

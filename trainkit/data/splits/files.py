@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -148,12 +148,9 @@ def _split_key(record: Record, rule: SplitRule, first: object) -> str | float | 
 
 def _time(text: str) -> float | datetime | None:
     """Only dates with the year first: 01/02/2024 has two readings."""
-    try:
+    with suppress(ValueError):
         return float(text) if math.isfinite(float(text)) else None
-    except ValueError:
-        pass
-    try:
+    with suppress(ValueError):
         moment = datetime.fromisoformat(text.replace("/", "-"))
-    except ValueError:
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return None

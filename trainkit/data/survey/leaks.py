@@ -14,7 +14,7 @@ _MOST_OF_CHANCE_FOR_NUMBERS = 0.01
 def gives_away(column: NDArray[Any], targets: NDArray[Any]) -> bool:
     """Sorted by such a column, neighbouring rows have the same label, or for numbers nearly the same rank.
 
-    Floats are numbers, and anything else is a category or a class. No row is judged by its own label, so a column
+    Floats are numbers, and anything else is a category or a class. No row is scored by its own label, so a column
     does not count for having a value of its own in every row.
     """
     rows = np.random.default_rng(0).permutation(len(column))[:_MOST_ROWS]  # so that ties keep no order of the file's

@@ -2,8 +2,9 @@
 
 import copy
 import inspect
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,12 @@ def is_tensors(dataset: Any) -> bool:
     return all(type(tensor) is Tensor and tensor.layout is torch.strided for tensor in dataset.tensors)
 
 
-def gather_rows(dataset: Any, indices: NDArray[np.int64]) -> Stacked:
-    """For a dataset of which `is_tensors` holds."""
+def reader_of(dataset: Any) -> Callable[[NDArray[np.int64]], Sequence[Any]]:
+    """A function from indices to their samples."""
+    return partial(_gather_rows if is_tensors(dataset) else _read_samples, dataset)
+
+
+def _gather_rows(dataset: Any, indices: NDArray[np.int64]) -> Stacked:
     while isinstance(dataset, Subset):
         indices, dataset = np.array([int(dataset.indices[index]) for index in indices.tolist()]), dataset.dataset
         indices[indices < 0] += len(dataset)
@@ -57,7 +62,7 @@ def gather_rows(dataset: Any, indices: NDArray[np.int64]) -> Stacked:
     return Stacked(tuple(columns), len(indices))
 
 
-def read_samples(dataset: Any, indices: NDArray[np.int64]) -> Sequence[Any]:
+def _read_samples(dataset: Any, indices: NDArray[np.int64]) -> Sequence[Any]:
     many = getattr(dataset, "__getitems__", None)
     return many(indices.tolist()) if many else [dataset[index] for index in indices.tolist()]
 

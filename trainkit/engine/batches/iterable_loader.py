@@ -11,7 +11,6 @@ from torch.utils.data import IterableDataset
 from trainkit.engine.batches.datasets import length_of, set_epoch, state_of
 from trainkit.engine.batches.loading import Loaded, Splitting, loading, start_workers, worker_loader
 from trainkit.engine.batches.sampler import count_batches, no_batch
-from trainkit.engine.options import Batching
 from trainkit.errors import InputError, counted
 from trainkit.notes import note
 
@@ -100,10 +99,6 @@ class _Shard(IterableDataset[Any]):
     epoch: int = 0
     start: Place = Place()
 
-    @property
-    def batching(self) -> Batching:
-        return self.splitting.batching
-
     def __iter__(self) -> Iterator[Any]:
         try:
             yield from self.batches()
@@ -112,15 +107,15 @@ class _Shard(IterableDataset[Any]):
 
     def batches(self) -> Iterator[tuple[Loaded, Place]]:
         """Reads one batch ahead, to know the last one when it comes."""
-        size = self.batching.batch_size
+        size, drop_last = self.splitting.batching.batch_size, self.splitting.batching.drop_last
         chunks = self._chunks()
         position, samples, state = next(chunks)
-        if 0 < len(samples) < size and self.batching.drop_last:
+        if 0 < len(samples) < size and drop_last:
             raise no_batch(len(samples), size)
         while samples:
             _, ahead, state_ahead = following = next(chunks)
-            if len(ahead) < size and (self.batching.drop_last or (self.training and len(ahead) == 1)):
-                samples, ahead = samples + ([] if self.batching.drop_last else ahead), []
+            if len(ahead) < size and (drop_last or (self.training and len(ahead) == 1)):
+                samples, ahead = samples + ([] if drop_last else ahead), []
             if position >= self.start.num_batches:
                 with loading(self.seed, "collate", self.epoch, self.index, position):
                     parts = self.splitting.parts(list, samples)
@@ -144,5 +139,5 @@ class _Shard(IterableDataset[Any]):
             stream = itertools.chain(iter(dataset))  # stays ended, even if the dataset would start again
         for position in itertools.count(0 if start.state is None else start.num_batches):
             with loading(self.seed, "batch", self.epoch, self.index, position):
-                samples = list(itertools.islice(stream, self.batching.batch_size))
+                samples = list(itertools.islice(stream, self.splitting.batching.batch_size))
             yield position, samples, state_of(dataset)

@@ -2,22 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
-from trainkit.engine.batches.datasets import (
-    gather_rows,
-    is_indexable,
-    is_tensors,
-    read_samples,
-    set_epoch,
-    state_kept,
-    state_of,
-)
+from trainkit.engine.batches.datasets import is_indexable, is_tensors, reader_of, set_epoch, state_kept, state_of
 from trainkit.engine.batches.iterable_loader import IterableLoader
 from trainkit.engine.batches.loading import Loaded, Splitting, loading, start_workers, worker_loader
 from trainkit.engine.batches.sampler import Balanced, BatchSampler, sample_epoch
@@ -111,7 +102,7 @@ class _Source:
         self.dataset, self.splitting, self.seed, self.training = dataset, splitting, seed, training
         self.batching, rank = splitting.batching, splitting.group.rank
         self._process = ("process", rank) if rank else ()
-        self._read = partial(gather_rows if is_tensors(dataset) else read_samples, dataset)
+        self._read = reader_of(dataset)
         collate = self.batching.collate
         self._may_draw = not is_tensors(dataset) or collate is not None
         # Built-in loading adds nothing up, and a change in the number of threads empties torch's cache of kernels.

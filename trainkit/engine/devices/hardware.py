@@ -50,9 +50,8 @@ def memory_advice(option: str, size: int) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or re.search(
-            "out of memory|can't allocate memory", str(error)
-        ):
+        is_known_type = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if is_known_type or re.search("out of memory|can't allocate memory", str(error)):
             fix = f"set {option}={size // 2} or lower" if size > 1 else f"{option} cannot go lower"
             raise RunError(f"out of memory with {size} samples at once; {fix}") from error
         raise

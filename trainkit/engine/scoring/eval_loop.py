@@ -39,12 +39,10 @@ class EvalLoop:
         self.group, self.options = group, options
         self.release: Callable[[], None] = lambda: None  # lets go of weights that FSDP has gathered
         self.objective, self.scoring, self.precision, self.seed = objective, scoring, precision, seed
-        self.size = batching.eval_batch_size or min(
-            options.micro_batch_size or batching.batch_size, batching.batch_size
-        )
-        self.batching = replace(
-            batching, batch_size=self.size * group.size, shuffle=False, drop_last=False, sampler=None
-        )
+        in_training = min(options.micro_batch_size or batching.batch_size, batching.batch_size)
+        self.size = batching.eval_batch_size or in_training
+        batch_size = self.size * group.size
+        self.batching = replace(batching, batch_size=batch_size, shuffle=False, drop_last=False, sampler=None)
         self._roots = [objective.model, *objective.modules.values()]
         for root in self._roots:
             root.to(precision.device)

@@ -31,9 +31,8 @@ class Scoring:
                 raise InputError("the name loss is taken by the loss; give this metric another", "metrics")
             if isinstance(metric, torch.nn.Module):
                 metric.to(device)
-            self.parts.append(
-                replace(part, component=_TorchMetric(metric)) if hasattr(metric, "metric_state") else part
-            )
+            is_torchmetric = hasattr(metric, "metric_state")
+            self.parts.append(replace(part, component=_TorchMetric(metric)) if is_torchmetric else part)
         self._unchecked = {p.name for p in self.parts if not is_built_in(p.component)}
 
     def update(self, output: Any, target: Any) -> dict[str, MetricTotals]:

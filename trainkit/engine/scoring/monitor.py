@@ -1,7 +1,6 @@
 """The dev score that picks the best model, and that early stopping and a plateau scheduler follow."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 from trainkit.engine.options import Watch
 from trainkit.engine.scoring.metrics import Scoring
@@ -24,15 +23,6 @@ def with_direction(monitor: str | Watch | None, key: str, scoring: Scoring, term
     directions = {part.name: getattr(part.component, "higher_is_better", None) for part in scoring.given}
     higher = directions.get(key, directions.get(key.partition("/")[0], False if key in terms else None))
     if higher is None:
-        raise InputError(
-            f"it is unknown whether higher is better for {key}; write {{key: {key}, mode: max}} or min",
-            "trainer.monitor",
-        )
+        fix = f"write {{key: {key}, mode: max}} or min"
+        raise InputError(f"it is unknown whether higher is better for {key}; {fix}", "trainer.monitor")
     return Watch(key, "max" if higher else "min")
-
-
-def monitored_value(watch: Watch, observation: Mapping[str, Any]) -> float:
-    value = observation.get(f"dev/{watch.key}", observation.get(watch.key))
-    if value is None:
-        raise unknown_monitor(watch.key, [key.removeprefix("dev/") for key in observation])
-    return float(value)

@@ -84,11 +84,9 @@ def as_routed(kind: str, given: Any) -> list[Routed]:
             routed.append(item if isinstance(item, Routed) else Routed(item, default_name(kind, item)))
     names = [item.name for item in routed]
     if twice := {name for name in names if names.count(name) > 1}:
-        raise InputError(f"two are called {listed(twice)}; give each its own `name`", _SECTIONS[kind])
+        section = "loss" if kind == "loss" else "metrics"
+        raise InputError(f"two are called {listed(twice)}; give each its own `name`", section)
     return routed
-
-
-_SECTIONS = {"loss": "loss", "metric": "metrics"}
 
 
 def default_name(kind: str, component: Any) -> str:

@@ -56,7 +56,8 @@ def is_plain_sum(loss: Any) -> bool:
 
 
 def _over_elements(loss: Any, output: Tensor, target: Tensor) -> Tensor:
-    target = target.to(torch.promote_types(output.dtype, torch.float32) if _autocast(output) else output.dtype)
+    is_autocast = torch.is_autocast_enabled(output.device.type)
+    target = target.to(torch.promote_types(output.dtype, torch.float32) if is_autocast else output.dtype)
     return _unreduced(loss)(output, target) if loss.reduction == "mean" else loss(output, target)  # type: ignore[no-any-return]
 
 
@@ -97,7 +98,3 @@ def _unreduced(loss: Any) -> Any:
     twin = copy.copy(loss)
     twin.reduction = "none"
     return twin
-
-
-def _autocast(tensor: Tensor) -> bool:
-    return torch.is_autocast_enabled(tensor.device.type)

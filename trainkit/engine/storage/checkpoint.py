@@ -19,18 +19,7 @@ from trainkit.files.writing import replacing
 FORMAT = 1
 
 _KEYS = {"model": dict, "loss": dict, "attributes": dict, "config": dict, "data": dict, "step": int}
-_SCALARS = (
-    type(None),
-    bool,
-    float,
-    complex,
-    str,
-    torch.dtype,
-    torch.device,
-    torch.Size,
-    Tensor,
-    nn.Parameter,
-)
+_SCALARS = (type(None), bool, float, complex, str, torch.dtype, torch.device, torch.Size, Tensor, nn.Parameter)
 
 
 class DamagedError(InputError):

@@ -8,20 +8,7 @@ from typing import Any
 
 from trainkit.engine.storage.checkpoint import DamagedError, read_checkpoint
 from trainkit.errors import InputError, RunError, listed
-from trainkit.files.layout import (
-    DAMAGED,
-    FILES,
-    KEPT,
-    LAST,
-    LOCK,
-    PATTERNS,
-    PREVIOUS,
-    REPLACED,
-    TENSORBOARD,
-    TRACKED,
-    check_best_name,
-    numbered_runs,
-)
+from trainkit.files import layout
 from trainkit.files.run_files import locked, read_summary
 from trainkit.files.writing import aside_of, writing
 from trainkit.notes import note
@@ -33,14 +20,14 @@ class RunFolder:
 
     def locked_if_used(self) -> AbstractContextManager[None]:
         """Creates nothing, and lets a folder on a read-only disk be read."""
-        return locked(self.path) if os.access(self.path / LOCK, os.W_OK) else nullcontext()
+        return locked(self.path) if os.access(self.path / layout.LOCK, os.W_OK) else nullcontext()
 
     def summary(self) -> dict[str, Any]:
         return read_summary(self.path)
 
     def best_path(self) -> Path:
         with suppress(ValueError, TypeError, KeyError):
-            return self.path / check_best_name(self.summary()["best_name"])
+            return self.path / layout.check_best_name(self.summary()["best_name"])
         return self.path / "best.pt"
 
     def holds_run(self) -> bool:
@@ -51,12 +38,8 @@ class RunFolder:
         return False
 
     def own_files(self) -> list[Path]:
-        named = [*(self.path / name for name in FILES), self.best_path()]
-        found = [
-            *named,
-            *map(aside_of, named),
-            *(path for glob in PATTERNS for path in self.path.glob(glob)),
-        ]
+        named = [*(self.path / name for name in layout.FILES), self.best_path()]
+        found = [*named, *map(aside_of, named), *(path for glob in layout.PATTERNS for path in self.path.glob(glob))]
         return [path for path in found if path.exists() or path.is_symlink()]
 
     def check_writable(self, best_name: str, may_hold_run: bool) -> None:
@@ -65,38 +48,32 @@ class RunFolder:
 
     def check_contents(self, best_name: str, may_hold_run: bool) -> None:
         """Refuse to write over a run by accident, over somebody's own files, or through a link."""
-        if links := [name for name in (*FILES, TENSORBOARD, KEPT, REPLACED) if (self.path / name).is_symlink()]:
-            raise InputError(
-                f"{self.path / links[0]} is a link, which a run never writes through; copy it in",
-                "trainer.out",
-            )
+        written = (*layout.FILES, layout.TENSORBOARD, layout.KEPT, layout.REPLACED)
+        if links := [self.path / name for name in written if (self.path / name).is_symlink()]:
+            raise InputError(f"{links[0]} is a link, which a run never writes through; copy it in", "trainer.out")
         if not self.holds_run():
-            if taken := [name for name in (*FILES, best_name) if (self.path / name).exists()]:
-                raise InputError(
-                    f"{self.path} holds no run, but has {listed(taken)}; pick another folder", "trainer.out"
-                )
+            if taken := listed(name for name in (*layout.FILES, best_name) if (self.path / name).exists()):
+                raise InputError(f"{self.path} holds no run, but has {taken}; pick another folder", "trainer.out")
         elif not may_hold_run:
-            raise InputError(
-                f"{self.path} holds a run; pass --resume or --overwrite, or pick another folder",
-                "trainer.out",
-            )
+            fix = "pass --resume or --overwrite, or pick another folder"
+            raise InputError(f"{self.path} holds a run; {fix}", "trainer.out")
 
     def clear(self) -> None:
         """Remove what a run wrote and nothing else. The summary goes last, as it marks the folder as a run's."""
         with writing(self.path):
             for path in reversed(self.own_files()):
                 path.unlink()
-        for name in (TENSORBOARD, KEPT):
+        for name in (layout.TENSORBOARD, layout.KEPT):
             with suppress(OSError):
                 (self.path / name).rmdir()
 
     def begin_replacing(self) -> None:
         """The old run waits in a folder of its own until the new one has taken a step."""
         self.end_replacing()
-        _move(self, RunFolder(self.path / REPLACED))
+        _move(self, RunFolder(self.path / layout.REPLACED))
 
     def end_replacing(self, rollback: bool = False) -> None:
-        if (old := RunFolder(self.path / REPLACED)).path.exists():
+        if (old := RunFolder(self.path / layout.REPLACED)).path.exists():
             if rollback:
                 self.clear()
                 _move(old, self)
@@ -107,27 +84,27 @@ class RunFolder:
     def discard(self) -> None:
         with suppress(OSError, RunError):
             self.clear()
-            (self.path / LOCK).unlink()
+            (self.path / layout.LOCK).unlink()
             self.path.rmdir()
 
     def set_aside_damaged(self, name_in_use: str) -> None:
         """Or the next save would push a damaged `last.pt` over the fallback that is whole."""
-        if name_in_use == PREVIOUS and (self.path / LAST).exists():
+        if name_in_use == layout.PREVIOUS and (self.path / layout.LAST).exists():
             with writing(self.path):
-                (self.path / LAST).replace(self.path / DAMAGED)
+                (self.path / layout.LAST).replace(self.path / layout.DAMAGED)
 
     def resumable(self) -> tuple[Path, dict[str, Any]] | None:
         """What a resume starts from. None means from the beginning."""
         last = self.read_last()
         if last is None and self.summary().get("status") == "finished":
-            raise InputError(f"{self.path} finished, but its {LAST} is gone; --overwrite starts it again")
+            raise InputError(f"{self.path} finished, but its {layout.LAST} is gone; --overwrite starts it again")
         return last
 
     def copy_from(self, source: "RunFolder") -> None:
         """Checkpoints go last, so that a copy which was cut short has nothing to resume from."""
-        for path in sorted(source.own_files(), key=lambda path: path.name in (LAST, PREVIOUS)):
+        for path in sorted(source.own_files(), key=lambda path: path.name in (layout.LAST, layout.PREVIOUS)):
             target = self.path / path.relative_to(source.path)
-            if path.is_file() and not path.is_symlink() and path.name != TRACKED:  # a copy is tracked on its own
+            if path.is_file() and not path.is_symlink() and path.name != layout.TRACKED:  # a copy is tracked on its own
                 with writing(target):
                     target.parent.mkdir(exist_ok=True)
                     shutil.copyfile(path, target)
@@ -135,7 +112,7 @@ class RunFolder:
     def read_last(self, quiet: bool = False) -> tuple[Path, dict[str, Any]] | None:
         """The newest resumable checkpoint that is whole. None if there never was one."""
         damage: list[str] = []
-        for path in (self.path / LAST, self.path / PREVIOUS):
+        for path in (self.path / layout.LAST, self.path / layout.PREVIOUS):
             if path.exists():
                 try:
                     checkpoint = read_checkpoint(path)
@@ -143,7 +120,7 @@ class RunFolder:
                     damage.append(str(error))
                     continue
                 if damage and not quiet:
-                    note(f"{damage[0]}; using {PREVIOUS}, from step {checkpoint['step']}")
+                    note(f"{damage[0]}; using {layout.PREVIOUS}, from step {checkpoint['step']}")
                 return path, checkpoint
         if damage:
             raise InputError("\n".join([*damage, "there is no older checkpoint to fall back to; restore a copy"]))
@@ -167,5 +144,5 @@ def read_run(path: Path) -> tuple[Path, dict[str, Any]]:
         return folder.best_path(), read_checkpoint(folder.best_path())
     if last := folder.read_last():
         return last
-    runs = numbered_runs(path)
+    runs = layout.numbered_runs(path)
     raise InputError(f"{path} holds no checkpoint" + (f"; its newest run is {runs[-1]}" if runs else ""))

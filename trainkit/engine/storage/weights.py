@@ -36,10 +36,8 @@ def init_from(model: nn.Module, source: WeightSource) -> None:
     """Take every tensor whose name and shape fit, and list the rest."""
     modules = dict(model.named_modules())
     if source.into not in modules:
-        raise InputError(
-            f"the model has no {source.into!r}; {suggest(source.into, filter(None, modules))}",
-            "trainer.init_from",
-        )
+        fix = suggest(source.into, filter(None, modules))
+        raise InputError(f"the model has no {source.into!r}; {fix}", "trainer.init_from")
     own = modules[source.into].state_dict()
     try:
         path, stored = read_run(source.path) if source.path.is_dir() else (source.path, read_file(source.path))

@@ -18,9 +18,8 @@ class DdpSync:
         self._by_parameters: dict[tuple[int, ...], DistributedDataParallel] = {}
         for name, module in (found for root in self.roots for found in root.named_modules()):
             if getattr(module, "sparse", None) is True:
-                raise InputError(
-                    f"{name} has sparse gradients, which cannot be summed over processes", "trainer.processes"
-                )
+                problem = f"{name} has sparse gradients, which cannot be summed over processes"
+                raise InputError(problem, "trainer.processes")
         _broadcast([parameter.data for root in self.roots for parameter in root.parameters()])
         self.share_buffers()
 

@@ -33,15 +33,12 @@ def locate_in_forward(model: nn.Module, parts: Sequence[Batch], run: Callable[[B
                 hooks.enter_context(module.register_forward_hook(partial(watch, name)))
         for part in parts:
             run(part)
-    causes = [
-        f"the batch's {what} NaN or infinity"
-        for what, values in (
-            ("inputs hold", [p.inputs for p in parts]),
-            ("target holds", [p.target for p in parts]),
-        )
-        if not _is_finite(values)
-    ]
-    return "; ".join([found[0] if found else "first in the loss itself, after every layer", *causes])
+    causes = found or ["first in the loss itself, after every layer"]
+    if not _is_finite([part.inputs for part in parts]):
+        causes.append("the batch's inputs hold NaN or infinity")
+    if not _is_finite([part.target for part in parts]):
+        causes.append("the batch's target holds NaN or infinity")
+    return "; ".join(causes)
 
 
 def locate_in_gradients(objective: Objective) -> str:

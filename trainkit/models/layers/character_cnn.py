@@ -34,13 +34,13 @@ class CharacterCnn(nn.Module):
         spellings, size = np.ascontiguousarray(characters.numpy()), self.kernel_size
         _, firsts, repeats = np.unique(spellings.view(f"V{spellings[0].nbytes}")[:, 0], True, True)
         alphabet, letters = torch.from_numpy(spellings[firsts]).unique(return_inverse=True)
-        taps = self.convolution.weight.unflatten(1, (size, -1))
-        table = torch.einsum("ac,ftc->atf", self.embedding(alphabet), taps).flatten(0, 1)  # (letters * taps, filters)
-        rows = letters.unfold(1, size, 1) * size + torch.arange(size)  # (tokens, windows, taps)
+        kernel = self.convolution.weight.unflatten(1, (size, -1))
+        table = torch.einsum("ac,ftc->atf", self.embedding(alphabet), kernel).flatten(0, 1)  # (letters * size, filters)
+        rows = letters.unfold(1, size, 1) * size + torch.arange(size)  # (tokens, windows, size)
         responses = functional.embedding_bag(rows.flatten(0, 1), table.detach(), mode="sum")
         # As an image with its channels last, for which torch's pooling is ten times as fast as its argmax.
         image = responses.view(len(rows), 1, rows.shape[1], -1).permute(0, 3, 1, 2)
         best = functional.max_pool2d(image, (1, rows.shape[1]), return_indices=True)[1].flatten(1)
-        chosen = rows.mT.gather(2, best[:, None].expand(-1, size, -1))  # (tokens, taps, filters)
+        chosen = rows.mT.gather(2, best[:, None].expand(-1, size, -1))  # (tokens, size, filters)
         pooled = table.gather(0, chosen.flatten(0, 1)).view(chosen.shape).sum(1) + self.convolution.bias
         return pooled.index_select(0, torch.from_numpy(repeats))

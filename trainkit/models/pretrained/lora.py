@@ -30,9 +30,8 @@ def add_lora(network: Any, lora: Lora, with_head: bool) -> None:
     kinds = (nn.Linear, Conv1D, *[nn.Conv2d] * bool(lora.targets))
     layers = [name for name, module in network.named_modules() if module in body and isinstance(module, kinds)]
     if not (targets := matching(lora.targets, layers, "model.lora.targets") if lora.targets else layers):
-        raise InputError(
-            'this model has no linear layer to adapt; name convolutions, as in {targets: "*"}', "model.lora"
-        )
+        fix = 'name convolutions, as in {targets: "*"}'
+        raise InputError(f"this model has no linear layer to adapt; {fix}", "model.lora")
     config = LoraConfig(
         r=lora.rank, lora_alpha=lora.alpha or 2 * lora.rank, lora_dropout=lora.dropout, target_modules=targets
     )

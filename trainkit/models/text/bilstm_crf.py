@@ -11,9 +11,9 @@ from torch.nn import functional
 from trainkit.models.layers.character_cnn import CharacterCnn
 from trainkit.models.layers.crf import Crf, best_paths
 from trainkit.models.layers.dropout import Dropout, Rate
-from trainkit.models.layers.embedding import EmbeddingDim, token_embedding
 from trainkit.models.layers.packed_tokens import PackedTokens, spans_in
 from trainkit.models.layers.ragged_lstm import RaggedBiLstm
+from trainkit.models.text.token_encoder import EmbeddingDim, WordDropout, token_embedding
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -43,7 +43,7 @@ class BiLstmCrf(nn.Module):
         head: Annotated[Literal["crf", "softmax"], about("softmax scores each token alone")] = "crf",
         constrained: Annotated[bool, about("decode only sequences that the tagging scheme allows")] = True,
         dropout: Annotated[Rate, about("before and after each layer")] = 0.35,
-        word_dropout: Annotated[Rate, about("the share of words that training takes for unknown")] = 0.2,
+        word_dropout: WordDropout = 0.2,
     ) -> None:
         super().__init__()
         self.embedding = token_embedding(vocab_size, embedding_dim, vectors, std=0.1)

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from trainkit.models.layers.dropout import Dropout, Rate
-from trainkit.models.layers.embedding import EmbeddingDim
 from trainkit.models.layers.packed_tokens import PackedTokens, spans_in
 from trainkit.models.layers.ragged_lstm import RaggedBiLstm
-from trainkit.models.text.token_encoder import TokenEncoder, WordDropout
+from trainkit.models.text.token_encoder import EmbeddingDim, TokenEncoder, WordDropout
 from trainkit.registry import register
 from trainkit.signature import Count, about
 

@@ -10,9 +10,8 @@ from torch.nn import functional
 
 from trainkit.models.layers.cpu import Array, is_eager_on_cpu
 from trainkit.models.layers.dropout import Rate, dropout
-from trainkit.models.layers.embedding import EmbeddingDim
 from trainkit.models.layers.row_sums import Entries, row_sums
-from trainkit.models.text.token_encoder import TokenEncoder
+from trainkit.models.text.token_encoder import EmbeddingDim, TokenEncoder
 from trainkit.registry import register
 from trainkit.signature import Count, about
 

@@ -10,11 +10,10 @@ from torch.nn import functional
 
 from trainkit.models.layers.cpu import is_eager_on_cpu, rounded_up
 from trainkit.models.layers.dropout import Dropout, Rate
-from trainkit.models.layers.embedding import EmbeddingDim
 from trainkit.models.layers.pooled_convolution import pooled_convolution
 from trainkit.models.layers.row_sums import Entries, row_sums
 from trainkit.models.text.ngram_bag import Bag
-from trainkit.models.text.token_encoder import TokenEncoder, WordDropout
+from trainkit.models.text.token_encoder import EmbeddingDim, TokenEncoder, WordDropout
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -48,12 +47,12 @@ class TextCNN(nn.Module):
         num_rows = min(num_subwords, max(vocab_size // 2, 2048))
         self.encoder = TokenEncoder(vocab_size, num_rows, embedding_dim, word_dropout, vectors)
         self.positions = nn.Parameter(torch.zeros(_POSITIONS, embedding_dim))
-        # One convolution of the largest size is faster than several. `taps` cuts each filter down to its own.
+        # One convolution of the largest size is faster than several. `mask` cuts each filter down to its own.
         sizes = torch.tensor(kernel_sizes).repeat_interleave(num_filters)[:, None, None]
-        self.taps: Tensor
-        self.register_buffer("taps", (torch.arange(max(kernel_sizes))[:, None] < sizes).float(), persistent=False)
+        self.mask: Tensor
+        self.register_buffer("mask", (torch.arange(max(kernel_sizes))[:, None] < sizes).float(), persistent=False)
         noise = torch.empty(len(sizes), max(kernel_sizes), embedding_dim).uniform_(-1, 1)
-        self.filters = nn.Parameter(noise * self.taps * (sizes * embedding_dim).rsqrt())
+        self.filters = nn.Parameter(noise * self.mask * (sizes * embedding_dim).rsqrt())
         self.bias = nn.Parameter(torch.zeros(len(sizes)))
         self.dropout = Dropout(dropout)
         self.output = nn.Linear(len(sizes), num_classes)
@@ -74,7 +73,7 @@ class TextCNN(nn.Module):
 
     def _convolved(self, tokens: Tensor, subwords: Tensor) -> Tensor:
         """A window may hang over either end of its text, where it reads zeros."""
-        pooled = (self._sparse if is_eager_on_cpu(tokens) else self._padded)(tokens, subwords, self.filters * self.taps)
+        pooled = (self._sparse if is_eager_on_cpu(tokens) else self._padded)(tokens, subwords, self.filters * self.mask)
         logits: Tensor = self.output(self.dropout(pooled))
         return logits
 

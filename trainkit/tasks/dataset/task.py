@@ -44,11 +44,9 @@ class UserDatasets:
         self.shares = {name: share for name, share in self.sources.items() if isinstance(share, float)}
         self.split_seed, self.target = split_seed, target
         self._drew: set[str] = set()  # the splits whose constructors used the global generators
-        self._made, self._labels, self._held_out = (
-            cache(self._make),
-            cache(self._read_labels),
-            cache(self._hold_out),
-        )
+        self._made = cache(self._make)
+        self._labels = cache(self._read_labels)
+        self._held_out = cache(self._hold_out)
 
     @property
     def splits(self) -> list[str]:

@@ -127,9 +127,8 @@ class LanguageModeling(FileTask[Any]):
         return path, lines
 
     def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
-        return self.encoder.collate([tokens for tokens, _ in samples]), padded_targets(
-            [target for _, target in samples]
-        )
+        inputs = self.encoder.collate([tokens for tokens, _ in samples])
+        return inputs, padded_targets([target for _, target in samples])
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         """The rows of a table; of any other file, each line."""

@@ -59,15 +59,10 @@ class SentencePair(TextTask):
             raise InputError("a line of `label text` has only one text; name the format of a table", "data.format")
         if folded(label) == folded(_SNLI_LABEL) and _SNLI_NO_LABEL not in (label_map or ()):
             label_map = {_SNLI_NO_LABEL: "", **(label_map or {})}
-        super().__init__(
-            (train, dev, test, split_seed, split),
-            {"text": text, "text_pair": text_pair},
-            label,
-            skip_labels,
-            label_map,
-            TableOptions(format, encoding, delimiter, quoting, columns, sheet),
-            PairEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors)),
-        )
+        splits, texts = (train, dev, test, split_seed, split), {"text": text, "text_pair": text_pair}
+        table = TableOptions(format, encoding, delimiter, quoting, columns, sheet)
+        encoder = PairEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors))
+        super().__init__(splits, texts, label, skip_labels, label_map, table, encoder)
 
     def fitted_defaults(self) -> dict[str, Any]:
         return self.sized_defaults(most_samples=50, decay=0.2)

@@ -88,15 +88,9 @@ class Tabular(FileTask[Row]):
         self.skip_labels, self.label_map = skip_labels, label_map
         self.encoder = TableEncoder(set(map(as_category, missing or ())), decimal)
         settings = {"label": label, "skip": skip_labels, "map": label_map, "missing": missing, "decimal": decimal}
+        settings |= asdict(self.table)
         self.files = FileSplits(
-            train,
-            dev,
-            test,
-            split_seed,
-            split,
-            read=self._rows,
-            settings=settings | asdict(self.table),
-            class_of=lambda row: row.label if self.label_type == "classes" else None,
+            train, dev, test, split_seed, split, read=self._rows, settings=settings, class_of=self._class_of
         )
         self._train: Encoded | None = None
         self._absent: set[str] = set()
@@ -214,6 +208,9 @@ class Tabular(FileTask[Row]):
         if not any_kept:
             raise InputError(f"{path}: {self.label!r} is missing in every row")
 
+    def _class_of(self, row: Row) -> Cell | None:
+        return row.label if self.label_type == "classes" else None
+
     def _is_input(self, name: str) -> bool:
         if self.encoder.names:
             return name in self.encoder.names
@@ -227,9 +224,8 @@ class Tabular(FileTask[Row]):
 
     def _label_type(self, path: Path, rows: list[Row]) -> LabelType:
         """From the whole file, since it decides how shares are held out."""
-        contents = Contents.of(
-            count_cells([{self.label: [row.label for row in rows]}])[self.label], self.encoder.missing
-        )
+        counts = count_cells([{self.label: [row.label for row in rows]}])
+        contents = Contents.of(counts[self.label], self.encoder.missing)
         if contents.kind == "numbers" and len(contents.numbers) > 2:
             note(f"{path}: the labels in {self.label!r} are read as {contents.label_type}; data.label_type decides")
         return contents.label_type

@@ -82,9 +82,8 @@ class TextTask(FileTask[Example]):
         keys: dict[str, str] = {}
         for key, name in self.wanted.items():
             if keys.setdefault(folded(name), key) != key:
-                raise InputError(
-                    f"{name!r} is the column of data.{keys[folded(name)]} too; name another", f"data.{key}"
-                )
+                problem = f"{name!r} is the column of data.{keys[folded(name)]} too"
+                raise InputError(f"{problem}; name another", f"data.{key}")
         self.texts, self.label, self.skip_labels, self.label_map = texts, label, skip_labels, label_map
         self.encoder: EncodesTexts = encoder  # a model may put its own here
         self._own_encoder = encoder

@@ -54,15 +54,10 @@ class TextClassification(TextTask):
         max_vocab_size: MaxVocabSize = 50_000,
         vectors: Vectors = None,
     ) -> None:
-        super().__init__(
-            (train, dev, test, split_seed, split),
-            {"text": text},
-            label,
-            skip_labels,
-            label_map,
-            TableOptions(format, encoding, delimiter, quoting, columns, sheet),
-            TextEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors)),
-        )
+        splits, texts = (train, dev, test, split_seed, split), {"text": text}
+        table = TableOptions(format, encoding, delimiter, quoting, columns, sheet)
+        encoder = TextEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors))
+        super().__init__(splits, texts, label, skip_labels, label_map, table, encoder)
         self.from_lines = False
 
     def fit(self) -> None:

@@ -33,10 +33,7 @@ class KeepCheckpoints:
         if not last and not best:
             raise InputError("keep_checkpoints needs a number for last or for best")
         self.most = {"last": last, "best": best}
-        self.kept: dict[str, list[tuple[float, int]]] = {
-            "last": [],
-            "best": [],
-        }  # rank and step, lowest first
+        self.kept: dict[str, list[tuple[float, int]]] = {"last": [], "best": []}  # rank and step, lowest first
 
     def trigger(self, trainer: TrainerView) -> bool:
         return validated(trainer) if trainer.validation else trainer.epoch_ended

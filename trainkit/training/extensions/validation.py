@@ -1,10 +1,12 @@
 """Scores the dev split, and knows which of the scores is monitored."""
 
+import math
+
 from trainkit.engine.options import TrainerOptions, Watch
-from trainkit.engine.scoring.monitor import monitored_key, monitored_value, unknown_monitor, with_direction
+from trainkit.engine.scoring.monitor import monitored_key, unknown_monitor, with_direction
 from trainkit.engine.scoring.objective import LOSS
 from trainkit.errors import InputError
-from trainkit.training.extension_list import EVALUATE
+from trainkit.training.extension_list import DECIDE, EVALUATE
 from trainkit.training.view import TrainerView, ValidationView
 
 
@@ -20,9 +22,8 @@ class Validation:
         totals, scoring = trainer.eval_loop.totals(trainer.dev_set, one_batch=True), trainer.eval_loop.scoring
         known = [*totals.scores(), *scoring.names(totals.metrics)]
         key = monitored_key(self._monitor, scoring.names(totals.metrics))
-        may_come_later = isinstance(self._monitor, Watch) and (
-            key.startswith("train/") or trainer.extension_list.has_own
-        )
+        may_be_reported = key.startswith("train/") or trainer.extension_list.has_own
+        may_come_later = isinstance(self._monitor, Watch) and may_be_reported
         if key not in known and not may_come_later:
             raise unknown_monitor(key, known)
         self.watch = with_direction(self._monitor, key, scoring, [LOSS, *totals.terms])
@@ -33,7 +34,30 @@ class Validation:
         trainer.observation |= {f"dev/{name}": score for name, score in scores.items()}
 
     def value(self, trainer: TrainerView) -> float:
-        return monitored_value(self.watch, trainer.observation)
+        key, observation = self.watch.key, trainer.observation
+        value = observation.get(f"dev/{key}", observation.get(key))
+        if value is None:
+            raise unknown_monitor(key, [name.removeprefix("dev/") for name in observation])
+        return float(value)
+
+
+class Plateau:
+    """Passes the monitored dev score to plateau schedulers."""
+
+    trigger, priority = "validated", DECIDE
+
+    def initialize(self, trainer: TrainerView) -> None:
+        """A scheduler left at torch's `min` would lower the rate whenever accuracy rises."""
+        self.validation = validation_of(trainer, "a plateau scheduler", "scheduler")
+        mode = self.validation.watch.mode
+        for scheduler in trainer.train_step.optimizers.plateaus:
+            if scheduler.mode != mode:
+                scheduler.mode = mode
+                scheduler.best = scheduler.mode_worse = math.inf if mode == "min" else -math.inf
+
+    def __call__(self, trainer: TrainerView) -> None:
+        for scheduler in trainer.train_step.optimizers.plateaus:
+            scheduler.step(self.validation.value(trainer))
 
 
 def validation_of(trainer: TrainerView, needed_by: str, key: str = "extensions") -> ValidationView:

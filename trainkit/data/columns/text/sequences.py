@@ -10,9 +10,9 @@ from torch.nn.utils.rnn import pad_sequence
 from trainkit.heads.head import IGNORED
 
 
-def padded(sequences: Sequence[Sequence[int]]) -> Tensor:
-    """Zeros fill each row to the longest. At least one wide, since few layers take an empty tensor."""
-    batch = np.zeros((len(sequences), max([1, *map(len, sequences)])), np.int64)
+def padded(sequences: Sequence[Sequence[int]], padding: int = 0) -> Tensor:
+    """Each row is filled up to the longest. At least one wide, since few layers take an empty tensor."""
+    batch = np.full((len(sequences), max([1, *map(len, sequences)])), padding, np.int64)
     for row, sequence in zip(batch, sequences, strict=True):
         row[: len(sequence)] = sequence
     return torch.from_numpy(batch)

@@ -51,9 +51,8 @@ def read_xlsx(path: Path, wanted: Wanted, options: TableOptions, dropped: Droppe
 def _rows(sheet: Any) -> Iterator[Row]:
     """An empty one has no cells."""
     sheet.reset_dimensions()  # some programs record too small a size, and rows would be lost
-    return (
-        (line, cells if num_filled(cells) else ()) for line, cells in enumerate(sheet.iter_rows(values_only=True), 1)
-    )
+    rows = enumerate(sheet.iter_rows(values_only=True), 1)
+    return ((line, cells if num_filled(cells) else ()) for line, cells in rows)
 
 
 def _head(sheet: Any) -> list[Row]:

@@ -34,10 +34,8 @@ class Lines:
         raise NotImplementedError
 
     def _lines(self, record: Record) -> Iterator[str]:
-        place, every = (
-            f"epoch {record['epoch']}  step {record['step']}",
-            self.trainer.options.print_every_step,
-        )
+        every = self.trainer.options.print_every_step
+        place = f"epoch {record['epoch']}  step {record['step']}"
         elapsed = f"elapsed {clock_text(record['elapsed'])}"
         is_summary = under("summary", record) or under("test", record)
         if every and record["step"] % every == 0 and not is_summary:

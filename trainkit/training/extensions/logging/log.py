@@ -64,10 +64,8 @@ class Log:
                 means = self.window.scores(scoring) if self.window.num_samples else {}
             own = {key: float(value) for key, value in trainer.observation.items() if _is_number(value)}
             skipped = {"skipped_steps": trainer.train_step.num_skipped} if trainer.train_step.num_skipped else {}
-            self.write(
-                trainer,
-                own | {f"train/{k}": v for k, v in means.items()} | trainer.scheduled_values.values | skipped,
-            )
+            train = {f"train/{name}": mean for name, mean in means.items()}
+            self.write(trainer, own | train | trainer.scheduled_values.values | skipped)
             if is_line or ends_silent_epoch or (is_news and not every and not trainer.progress.is_over):
                 self.window = Totals()
         if self._terminal:

@@ -69,15 +69,9 @@ class Terminal(Console):
         table = Table(box=None, header_style="bold")
         for title in ("epoch", "step", *(f"dev {name}" for name in names), ""):
             table.add_column(Text(title), justify="right")
-        for row in [
-            *(row for row in self._rows[:-_MOST_ROWS] if row["step"] == best_step),
-            *self._rows[-_MOST_ROWS:],
-        ]:
+        older_best = [row for row in self._rows[:-_MOST_ROWS] if row["step"] == best_step]
+        for row in older_best + self._rows[-_MOST_ROWS:]:
             is_best = row["step"] == best_step
-            cells = [
-                str(row.get("epoch")),
-                str(row["step"]),
-                *(number_text(row.get(f"dev/{name}")) for name in names),
-            ]
+            cells = [str(row.get("epoch")), str(row["step"]), *(number_text(row.get(f"dev/{name}")) for name in names)]
             table.add_row(*cells, "best" if is_best else "", style="bold green" if is_best else None)
         return [table]
