@@ -2,11 +2,22 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+
+
+@contextmanager
+def handled_by(handler: Callable[[int, FrameType | None], object] | signal.Handlers, *numbers: int) -> Iterator[None]:
+    """Afterwards each of these signals has its earlier handler again."""
+    before = {number: signal.signal(number, handler) or signal.SIG_DFL for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
 
 
 @contextmanager
@@ -16,17 +27,12 @@ def caught_signals() -> Iterator[list[int]]:
     if threading.current_thread() is not threading.main_thread():
         yield received
         return
-    before = {number: signal.getsignal(number) or signal.SIG_DFL for number in STOP_SIGNALS}
+    on_ctrl_c = signal.getsignal(signal.SIGINT) or signal.SIG_DFL
 
     def handle(number: int, frame: FrameType | None) -> None:
         received.append(number)
         if number == signal.SIGINT:
-            signal.signal(number, before[signal.SIGINT])
+            signal.signal(number, on_ctrl_c)
 
-    for number in STOP_SIGNALS:
-        signal.signal(number, handle)
-    try:
+    with handled_by(handle, *STOP_SIGNALS):
         yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

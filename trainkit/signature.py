@@ -65,10 +65,8 @@ class Option:
         words = _alternatives(self.annotation)
         if self.component:
             kind = self.component.kind
-            words = [
-                f"{'an' if kind[0] in 'aeiou' else 'a'} {kind}",
-                *(word for word in words if word in ("null", "a number")),
-            ]
+            article = "an" if kind[0] in "aeiou" else "a"
+            words = [f"{article} {kind}", *(word for word in words if word in ("null", "a number"))]
         return " or ".join(dict.fromkeys(words)) or "a list or a component"
 
     def field(self, name: str) -> "Option":

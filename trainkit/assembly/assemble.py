@@ -8,10 +8,9 @@ from typing import Any, cast
 import torch
 from torch import nn
 
-from trainkit.assembly.checked import Experiment
 from trainkit.assembly.experiment import check_config
 from trainkit.assembly.optimizing import build_optimizers
-from trainkit.assembly.spec import Facts, Spec, built
+from trainkit.assembly.spec import Experiment, Facts, Spec, built
 from trainkit.config.node import Node
 from trainkit.data.encoder import AdaptsDefaults, BringsEncoder, TakesEncoder
 from trainkit.data.task import Collates, Declared, FitsDefaults, Task
@@ -30,7 +29,7 @@ from trainkit.training.trainer import Trainer
 
 @contextmanager
 def located(root: Node) -> Iterator[None]:
-    """Adds the file and line to an error that blames a key."""
+    """Adds the file and line to an error that names a key."""
     try:
         yield
     except InputError as error:

@@ -5,9 +5,8 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from trainkit.assembly.checked import Experiment
 from trainkit.assembly.checker import Checker
-from trainkit.assembly.spec import Spec
+from trainkit.assembly.spec import Experiment, Spec
 from trainkit.data.task import Declared
 from trainkit.engine.scoring.monitor import monitored_key, unknown_monitor
 from trainkit.engine.scoring.objective import LOSS

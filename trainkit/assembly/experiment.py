@@ -1,32 +1,27 @@
-"""Checks a whole config, as far as that takes no data."""
+"""Checks a whole config, as far as that takes no data, and fills in its task's defaults."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainkit.assembly.checked import SECTIONS, Experiment
 from trainkit.assembly.checker import Checker
 from trainkit.assembly.code import load_module
 from trainkit.assembly.conflicts import check_conflicts
-from trainkit.assembly.defaults import apply_defaults
-from trainkit.assembly.kinds import home_of
+from trainkit.assembly.kinds import EXTRAS, home_of
 from trainkit.assembly.optimizing import check_groups
-from trainkit.assembly.spec import Spec
+from trainkit.assembly.spec import SECTIONS, Experiment, Spec
 from trainkit.assembly.trust import admit_code
-from trainkit.config.node import Node
+from trainkit.config.merge import merge
+from trainkit.config.node import Node, from_plain
 from trainkit.data.task import Declared, FitsDefaults
 from trainkit.engine.options import TrainerOptions
 from trainkit.errors import InputError, suggest
 from trainkit.notes import note
+from trainkit.registry import KINDS, components
 from trainkit.signature import Option, Seed, signature_of
 
-_KINDS = {
-    "model": "model",
-    "loss": "loss",
-    "optimizer": "optimizer",
-    "scheduler": "scheduler",
-    "metrics": "metric",
-    "extensions": "extension",
-}
+_COMPONENT_SECTIONS = ("model", "loss", "optimizer", "scheduler", "metrics", "extensions")
+_FOR_ANY_TASK = {"optimizer": {"type": "adam", "lr": 1e-3}}
 
 
 def check_config(
@@ -42,10 +37,10 @@ def check_config(
     if "seed" in root.value and (seed := checker.setting(Option("seed", Seed), root.value["seed"], "seed")):
         experiment.seed = seed.value
     data = _check_data(checker, root)
-    sections = apply_defaults(checker, root, data, fitted or {})
+    sections = _apply_defaults(checker, root, data, fitted or {})
     experiment.defaults_pending = data is None or (fitted is None and isinstance(data.factory, FitsDefaults))
     experiment.specs["data"] = data
-    for section in _KINDS:
+    for section in _COMPONENT_SECTIONS:
         experiment.specs[section] = _check_section(checker, experiment, sections.get(section), section)
     experiment.specs["trainer"] = _check_trainer(checker, sections.get("trainer") or Node({}, root.origin))
     for spec in experiment.all("optimizer"):
@@ -79,7 +74,8 @@ def _check_data(checker: Checker, root: Node) -> Spec | None:
 
 
 def _check_section(checker: Checker, experiment: Experiment, node: Node | None, section: str) -> Any:
-    kind, is_plural = _KINDS[section], section in ("metrics", "extensions")
+    is_plural = section in ("metrics", "extensions")
+    kind = section.removesuffix("s") if is_plural else section
     if node is None or node.value is None or node.value == []:
         return [] if is_plural else None
     if isinstance(node.value, list) and section not in ("model", "scheduler"):
@@ -96,3 +92,33 @@ def _check_trainer(checker: Checker, node: Node) -> Spec:
         checker.complain(node, "trainer", "expected a mapping of options, such as {epochs: 5}")
     checker.fill(spec, node.value if isinstance(node.value, dict) else {}, node)
     return spec
+
+
+def _apply_defaults(checker: Checker, root: Node, data: Spec | None, fitted: dict[str, Any]) -> dict[str, Node]:
+    """The config's sections. One with a `type` stands alone; one without changes the default component."""
+    defaults: dict[str, Any] = {**_FOR_ANY_TASK, **Declared.by(data and data.factory).defaults, **fitted}
+    origin = replace(root.nearest("data").origin, layer=-1, trusted=True)
+    sections = dict(root.value)
+    for name, default in from_plain(defaults, origin).children().items():
+        given = sections.get(name)
+        if name == "data" and data:
+            _default_batching(checker, data, default)
+        elif given is None:
+            sections[name] = default
+        elif given.appends:
+            items = default.value if isinstance(default.value, list) else [default]
+            sections[name] = replace(given, value=[*items, *given.value])
+        elif isinstance(given.value, dict) and "type" not in given.value:
+            sections[name] = merge(default, given, name)
+            named = given.value.get("name")
+            if named and name in KINDS and str(named.value).lower() in components(name):
+                message = f"only labels it; to pick the {name}, write type: {named.value}"
+                checker.complain(named, f"{name}.name", message)
+    return sections
+
+
+def _default_batching(checker: Checker, data: Spec, defaults: Node) -> None:
+    for name, node in defaults.children().items():
+        is_open = name not in data.extras or data.extras[name].is_default
+        if is_open and (setting := checker.setting(EXTRAS["data"][name], node, f"data.{name}")):
+            data.extras[name] = setting

@@ -23,16 +23,8 @@ class Ownership:
     scheduler: Annotated[Any, Component("scheduler"), about("in place of the config's scheduler")] = None
 
 
-EXTRAS = {
-    kind: signature_of(holder).options
-    for kind, holder in {
-        "data": Batching,
-        "loss": WeightedRoute,
-        "metric": Route,
-        "optimizer": Ownership,
-        "extension": Placement,
-    }.items()
-}
+_SHARED = {"data": Batching, "loss": WeightedRoute, "metric": Route, "optimizer": Ownership, "extension": Placement}
+EXTRAS = {kind: signature_of(holder).options for kind, holder in _SHARED.items()}
 
 RUN_FACTS = ("steps_per_epoch", "total_steps")  # offered beside those of the task
 _NUM_LEADING = {"optimizer": 1, "scheduler": 1}  # arguments that come from trainkit: parameters, an optimizer

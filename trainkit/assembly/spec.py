@@ -1,14 +1,18 @@
-"""A component that has been checked, and how it is built and saved."""
+"""A config and its components once they are checked, and how they are built and saved."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from trainkit.config.node import Node, map_leaves
+from trainkit.config.save import without_credentials
 from trainkit.engine.storage.resume_checks import portable
 from trainkit.errors import InputError, user_frames
 from trainkit.registry import Factory
 from trainkit.signature import REQUIRED, Option
+
+SECTIONS = ("imports", "seed", "data", "model", "loss", "optimizer", "scheduler", "metrics", "trainer", "extensions")
 
 
 class Facts:
@@ -108,13 +112,7 @@ def built(settings: Mapping[str, Setting], facts: Facts, key: str) -> dict[str, 
 
 
 def map_specs(function: Callable[[Spec], Any], value: Any) -> Any:
-    return _map(lambda item: function(item) if isinstance(item, Spec) else item, value)
-
-
-def _map(function: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _map(function, item) for key, item in value.items()}
-    return [_map(function, item) for item in value] if isinstance(value, list) else function(value)
+    return map_leaves(lambda item: function(item) if isinstance(item, Spec) else item, value)
 
 
 class _Lazy:
@@ -126,4 +124,32 @@ class _Lazy:
 
     def __repr__(self) -> str:
         """Its config, from which a task can make a fingerprint."""
-        return repr(_map(portable, self.spec.saved()))
+        return repr(map_leaves(portable, self.spec.saved()))
+
+
+@dataclass
+class Experiment:
+    root: Node
+    trust_code: bool
+    defaults_pending: bool = False  # the task has more defaults to give once it has read its data
+    imports: list[str] = field(default_factory=list)
+    seed: int = 0
+    specs: dict[str, Any] = field(default_factory=dict)  # by section: a Spec, a list of them, or None
+
+    def __getitem__(self, section: str) -> Spec:
+        spec: Spec = self.specs[section]
+        return spec
+
+    def all(self, section: str) -> list[Spec]:
+        found = self.specs.get(section)
+        return [spec for spec in (found if isinstance(found, list) else [found]) if spec]
+
+    def option(self, name: str) -> Any:
+        """A plain option of `trainer`."""
+        return self["trainer"].settings[name].value
+
+    def saved(self, fact_names: Collection[str]) -> dict[str, Any]:
+        sections = {name: self.specs[name] for name in SECTIONS if name in self.specs}
+        config = {"imports": self.imports, "seed": self.seed} | map_specs(lambda spec: spec.saved(fact_names), sections)
+        del config["trainer"]["out"]
+        return dict(without_credentials(config))

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -49,10 +50,8 @@ def readings(node: Node, option: Option) -> list[Any]:
     """The ways to read a value, best first: as YAML types it, as it was typed, and as a tensor."""
     found = [node.plain(), node.plain(as_typed=True)]
     if isinstance(node.value, list) and option.mentions(torch.Tensor):
-        try:
+        with suppress(TypeError, ValueError):
             found.insert(1, torch.tensor(found[0], dtype=torch.get_default_dtype()))
-        except (TypeError, ValueError):
-            return found
     return found
 
 

@@ -43,9 +43,8 @@ def list_components(
         for each in [kind] if kind else filter(summaries, KINDS):
             print(each)
             print_table([("", *row) for row in summaries(each).items()])
-        print(
-            f"\n`trainkit list {kind or 'KIND'} NAME` shows the options of one, and `trainkit list trainer` the loop's."
-        )
+        command_line = f"trainkit list {kind or 'KIND'} NAME"
+        print(f"\n`{command_line}` shows the options of one, and `trainkit list trainer` the loop's.")
 
 
 def schema() -> None:

@@ -18,12 +18,7 @@ _MOST_LAYERS = 40
 _VERDICTS = {True: "yes", False: "NO", None: "not checked"}
 
 
-def check(
-    config: Config,
-    overrides: Overrides = None,
-    as_json: Json = False,
-    debug: Debug = False,
-) -> None:
+def check(config: Config, overrides: Overrides = None, as_json: Json = False, debug: Debug = False) -> None:
     """Look for faults in the data and the model, without training.
 
     \b
@@ -82,13 +77,10 @@ def _print_model(model: dict[str, Any]) -> None:
     if "first_loss" not in model:
         return
     chance = "" if model["chance_loss"] is None else f", where chance is {model['chance_loss']:.4g}"
-    fit = model.get("overfit")
-    course = fit and ": the loss of {samples} samples went from {first_loss:.4g} to {lowest_loss:.4g}".format(**fit)
-    course = (
-        f"{course} in {counted(fit['steps'], 'step')}{' of Adam at a usual rate' * (fit['optimizer'] == 'adam')}"
-        if fit
-        else ""
-    )
+    course = ""
+    if fit := model.get("overfit"):
+        course = ": the loss of {samples} samples went from {first_loss:.4g} to {lowest_loss:.4g}".format(**fit)
+        course += f" in {counted(fit['steps'], 'step')}{' of Adam at a usual rate' * (fit['optimizer'] == 'adam')}"
     print()
     print_table(
         [
@@ -148,17 +140,12 @@ def _say(text: str, indent: int) -> None:
 
 
 def _time(seconds: float) -> str:
-    unit, size = next(
-        pair for pair in (("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3)) if seconds >= pair[1] or pair[1] < 1
-    )
+    units = (("h", 3600), ("min", 60), ("s", 1))
+    unit, size = next((pair for pair in units if seconds >= pair[1]), ("ms", 1e-3))
     return f"{seconds / size:.{1 if seconds < 10 * size else 0}f} {unit}"
 
 
 def _size(count: int) -> str:
-    return (
-        f"{count / 1e9:.1f} GB"
-        if count >= 1e9
-        else f"{count / 1e6:.0f} MB"
-        if count >= 1e7
-        else f"{count / 1e6:.2g} MB"
-    )
+    if count >= 1e9:
+        return f"{count / 1e9:.1f} GB"
+    return f"{count / 1e6:.0f} MB" if count >= 1e7 else f"{count / 1e6:.2g} MB"

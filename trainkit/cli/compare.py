@@ -16,11 +16,7 @@ _MOST_COLUMNS = 5  # of settings; more than these go below the table
 Row = dict[str, Any]
 
 
-def compare(
-    runs: Runs,
-    as_json: Json = False,
-    debug: Debug = False,
-) -> None:
+def compare(runs: Runs, as_json: Json = False, debug: Debug = False) -> None:
     """Print a table of runs: what differs, and how they scored.
 
     \b

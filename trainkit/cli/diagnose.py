@@ -93,10 +93,8 @@ def _render(result: dict[str, Any], output: Path | None) -> None:
     for layer in layers:
         cosine = "" if layer["cosine"] is None else f"{layer['cosine']:.2f}"
         sizes = (_number(layer["gradient_norm"]), _number(layer["h_norm"]), cosine)
-        estimates = (
-            _number(layer["estimate"]) or _reason(layer, "negative", "flat", "uphill"),
-            _number(layer["gauss_newton"]),
-        )
+        estimate = _number(layer["estimate"]) or _reason(layer, "negative", "flat", "uphill")
+        estimates = (estimate, _number(layer["gauss_newton"]))
         rate = _number(layer["rate"]) or _reason(layer, "zero_derivative", "no_descent")
         spread = "..".join(map(_number, layer["spread"].get("rate", ())))
         bar = _bar(layer["rate"], layer["lr"] if shows_lr else None, low, high)

@@ -8,17 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import (
-    Checkpoint,
-    CodeDir,
-    Debug,
-    Json,
-    Overrides,
-    TrustCode,
-    command,
-    split_processes,
-    together,
-)
+from trainkit.cli.shell import Checkpoint, CodeDir, Debug, Json, Overrides, TrustCode, command, together
 from trainkit.cli.tables import print_table
 from trainkit.formatting import number_text
 from trainkit.launch import launched_rank
@@ -48,7 +38,7 @@ def evaluate(
     """
     by_class = by_class or (sys.stdout.isatty() and not as_json)
     with command(debug, keep_stdout_clean=as_json), together():
-        from trainkit.workflows.processes import on_processes
+        from trainkit.workflows.processes import on_processes, split_processes
 
         count, rest = split_processes(overrides)
         result = on_processes(count, partial(_score, (checkpoint, rest, trust_code, code_dir), split, data, by_class))

@@ -10,10 +10,9 @@ from trainkit.cli.shell import Debug, command
 
 
 def init(
-    data: Annotated[Path, typer.Argument(help="A data file, or a folder of images or of splits.", show_default=False)],
+    data: Annotated[Path, typer.Argument(help="A data file, or a folder of images or of splits.")],
     overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[data.KEY=VALUE]...", help="Options in place of guesses.", show_default=False),
+        list[str] | None, typer.Argument(metavar="[data.KEY=VALUE]...", help="Options in place of guesses.")
     ] = None,
     label: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="What to predict: a name, or a number from 1.")

@@ -12,16 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import (
-    Checkpoint,
-    CodeDir,
-    Debug,
-    TrustCode,
-    command,
-    split_processes,
-    stdout_to_stderr,
-    together,
-)
+from trainkit.cli.shell import Checkpoint, CodeDir, Debug, TrustCode, command, stdout_to_stderr, together
 from trainkit.errors import InputError, counted
 from trainkit.launch import launched_rank
 from trainkit.notes import note
@@ -56,7 +47,7 @@ def predict(
     file = overrides.pop(0) if overrides and not is_override else None
     with command(debug), together():
         from trainkit.data.writing import writer_for
-        from trainkit.workflows.processes import on_processes
+        from trainkit.workflows.processes import on_processes, split_processes
 
         if output and file and output.resolve() == Path(file).resolve():
             raise InputError(f"{output} is the input too; name another file")

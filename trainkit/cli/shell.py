@@ -5,7 +5,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from types import FrameType
 from typing import Annotated
@@ -14,17 +14,13 @@ import typer
 
 from trainkit.errors import InputError, RunError, explained
 from trainkit.launch import TO_GO_ON, fall_silent, launched_rank
+from trainkit.signals import handled_by
 
-Config = Annotated[Path, typer.Argument(help="A YAML file.", show_default=False)]
-Checkpoint = Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.", show_default=False)]
-Runs = Annotated[
-    list[Path], typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders of them.", show_default=False)
-]
+Config = Annotated[Path, typer.Argument(help="A YAML file.")]
+Checkpoint = Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.")]
+Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders of them.")]
 Overrides = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[KEY=VALUE]...", help="Changes to the config: a.b=1, list+=item, ~key.", show_default=False
-    ),
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the config: a.b=1, list+=item, ~key.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to stderr.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show the whole traceback of an error.")]
@@ -35,21 +31,16 @@ CodeDir = Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where that
 @contextmanager
 def command(debug: bool = False, keep_stdout_clean: bool = False) -> Iterator[None]:
     """Exit status 2 for a mistake in the input, and 1 for a run that failed."""
-    before = signal.signal(signal.SIGINT, _quit)
-    try:
-        if keep_stdout_clean:
-            with stdout_to_stderr():
+    with handled_by(_quit, signal.SIGINT):
+        try:
+            with stdout_to_stderr() if keep_stdout_clean else nullcontext():
                 yield
-        else:
-            yield
-    except BrokenPipeError:
-        raise
-    except Exception as error:
-        sys.stdout.flush()
-        print("".join(traceback.format_exception(error)) if debug else explained(error), file=sys.stderr)
-        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
-    finally:
-        signal.signal(signal.SIGINT, before)
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            sys.stdout.flush()
+            print("".join(traceback.format_exception(error)) if debug else explained(error), file=sys.stderr)
+            raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 
 @contextmanager
@@ -72,28 +63,12 @@ def together() -> Iterator[None]:
         raise
 
 
-def split_processes(overrides: list[str] | None) -> tuple[int | None, list[str]]:
-    """The number that `trainer.processes=N` asks for, and the other overrides."""
-    from trainkit.engine.options import Processes
-    from trainkit.signature import Option, checked
-
-    count, rest = None, []
-    for override in overrides or []:
-        key, _, value = override.partition("=")
-        if key == "trainer.processes":
-            count = checked({key: Option(key, Processes)}, {key: int(value) if value.isdecimal() else value})[key]
-        else:
-            rest.append(override)
-    return count, rest
-
-
 def writing_into(out: Path, overrides: list[str] | None) -> list[str]:
     """The overrides, for a command that goes on in `out`."""
-    from trainkit.config.interpolate import escaped
-    from trainkit.config.syntax import dump_inline
+    from trainkit.config.save import value_text
 
     kept = [override for override in overrides or [] if not override.startswith("trainer.out=")]
-    return [*kept, f"trainer.out={dump_inline(escaped(str(out)))}"]
+    return [*kept, f"trainer.out={value_text(str(out))}"]
 
 
 @contextmanager

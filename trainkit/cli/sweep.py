@@ -26,8 +26,7 @@ def sweep(
     trials: Annotated[int | None, typer.Option(metavar="N", help="A search's budget; default: 20.")] = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", help="Run each trial with this many seeds.")] = None,
     prune: Annotated[
-        bool | None,
-        typer.Option(help="Let a search stop weak trials early, as it does by default.", show_default=False),
+        bool | None, typer.Option(help="Let a search stop weak trials early, as it does by default.")
     ] = None,
     jobs: Annotated[int, typer.Option(metavar="N", min=1, help="Runs at a time, which share the cores or GPUs.")] = 1,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the sweep in trainer.out.")] = False,

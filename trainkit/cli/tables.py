@@ -18,9 +18,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print(
-            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
-        )
+        padded = [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        print("  ".join(padded).rstrip())
 
 
 def score_cell(score: Mapping[str, Any] | None) -> str:

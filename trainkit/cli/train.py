@@ -15,7 +15,7 @@ from trainkit.launch import launched_rank
 
 
 def train(
-    config: Annotated[Path, typer.Argument(help="A YAML file, or with --resume a run folder.", show_default=False)],
+    config: Annotated[Path, typer.Argument(help="A YAML file, or with --resume a run folder.")],
     overrides: Overrides = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue from the last save, if there is one.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in trainer.out.")] = False,
@@ -42,29 +42,22 @@ def train(
 
         try:
             result = run(
-                config,
-                overrides or [],
-                resume=resume,
-                overwrite=overwrite,
-                trust_code=trust_code,
-                code_dir=code_dir,
+                config, overrides or [], resume=resume, overwrite=overwrite, trust_code=trust_code, code_dir=code_dir
             )
         except Interrupted as stop:
             if not launched_rank():
-                name = signal.Signals(stop.signal).name
-                print(f"Saved after {name}. {resuming(stop.out)}", file=sys.stderr)
+                print(f"Saved after {signal.Signals(stop.signal).name}. {resuming(stop.out)}", file=sys.stderr)
             raise
         if launched_rank():
             return
 
-        from trainkit.workflows.next_steps import eval_arguments, is_finished
+        from trainkit.files.run_files import read_summary
+        from trainkit.workflows.next_steps import eval_arguments
 
         out = Path(result["out"])
-        if not is_finished(out):
+        if read_summary(out).get("status") != "finished":
             print(resuming(out))
-        print(
-            f"The run is in {out}. To score it:\n  {shlex.join(['trainkit', 'eval', *eval_arguments(out)])}",
-            flush=True,
-        )
+        scoring = shlex.join(["trainkit", "eval", *eval_arguments(out)])
+        print(f"The run is in {out}. To score it:\n  {scoring}", flush=True)
     if as_json:
         print(json.dumps(result))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainkit.config.node import Budget, Node, join
+from trainkit.config.node import Budget, Node, join, map_leaves
 from trainkit.config.syntax import MAX_CHARACTERS, scalar
 from trainkit.errors import InputError, suggest
 
@@ -24,11 +24,7 @@ def interpolate(root: Node) -> Node:
 
 def escaped(value: Any) -> Any:
     """Plain values, changed so that interpolating them gives them back."""
-    if isinstance(value, dict):
-        return {key: escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [escaped(item) for item in value]
-    return value.replace("${", "$${") if isinstance(value, str) else value
+    return map_leaves(lambda item: item.replace("${", "$${") if isinstance(item, str) else item, value)
 
 
 class _Resolver:

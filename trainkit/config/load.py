@@ -8,7 +8,7 @@ from typing import Any
 
 from trainkit.config.interpolate import interpolate
 from trainkit.config.merge import apply_override, merge
-from trainkit.config.node import Node, Origin, from_plain
+from trainkit.config.node import Node, Origin, from_plain, map_leaves
 from trainkit.config.syntax import MAX_CHARACTERS, parse
 from trainkit.errors import InputError, unreadable
 
@@ -29,11 +29,7 @@ def stored_config(stored: Any, source: Path, overrides: Sequence[str] = ()) -> N
 
 def read_saved_config(path: Path) -> Any:
     """The values that a run wrote into its `config.yaml`."""
-    root = _read(path)
-    for _, node in root.walk():
-        if isinstance(node.value, str):
-            node.value = node.value.replace("$${", "${")
-    return root.plain()
+    return map_leaves(lambda item: item.replace("$${", "${") if isinstance(item, str) else item, _read(path).plain())
 
 
 def absolute(path: str | os.PathLike[str], folder: Path) -> Path:

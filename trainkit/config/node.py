@@ -1,7 +1,7 @@
 """A config as a tree whose every value knows its origin."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -102,6 +102,13 @@ def from_plain(value: Any, origin: Origin) -> Node:
         return Node(item, origin)
 
     return convert(value, 0)
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """Plain values, with the function applied to all that is no dict or list."""
+    if isinstance(value, dict):
+        return {key: map_leaves(function, item) for key, item in value.items()}
+    return [map_leaves(function, item) for item in value] if isinstance(value, list) else function(value)
 
 
 def join(key: str, name: object) -> str:

@@ -1,7 +1,6 @@
 """A run folder's lock and its JSON files. No torch is imported, so that runs can be listed quickly."""
 
 import fcntl
-import itertools
 import json
 import os
 from collections.abc import Iterator
@@ -69,16 +68,15 @@ def read_rows(folder: Path) -> Iterator[dict[str, Any]]:
 
 def claim_numbered(runs: Path) -> Path:
     """The next numbered folder. Creating it is what keeps two runs that start together apart."""
-
-    for number in itertools.count(max((int(run.name) for run in numbered_runs(runs)), default=0) + 1):
+    number = max((int(run.name) for run in numbered_runs(runs)), default=0) + 1
+    while True:
         try:
             (runs / str(number)).mkdir(parents=True)
+            return runs / str(number)
         except FileExistsError:
-            continue
+            number += 1
         except OSError as error:
             raise InputError(f"cannot create a folder in {runs}: {error.strerror}", "trainer.out") from None
-        break
-    return runs / str(number)
 
 
 def shortened(path: Path | None) -> Path | None:

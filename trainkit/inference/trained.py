@@ -43,20 +43,13 @@ Record = Mapping[str, Any]
 
 _ADDED = ("prediction", "probabilities", "spans")  # an input field of such a name is kept under another
 _CANNOT_PREDICT = "predict needs a task that reads records; with your own dataset, call trainkit.load(...).model"
+_CANNOT_READ = "--data needs a task that reads files; override data.dev to score another dataset"
 _SECTIONS = ("imports", "seed", "data", "model", "loss", "metrics", "trainer")
-_KEPT = (
-    "precision",
-    "micro_batch_size",
-    "threads",
-)  # of `trainer`: scores depend on them, if only in rounding
+_KEPT = ("precision", "micro_batch_size", "threads")  # of `trainer`: scores depend on them, if only in rounding
 
 
 def load(
-    checkpoint: PathLike,
-    overrides: Sequence[str] = (),
-    *,
-    trust_code: bool = False,
-    code_dir: PathLike | None = None,
+    checkpoint: PathLike, overrides: Sequence[str] = (), *, trust_code: bool = False, code_dir: PathLike | None = None
 ) -> "Trained":
     """Open a checkpoint, or a run folder's best checkpoint, else its last."""
     return load_in(ALONE, checkpoint, overrides, trust_code, code_dir)
@@ -159,9 +152,8 @@ class Trained:
                 raise InputError("this model predicts no single class, so there are no probabilities; leave them out")
             for record, result in zip(chunk, results, strict=True):
                 added = {key: value for key, value in result.items() if probabilities or key != "probabilities"}
-                yield {
-                    f"input_{key}" if key in _ADDED and key in added else key: v for key, v in record.items()
-                } | added
+                fields = {f"input_{key}" if key in _ADDED and key in added else key: v for key, v in record.items()}
+                yield fields | added
 
     def _run_model(self, reader: OutputReader, samples: Sequence[Any]) -> Any:
         collated = (self._eval_loop.batching.collate or collate)(list(samples))
@@ -178,9 +170,7 @@ class Trained:
         return self._task.dataset(self._checked(split))
 
     def _read(self, path: Path) -> Any:
-        task = self._able(
-            ReadsFiles, "--data needs a task that reads files; override data.dev to score another dataset"
-        )
+        task = self._able(ReadsFiles, _CANNOT_READ)
         self._note_encoding(path)
         return task.read(path)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from trainkit.assembly.kinds import EXTRAS, own_options
+from trainkit.assembly.kinds import EXTRAS, RUN_FACTS, own_options
 from trainkit.assembly.values import NotPlainError, plain
 from trainkit.config.syntax import dump_inline
 from trainkit.data.task import Declared, FitsDefaults
@@ -73,7 +73,7 @@ def _options(kind: str, name: str) -> dict[str, Option]:
 
 def _fact_names() -> set[str]:
     from_tasks = {name for task in components("data").values() for name in Declared.by(task).fact_names or ()}
-    return from_tasks | {"steps_per_epoch", "total_steps"}
+    return from_tasks | set(RUN_FACTS)
 
 
 def _default_text(option: Option, is_fact: bool) -> str:

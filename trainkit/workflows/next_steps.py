@@ -8,10 +8,6 @@ from trainkit.engine.storage.run_folder import RunFolder
 from trainkit.files.layout import AVERAGED, CONFIG, LAST
 
 
-def is_finished(out: Path) -> bool:
-    return RunFolder(out).summary().get("status") == "finished"
-
-
 def eval_arguments(out: Path) -> list[str]:
     """For the weights that the run delivers, on a split that it has."""
     config = read_saved_config(out / CONFIG)

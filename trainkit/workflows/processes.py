@@ -21,14 +21,28 @@ from torch.multiprocessing.spawn import ProcessContext, ProcessExitedException, 
 from trainkit.engine.devices.group import is_lost_peer, join
 from trainkit.engine.devices.hardware import available_threads
 from trainkit.engine.devices.settings import torch_settings
+from trainkit.engine.options import Processes
 from trainkit.errors import InputError, Interrupted, RunError, explained
 from trainkit.launch import TO_GO_ON, fall_silent, launched_rank
 from trainkit.signals import STOP_SIGNALS, caught_signals
+from trainkit.signature import Option, checked
 
 Result = TypeVar("Result")
 
 _GRACE_SECONDS = 3.0  # for the others to notice an end by themselves, and close their files
 _REPORTED = 75  # the exit status of a process that has left its error in a file
+
+
+def split_processes(overrides: list[str] | None) -> tuple[int | None, list[str]]:
+    """The number that `trainer.processes=N` asks for, and the other overrides."""
+    count, rest = None, []
+    for override in overrides or []:
+        key, _, value = override.partition("=")
+        if key == "trainer.processes":
+            count = checked({key: Option(key, Processes)}, {key: int(value) if value.isdecimal() else value})[key]
+        else:
+            rest.append(override)
+    return count, rest
 
 
 def on_processes(count: int | None, work: Callable[[], Result]) -> Result:

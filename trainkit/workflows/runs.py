@@ -29,7 +29,6 @@ class Run:
     status: str  # running, finished, interrupted, failed or killed; in a sweep also pruned
     summary: dict[str, Any] = field(default_factory=dict)
     config: dict[str, Any] = field(default_factory=dict)  # empty for a Trainer that was made in Python
-    sweep: SweepRecord | None = None
     trial: Trial | None = None
     error: str | None = None  # why it failed
 
@@ -151,7 +150,7 @@ def sweep_runs(folder: Path, record: SweepRecord) -> Iterator[Run]:
             if entry.status == "pruned" or (entry.error and run.status not in ("running", "finished")):
                 run.status, run.error = entry.status, entry.error
             if run.summary or run.error or entry.status in ("interrupted", "killed"):
-                run.sweep, run.trial = record, trial
+                run.trial = trial
                 yield run
 
 

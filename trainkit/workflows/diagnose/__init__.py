@@ -25,8 +25,7 @@ from trainkit.signals import caught_signals
 from trainkit.signature import Count, checked, signature_of
 from trainkit.training.extensions.schedule import Schedule
 from trainkit.training.trainer import Trainer
-from trainkit.workflows.diagnose.advice import OutOfTimeError, advise, bounded_rates
-from trainkit.workflows.diagnose.advised import advised_config
+from trainkit.workflows.diagnose.advice import OutOfTimeError, advise, advised_config, bounded_rates
 from trainkit.workflows.diagnose.directions import Direction, as_direction
 from trainkit.workflows.diagnose.findings import findings
 from trainkit.workflows.diagnose.line_search import LineSearch, quadratic_search
@@ -60,9 +59,8 @@ def diagnose(config: str | os.PathLike[str], overrides: Sequence[str] = (), **op
     seconds = Duration.parse(settings.timeout).amount if isinstance(settings.timeout, str) else settings.timeout
     deadline, output = time.monotonic() + seconds, settings.output
     if output and (output.exists() or not output.parent.is_dir()):
-        raise InputError(
-            f"cannot write {output}: " + ("it exists; name another" if output.exists() else "no such folder")
-        )
+        problem = "it exists; name another" if output.exists() else "no such folder"
+        raise InputError(f"cannot write {output}: {problem}")
     overrides = [overrides] if isinstance(overrides, str) else overrides
     root = load_config(Path(config), overrides)
     with located(root), isolated("diagnose"), torch_settings():
@@ -122,9 +120,8 @@ def _survey(trainer: Trainer, layers: Layers, settings: Settings, why_stop: Call
         group = groups[id(next(iter(parameters.values())))]
         rate = group.get("initial_lr", group.get("lr"))
         size = sum(parameter.numel() for parameter in parameters.values())
-        rows.append(
-            {"name": name, "num_parameters": size, "lr": rate and float(rate)} | survey.readings[name].summary()
-        )
+        row = {"name": name, "num_parameters": size, "lr": rate and float(rate)}
+        rows.append(row | survey.readings[name].summary())
     return {
         "layers": rows,
         "estimate": survey.overall.median("estimate"),
@@ -153,10 +150,9 @@ def _advice(
         began = time.monotonic()
         surface.gradient()
         most_steps = (deadline - began) / max(time.monotonic() - began, 1e-6) / 3  # a step costs more than a gradient
+    trials = Trials(trainer, layers, should_stop)
     try:
-        advice = advise(
-            Trials(trainer, layers, should_stop), bounded_rates(survey.readings), most_steps, settings.on_progress
-        )
+        advice = advise(trials, bounded_rates(survey.readings), most_steps, settings.on_progress)
     except OutOfTimeError:
         note("no config was written, as the trials did not finish; raise --timeout")
         return None

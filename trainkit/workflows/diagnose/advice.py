@@ -1,13 +1,18 @@
 """Rates to train with: ratios between layers from Gauss-Newton rates, and a common factor from short trials."""
 
+import glob
 import math
+import os
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from trainkit.workflows.diagnose.survey import Readings
+from trainkit.config.save import config_text
+from trainkit.training.trainer import Trainer
+from trainkit.workflows.diagnose.survey import Layers, Readings
 from trainkit.workflows.diagnose.trials import Trials, run_length
 
 _STEP = math.sqrt(10)
@@ -118,3 +123,46 @@ def _climb(family: _Family, attempt: Callable[[int], float], untrained: float) -
             power = open_sides[0]
         else:
             return
+
+
+def advised_config(
+    trainer: Trainer, layers: Layers, rates: Mapping[str, float], config: Path, overrides: Sequence[str], output: Path
+) -> str:
+    """What `--output` writes. It names the original as its base, and repeats the sections that overrides changed."""
+    saved = trainer.provenance.config
+    touched = {override.lstrip("~").replace("+=", "=").partition("=")[0] for override in overrides}
+    defaulted = trainer.provenance.defaulted - touched  # a removed key must go back to its default here too
+
+    def given(key: str, section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
+        return {name: value for name, value in section.items() if f"{key}.{name}" not in defaulted}
+
+    is_list = isinstance(saved["optimizer"], list)
+    optimizers = saved["optimizer"] if is_list else [saved["optimizer"]]
+    keys = [f"optimizer.{index}" for index in range(len(optimizers))] if is_list else ["optimizer"]
+    advised = [
+        given(key, options) | _with_groups(options, optimizer, layers, rates)
+        for key, options, optimizer in zip(keys, optimizers, trainer.optimizers, strict=True)
+    ]
+    base = os.path.relpath(config.resolve(), output.parent.resolve())
+    changed = {name: given(name, saved[name]) for name in saved if name in {key.partition(".")[0] for key in touched}}
+    return config_text({"base": base, **changed, "optimizer": advised if is_list else advised[0]})
+
+
+def _with_groups(
+    options: Mapping[str, Any], optimizer: Any, layers: Layers, rates: Mapping[str, float]
+) -> dict[str, Any]:
+    """A group for each layer, split further where the original's groups set other options for part of it."""
+    given = options["groups"]
+    settings = [{}] * (len(optimizer.param_groups) - len(given)) + given  # those in no group come first
+    groups = []
+    for layer, parameters in layers.items():
+        for group, setting in zip(optimizer.param_groups, settings, strict=True):
+            held = set(map(id, group["params"]))
+            if names := [glob.escape(name) for name, parameter in parameters.items() if id(parameter) in held]:
+                groups.append({"params": names} | setting | {"params": names, "lr": rates[layer]})
+    rate = statistics.median_low(group["lr"] for group in groups) if groups else options.get("lr")
+    if len({group["lr"] for group in groups}) <= 1:
+        groups = [{key: value for key, value in group.items() if key != "lr"} for group in given]
+    return {"lr": rate, "groups": groups}

@@ -76,9 +76,8 @@ def detached_outputs(surface: Surface) -> list[Any]:
 def _copied(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
-    return value.detach().to(
-        torch.promote_types(value.dtype, torch.float32) if value.is_floating_point() else value.dtype, copy=True
-    )
+    dtype = torch.promote_types(value.dtype, torch.float32) if value.is_floating_point() else value.dtype
+    return value.detach().to(dtype, copy=True)
 
 
 def rate_to_move(surface: Surface, direction: Vector, share: float) -> float:

@@ -21,15 +21,13 @@ def findings(layers: Sequence[dict[str, Any]], rates_compare: bool) -> Iterator[
     if rates_compare and (fast := [layer for layer in rated if room[layer["name"]] < 1 / TOO_FAST / 2]):
         times = 1 / min(room.values())
         advice = "lower the rate, warm it up, or let --output set one for each layer"
-        yield from _finding(
-            "too_fast", fast, f"the configured rate is up to {times:,.0f} times the measured one; {advice}"
-        )
+        text = f"the configured rate is up to {times:,.0f} times the measured one; {advice}"
+        yield from _finding("too_fast", fast, text)
     floor = max(min(room.values(), default=1), 1) if rates_compare else min(room.values(), default=1)
     if starved := [layer for layer in rated if room[layer["name"]] > STARVED * floor]:
         than = "the configured rate" if rates_compare else "the rate that suits the most sensitive layer"
-        yield from _finding(
-            "starved", starved, f"over {STARVED} times {than} would suit; --output sets a rate for each layer"
-        )
+        text = f"over {STARVED} times {than} would suit; --output sets a rate for each layer"
+        yield from _finding("starved", starved, text)
 
     unbent = [layer for layer in measured if layer["gauss_newton"] is None and layer not in dead]
     why = "the loss has no curvature along their effect on the model's output"

@@ -68,10 +68,10 @@ class Trials:
                     trainer.train_step.update(loaded, step + 1, with_metrics=False)
             except RunError:
                 return math.inf
-            loss = self._eval_loop(loader)
+            loss = self._held_out_loss(loader)
         return loss if math.isfinite(loss) else math.inf
 
-    def _eval_loop(self, loader: Iterator[Any]) -> float:
+    def _held_out_loss(self, loader: Iterator[Any]) -> float:
         """On dev samples spread over the split, or else on the training batches that would come next."""
         trainer, dev, totals = self.trainer, self.trainer.dev_set, Totals()
         if dev is not None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainkit.data.encoder import TakesEncoder
 from trainkit.data.task import Exportable
-from trainkit.errors import InputError
+from trainkit.errors import InputError, missing_extra
 from trainkit.inference.trained import Trained, load, parts_of_trained
 from trainkit.workflows.export.examples import example_batches
 from trainkit.workflows.export.graph import write_onnx
@@ -30,7 +30,7 @@ def export(
 ) -> Rows:
     """Returns what there is to say about the result, as names and values."""
     if format == "onnx" and (missing := " ".join(library for library in _ONNX_EXTRA if not find_spec(library))):
-        raise InputError(f"--format onnx needs trainkit's `onnx` extra; add it with: pip install {missing}")
+        raise missing_extra("--format onnx", "onnx", missing)
     if overrides and format == "safetensors":
         raise InputError(f"{overrides[0]} has no effect here, since --format safetensors copies what is stored")
     output = Output(path, format, overwrite)

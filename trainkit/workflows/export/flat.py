@@ -1,16 +1,18 @@
-"""A model as ONNX sees one: named tensors in, named tensors out."""
+"""A model as the exporter traces it and ONNX sees it: named tensors in, named tensors out."""
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.fx.experimental.symbolic_shapes import has_static_value
+from torch.overrides import TorchFunctionMode
 
 from trainkit.engine.batches.batch import Batch, Caller, map_tensors
 from trainkit.errors import RunError
-from trainkit.workflows.export.recurrent import recurrent_rewrites
-from trainkit.workflows.export.tracing import Tracing
+from trainkit.workflows.export.recurrent import Rewrites, recurrent_rewrites
 
 Named = dict[str, Tensor]
 
@@ -21,7 +23,8 @@ class Flat(nn.Module):
     def __init__(self, model: nn.Module, example: Batch) -> None:
         super().__init__()
         self.model = model
-        self.template = map_tensors(_placeholder, self._arguments(example))
+        arguments = self._arguments(example)
+        self.template = map_tensors(lambda value: _Place() if isinstance(value, Tensor) else value, arguments)
         self.layout = self._layout(example)
 
     def inputs(self, batch: Batch) -> Named:
@@ -39,7 +42,7 @@ class Flat(nn.Module):
 
     def forward(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Only the exporter calls this."""
-        with recurrent_rewrites(self.model) as rewrites, Tracing(tensors, rewrites):
+        with recurrent_rewrites(self.model) as rewrites, _Tracing(tensors, rewrites):
             return tuple(self.outputs(tensors).values())
 
     def _arguments(self, batch: Batch) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -83,5 +86,33 @@ class _Place:
     to = None  # so that `map_tensors` visits it
 
 
-def _placeholder(value: Any) -> Any:
-    return _Place() if isinstance(value, Tensor) else value
+class _Tracing(TorchFunctionMode):
+    """Replaces the functions that the exporter translates wrongly, and watches the sizes that are to stay free.
+
+    The exporter finds a fixed size only at the end, when nothing tells which line fixed it.
+    """
+
+    def __init__(self, inputs: Sequence[Tensor], rewrites: Rewrites) -> None:
+        super().__init__()
+        self.rewrites = _REWRITES | rewrites
+        self.free = [size for tensor in inputs for size in tensor.shape if not has_static_value(size)]
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = self.rewrites.get(func, func)(*args, **kwargs or {})
+        if any(map(has_static_value, self.free)):
+            raise NotImplementedError("it would hold for one batch size or length only, as a Python loop over it does")
+        return result
+
+
+def _index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
+    """Not as ScatterND, whose threads in ONNX Runtime lose sums where an index repeats."""
+    shape = [1] * source.dim()
+    shape[dim] = -1
+    return input.scatter_add(dim, index.view(shape).expand_as(source), source * alpha)
+
+
+_REWRITES: Rewrites = {
+    torch.index_add: _index_add,
+    Tensor.index_add: _index_add,
+    Tensor.index_add_: lambda input, *args, **kwargs: input.copy_(_index_add(input, *args, **kwargs)),
+}

@@ -73,9 +73,8 @@ def find_mistakes(run: Run, colour: str, trust_code: bool, code_dir: Path | None
 def _first_problem(error: InputError, run: Run) -> str:
     """Without the run's own path, so that runs which share a fault share a note."""
     problem = f"{error.place}: {error.problem}" if error.place else error.problem
-    return re.sub(
-        rf"^{re.escape(str(run.path))}(/\S+)? ", lambda path: f"{path[1][1:] if path[1] else 'the folder'} ", problem
-    )
+    own_path = rf"^{re.escape(str(run.path))}(/\S+)? "
+    return re.sub(own_path, lambda path: f"{path[1][1:] if path[1] else 'the folder'} ", problem)
 
 
 def _summarized(run: Run, colour: str, trust_code: bool, code_dir: Path | None) -> Mistakes:
@@ -118,10 +117,8 @@ def _matrix(pairs: Counter[Pair], names: list[str]) -> Matrix:
 
 
 def _shown(outcome: Outcome, view: View) -> Mistake:
-    fields, image = (
-        dict(list(view.fields.items())[:_MOST_FIELDS]),
-        None if view.pixels is None else _thumbnail(view.pixels),
-    )
+    fields = dict(list(view.fields.items())[:_MOST_FIELDS])
+    image = None if view.pixels is None else _thumbnail(view.pixels)
     return Mistake(view.place, outcome.true, outcome.predicted, outcome.badness, fields, view.tokens, image)
 
 

@@ -56,10 +56,9 @@ def curve_charts(entries: Sequence[Entry]) -> list[Chart]:
 def sweep_charts(entries: Sequence[Entry]) -> Iterator[Chart]:
     sweeps: dict[tuple[Any, str], list[tuple[Entry, dict[str, Any]]]] = {}
     for entry in entries:
-        if entry.run.trial and entry.run.monitor and entry.run.score is not None:
-            sweeps.setdefault((entry.run.path.parent, entry.run.monitor[0]), []).append(
-                (entry, entry.run.trial.settings)
-            )
+        run = entry.run
+        if run.trial and run.monitor and run.score is not None:
+            sweeps.setdefault((run.path.parent, run.monitor[0]), []).append((entry, run.trial.settings))
     for (folder, score), trials in sweeps.items():
         for key in {key: None for _, settings in trials for key in settings}:
             chart = _against(key, score, [(entry, settings.get(key)) for entry, settings in trials])

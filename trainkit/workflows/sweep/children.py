@@ -15,6 +15,7 @@ from typing import Any
 from trainkit.errors import InputError, RunError, user_frames
 from trainkit.files.writing import writing
 from trainkit.registry import KINDS
+from trainkit.signals import handled_by
 
 # What every run would import for itself; the first optimizer brings in torch._dynamo.
 PRELOADED = ["torch._dynamo", "tensorboardX", "trainkit.cli", "trainkit.assembly.assemble", *KINDS.values()]
@@ -74,11 +75,10 @@ def _start_server() -> None:
     forkserver.set_forkserver_preload(PRELOADED)
     before = dict(os.environ)
     os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited, or Ctrl-C during its imports shows a traceback
     try:
-        forkserver.ensure_running()
+        with handled_by(signal.SIG_IGN, signal.SIGINT):  # inherited, or Ctrl-C during its imports shows a traceback
+            forkserver.ensure_running()
     finally:
-        signal.signal(signal.SIGINT, handler)
         _set_environment(before)
 
 

@@ -28,7 +28,7 @@ def given_folder(root: Node) -> Path | None:
     return shortened(absolute(node.text or node.value, node.origin.folder))
 
 
-def batch_sampler(out: Path | None, root: Node, space: Space, resume: bool, retry: bool) -> SweepRecord:
+def first_record(out: Path | None, root: Node, space: Space, resume: bool, retry: bool) -> SweepRecord:
     """The record that the sweep starts from, with all that is known to be left as `pending`. Nothing is written."""
     record = SweepRecord(keys=list(space.axes), config=_fixed_settings(root))
     if out and (out / RECORD).exists():

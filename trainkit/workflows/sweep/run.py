@@ -12,7 +12,7 @@ from trainkit.files.layout import numbered_runs
 from trainkit.files.run_files import claim_numbered, locked
 from trainkit.notes import note
 from trainkit.workflows.sweep.children import Child
-from trainkit.workflows.sweep.folder import batch_sampler, check_free, given_folder
+from trainkit.workflows.sweep.folder import check_free, first_record, given_folder
 from trainkit.workflows.sweep.ranking import conclude
 from trainkit.workflows.sweep.schedule import Schedule
 from trainkit.workflows.sweep.space import Space, read_space
@@ -32,9 +32,8 @@ def sweep(
     say: Callable[[str], None],
 ) -> dict[str, Any]:
     if config.is_dir():
-        raise InputError(
-            f"{config} is a folder; name a config. To go on with a sweep, repeat its command with --resume"
-        )
+        fix = "name a config. To go on with a sweep, repeat its command with --resume"
+        raise InputError(f"{config} is a folder; {fix}")
     if retry and not resume:
         raise InputError("--retry runs the failed trials of an earlier sweep again, so it needs --resume")
     root = load_config(config, overrides)
@@ -43,11 +42,11 @@ def sweep(
         raise missing_extra("a search", "sweep", "optuna")
     numbered = Path("sweeps", config.stem)
     out = given_folder(root) or (next(reversed(numbered_runs(numbered)), None) if resume else None)
-    batch_sampler(out, root, space, resume, retry)  # its refusals need not wait for torch, and leave no folder behind
+    first_record(out, root, space, resume, retry)  # its refusals need not wait for torch, and leave no folder behind
     _validate(config, overrides, space)
     out = out or claim_numbered(numbered)
     with locked(out):
-        record = batch_sampler(out, root, space, resume, retry)
+        record = first_record(out, root, space, resume, retry)
         check_free(out, record)
         write_record(out, record)
         kind = "Searching with" if space.is_search else "A grid of"

@@ -80,9 +80,8 @@ class Schedule:
         overrides = [*self.overrides, *self.space.overrides(trial.settings), *own]
         pruners = []
         if self.space.prune and entry is trial.runs[0]:
-            pruners = [
-                Pruner([self._curve(other) for other in self.record.trials if other.runs[0].status == "finished"])
-            ]
+            finished = [other for other in self.record.trials if other.runs[0].status == "finished"]
+            pruners = [Pruner([self._curve(other) for other in finished])]
         job = Job(self.config, overrides, pruners, slot, self.jobs)
         self._running[slot] = Child(job, folder.with_suffix(".log")), trial, entry
         self._tell(trial, entry, f"started  {self.space.text(trial.settings)}")

@@ -13,7 +13,7 @@ from pydantic import Field
 from trainkit.config.node import Node, Origin, join
 from trainkit.config.syntax import parse
 from trainkit.errors import InputError, suggest
-from trainkit.signature import signature_of
+from trainkit.signature import about, signature_of
 from trainkit.workflows.sweep.axes import Choices, Range
 
 MAX_RUNS = 10_000
@@ -34,11 +34,11 @@ _Count = Annotated[int, Field(gt=0, le=MAX_RUNS)]
 class SweepOptions:
     """The keys of a config's `sweep` section."""
 
-    grid: Annotated[dict[str, Any] | None, Field(description="for each key, a list of values")] = None
-    range: Annotated[dict[str, Any] | None, Field(description="for each key, [LOW, HIGH] or [LOW, HIGH, log]")] = None
-    trials: Annotated[_Count | None, Field(description="search, with this many trials; 20 for a range")] = None
-    seeds: Annotated[_Count, Field(description="runs of each trial, with seeds that count up from `seed`")] = 1
-    prune: Annotated[bool, Field(description="let a search stop weak trials early")] = True
+    grid: Annotated[dict[str, Any] | None, about("for each key, a list of values")] = None
+    range: Annotated[dict[str, Any] | None, about("for each key, [LOW, HIGH] or [LOW, HIGH, log]")] = None
+    trials: Annotated[_Count | None, about("search, with this many trials; 20 for a range")] = None
+    seeds: Annotated[_Count, about("runs of each trial, with seeds that count up from `seed`")] = 1
+    prune: Annotated[bool, about("let a search stop weak trials early")] = True
 
 
 @dataclass

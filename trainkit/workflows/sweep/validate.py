@@ -22,32 +22,31 @@ def validate_space(config: Path, overrides: Sequence[str], space: Space) -> Inpu
 
     An exception in the user's code is the failure of that trial, unless no trial gets past it.
     """
-    stage, cover = _Stage(config, overrides, space), space.cover()
+    builder, cover = _TrialBuilder(config, overrides, space), space.cover()
     rest = [] if space.is_search else [settings for settings in space.grid() if settings not in cover]
     problems: dict[str, str] = {}
     crashes: list[str] = []
     for index, settings in enumerate([*cover, *rest]):
         try:
-            stage.try_out(settings, build=index < len(cover) or not (stage.monitors or problems))
+            builder.try_out(settings, build=index < len(cover) or not (builder.monitors or problems))
         except InputError as error:
             where = space.text(settings)
             problems |= {line: where for line in str(error).splitlines() if line not in problems}
         except Exception as error:
             crashes.append(in_one_line(error))
-        if len(problems) >= _MOST_PROBLEMS or (len(crashes) >= len(cover) + _MOST_CRASHES and not stage.monitors):
+        if len(problems) >= _MOST_PROBLEMS or (len(crashes) >= len(cover) + _MOST_CRASHES and not builder.monitors):
             break
     if problems:
-        is_partial = bool(stage.monitors)  # so the fault is not in the config itself
-        return InputError(
-            "\n".join(f"{line} (with {where})" if is_partial else line for line, where in problems.items())
-        )
-    if len(stage.monitors) > 1:
-        scores = " and ".join(f"{watch.key} ({watch.mode})" for watch in list(stage.monitors)[:2])
+        is_partial = bool(builder.monitors)  # so the fault is not in the config itself
+        lines = [f"{line} (with {where})" if is_partial else line for line, where in problems.items()]
+        return InputError("\n".join(lines))
+    if len(builder.monitors) > 1:
+        scores = " and ".join(f"{watch.key} ({watch.mode})" for watch in list(builder.monitors)[:2])
         return InputError(f"the trials would be ranked by different scores, {scores}; set trainer.monitor")
-    return None if stage.monitors else RunError(f"no trial could be built: {crashes[0]}")
+    return None if builder.monitors else RunError(f"no trial could be built: {crashes[0]}")
 
 
-class _Stage:
+class _TrialBuilder:
     def __init__(self, config: Path, overrides: Sequence[str], space: Space) -> None:
         self.config, self.overrides, self.space = config, overrides, space
         self.monitors: dict[Watch, None] = {}  # of the trials that were built

@@ -3,15 +3,14 @@
 from functools import partial
 from typing import Any
 
-from trainkit.assembly.checked import Experiment
+from trainkit.assembly.spec import Experiment
 from trainkit.data.survey.findings import Findings
 from trainkit.data.survey.survey import Split, Survey
 from trainkit.data.task import Inspectable, Task
 from trainkit.errors import counted
 from trainkit.workflows.check.data.any_dataset import survey_dataset
-from trainkit.workflows.check.data.columns import check_columns
-from trainkit.workflows.check.data.labels import check_balance, check_unseen
 from trainkit.workflows.check.data.repeats import check_duplicates, check_overlap
+from trainkit.workflows.check.data.values import check_balance, check_columns, check_unseen
 
 _FEWEST_SAMPLES = 20
 

@@ -10,7 +10,7 @@ from trainkit.data.survey.findings import Findings
 from trainkit.engine.batches.batch import Batch, Caller
 from trainkit.engine.devices.randomness import isolated
 from trainkit.training.trainer import Trainer
-from trainkit.workflows.check.model.outputs import gap, named_tensors
+from trainkit.workflows.check.model.outputs import differing, gap, named_tensors
 from trainkit.workflows.check.model.trial import as_batch
 
 BATCH_INDEPENDENCE = "whether samples affect each other"
@@ -26,8 +26,8 @@ def check_batch_independence(trainer: Trainer, samples: Sequence[Any], report: F
             return named_tensors(call(batch.to(trainer.device)))
 
     (whole,) = as_batch(trainer, samples).parts
-    together, again = run(whole), run(whole, 1)
-    if drawn := [name for name, one in together.items() if one.shape != again[name].shape or gap(one, again[name])]:
+    together = run(whole)
+    if drawn := differing(together, run(whole, 1)):
         report.skip(BATCH_INDEPENDENCE, f"{drawn[0]} is random in eval mode")
         if whole.target is not None:
             fix = "Use nn.Dropout, or pass training=self.training to the function that draws."

@@ -31,6 +31,7 @@ def estimate_cost(
         report.skip(_WHAT, "it goes on until trainer.max_time")
     else:
         report.skip(_WHAT, "the stream has no length; give it __len__, or set trainer.max_steps")
+    is_cuda = trainer.device.type == "cuda"
     report.cost |= {
         "device": str(trainer.device),
         "steps": steps,
@@ -38,9 +39,7 @@ def estimate_cost(
         "seconds_per_step": per_step,
         "seconds": seconds,
         "memory_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
-        "device_memory_bytes": torch.cuda.max_memory_allocated(trainer.device)
-        if trainer.device.type == "cuda"
-        else None,
+        "device_memory_bytes": torch.cuda.max_memory_allocated(trainer.device) if is_cuda else None,
     }
 
 

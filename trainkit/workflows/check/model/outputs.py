@@ -17,6 +17,10 @@ def named_tensors(value: Any, name: str = "output", depth: int = 3) -> dict[str,
     return {key: one for part, item in parts for key, one in named_tensors(item, f"{name}.{part}", depth - 1).items()}
 
 
+def differing(before: dict[str, Tensor], after: dict[str, Tensor]) -> list[str]:
+    return [name for name, one in before.items() if one.shape != after[name].shape or gap(one, after[name])]
+
+
 def gap(first: Tensor, second: Tensor) -> float:
     """The largest difference between floats of one shape, or 0 if rounding explains it."""
     if not first.is_floating_point():

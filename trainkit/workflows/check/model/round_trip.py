@@ -11,7 +11,7 @@ from trainkit.inference.trained import load
 from trainkit.notes import silenced
 from trainkit.training.saving import full_checkpoint, restore
 from trainkit.training.trainer import Trainer
-from trainkit.workflows.check.model.outputs import gap, named_tensors
+from trainkit.workflows.check.model.outputs import differing, named_tensors
 
 _WHAT = "the checkpoint's outputs"
 
@@ -40,10 +40,10 @@ def check_round_trip(trainer: Trainer, batch: Batch, path: Path, report: Finding
 
     with report.attempting(_WHAT):
         before = run(trainer.model)
-        if not before or _changed(before, run(trainer.model)):
+        if not before or differing(before, run(trainer.model)):
             report.skip(_WHAT, "the model does not give the same tensors twice")
             return
-        changed = _changed(before, run(rebuilt))
+        changed = differing(before, run(rebuilt))
         report.model["round_trip"] = not changed
         if changed:
             report.add(
@@ -52,7 +52,3 @@ def check_round_trip(trainer: Trainer, batch: Batch, path: Path, report: Finding
                 f"the model gives another {changed[0]} once it is saved and loaded, so a checkpoint is not all of it",
                 "Keep each tensor or count that training changes in register_buffer() or get_extra_state().",
             )
-
-
-def _changed(before: dict[str, Tensor], after: dict[str, Tensor]) -> list[str]:
-    return [name for name, one in before.items() if one.shape != after[name].shape or gap(one, after[name])]

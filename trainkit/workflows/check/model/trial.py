@@ -69,10 +69,8 @@ def score_a_little(trainer: Trainer, report: Findings) -> dict[str, float]:
         with report.stopping("cannot_score", f"scoring {name}"):
             part = dataset
             if is_indexable(dataset):
-                size = len(dataset)
-                part = Subset(
-                    dataset, range(max(size - _EVAL_BATCHES * eval_loop.size - size % eval_loop.size, 0), size)
-                )
+                count = _EVAL_BATCHES * eval_loop.size + len(dataset) % eval_loop.size
+                part = Subset(dataset, range(max(len(dataset) - count, 0), len(dataset)))
             start = time.perf_counter()
             totals = eval_loop.totals(part, one_batch=part is dataset)
             seconds[name] = (time.perf_counter() - start) / totals.num_samples
