@@ -67,7 +67,7 @@ class Spec:
                 values[name] = fact
             elif self.options[name].default is REQUIRED:
                 raise InputError(f"missing: {self.type} needs it, and the data does not say", f"{self.key}.{name}")
-        if "vectors" in values and self.factory.__module__.startswith("trainkit.models."):
+        if values.get("vectors") is not None and self.factory.__module__.startswith("trainkit.models."):
             facts.used["vectors"] = values["vectors"].new_empty(0, 0)  # a checkpoint has them in the model's weights
         if self.is_ready:
             return partial(self.factory, **values) if values else self.factory
