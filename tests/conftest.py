@@ -55,7 +55,7 @@ def _clean_slate(tmp_path, monkeypatch, _built_ins):
     before = set(sys.modules)
     yield
     for name in sys.modules.keys() - before:
-        if str(vars(sys.modules[name]).get("__file__")).startswith(str(tmp_path)):
+        if sys.modules[name] and str(vars(sys.modules[name]).get("__file__")).startswith(str(tmp_path)):
             del sys.modules[name]
 
 
