@@ -6,6 +6,7 @@ import torch
 
 from trainkit.data.columns.text.encoder import TextInputs
 from trainkit.data.columns.text.vocabulary import Vocabulary
+from trainkit.engine.devices.hardware import Precision
 from trainkit.models.layers.dropout import dropout
 from trainkit.models.layers.row_sums import Entries
 from trainkit.models.text.bilstm_crf import BiLstmCrf
@@ -53,7 +54,7 @@ def case(request):
 
 
 def outputs_and_gradients(model, inputs, bf16=False):
-    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+    with Precision("bf16" if bf16 else "fp32", torch.device("cpu"), [model]).autocast():
         output = model(*inputs)
     output = output["emissions"] if isinstance(output, dict) else output
     weights = torch.randn(output.shape, generator=torch.Generator().manual_seed(0))
