@@ -13,6 +13,7 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import trainkit
+from tests.forks import Python
 from tests.support import TOY, assert_same_weights, contents, rows, summary
 
 
@@ -139,17 +140,17 @@ def test_help_and_a_syntax_error_import_no_torch(arguments):
     assert "typer" in imported and "torch" not in imported
 
 
-def test_a_terminal_gets_a_bar_and_a_table_that_marks_the_best(config):
+def test_a_terminal_gets_a_bar_and_a_table_that_marks_the_best(config, monkeypatch):
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "trainkit", "train", config()]
-    process = subprocess.Popen(command, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    monkeypatch.setenv("TERM", "xterm")
+    process = Python("trainkit", "train", config(), terminal=theirs)
     os.close(theirs)
     shown = b""
     with open(ours, "rb", buffering=0) as terminal, pytest.raises((OSError, EOFError)):  # noqa: PTH123
         while chunk := terminal.read(4096):
             shown += chunk
         raise EOFError
-    assert process.wait() == 0
+    assert process.finish().status == 0
     text = re.sub(r"\x1b\[[0-9;?]*\w", "", shown.decode())
     assert "samples/s" in text and " left" in text and "dev accuracy" in text
     assert re.search(rf" {summary('run')['best']['step']} +[\d.]+ +[\d.]+ +best", text)

@@ -1,12 +1,9 @@
 """Fine-tuning keeps the promises of any other run. `tests/tasks/test_contract.py` holds each task to its contract."""
 
 import json
-import os
 import shlex
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +13,7 @@ import yaml
 from safetensors.torch import load_file
 
 import trainkit
+from tests.forks import Python
 from tests.pretrained import tiny
 from tests.support import ROOT, TOY, assert_same_run, weights
 from tests.test_docs import blocks
@@ -117,13 +115,13 @@ def test_check_reads_prompts_and_responses(cli, experiment):
     assert report["data"]["splits"]["train"]["truncated"] == 5 and report["model"]["round_trip"]
 
 
-def test_a_killed_run_resumes_bit_for_bit_without_its_repository(cli, experiment):
+def test_a_killed_run_resumes_bit_for_bit_without_its_repository(cli, experiment, monkeypatch):
     experiment("text_classification", lora={"dropout": 0.1})
     options = ["trainer.max_steps=12", "trainer.checkpoint_every=3 steps", f"extensions+={TOY}:signal_at"]
     assert cli("train", "run.yaml", *options, "trainer.out=whole").status == 0
-    command = [sys.executable, "-m", "trainkit", "train", "run.yaml", *options]
-    killed = subprocess.run(command, env=os.environ | {"TOY_SIGNAL": "SIGKILL@8"}, capture_output=True)
-    assert killed.returncode == -signal.SIGKILL
+    with monkeypatch.context() as patch:
+        patch.setenv("TOY_SIGNAL", "SIGKILL@8")
+        assert Python("trainkit", "train", "run.yaml", *options).finish().status == -signal.SIGKILL
     shutil.rmtree("model")
     assert "resuming from step 6" in cli("train", "run.yaml", *options, "--resume").err
     assert_same_run("run", "whole")

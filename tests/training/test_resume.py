@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import trainkit
 from tests.fixtures.toy import Blobs, Net
+from tests.forks import Python
 from tests.support import TOY, assert_same_run, assert_same_weights, contents, rows, summary, toy_trainer
 
 EVERYTHING = {
@@ -220,13 +221,11 @@ def test_a_signal_during_validation_saves():
     assert stop.value.code == 143 and torch.load("run/last.pt")["step"] == 5 and "dev/loss" in rows("run")[-1]
 
 
-def start(*arguments):
-    command = [sys.executable, "-m", "trainkit", "train", *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
-
-
 def test_sigterm_to_the_whole_group_saves_and_the_lock_holds_until_then(cli, config):
-    process = start(config(), "trainer.epochs=1000000", "data.workers=2")
+    command = [sys.executable, "-m", "trainkit", "train", config(), "trainer.epochs=1000000", "data.workers=2"]
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
     try:
         assert process.stdout.readline().startswith("epoch 1")
         cli("train", "run.yaml", "--resume").assert_refused("in use by another run")
@@ -246,5 +245,5 @@ def test_a_second_ctrl_c_quits_at_once(config):
         "import signal, time\ndef stuck(trainer):\n"
         "    signal.raise_signal(signal.SIGINT)\n    signal.raise_signal(signal.SIGINT)\n    time.sleep(1000)"
     )
-    process = start(config(extensions=["./stuck.py:stuck"]))
-    assert "Traceback" not in process.communicate(timeout=120)[1] and process.returncode == 130
+    result = Python("trainkit", "train", config(extensions=["./stuck.py:stuck"])).finish(120)
+    assert "Traceback" not in result.err and result.status == 130
