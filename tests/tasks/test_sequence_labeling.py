@@ -93,11 +93,11 @@ def test_a_tag_that_train_lacks_is_reported_and_missed(cli, train, dev, expected
     assert "dev.txt:4: train lacks the tag of 2 tokens" in result.err
 
 
-def test_label_pairs_name_confused_missed_and_made_up_spans():
+def test_the_heads_pairs_name_confused_missed_and_made_up_spans():
     task = fitted(corpus("train.txt", SCHEMES["BIO"]))
     true, predicted = (torch.tensor([task.tagset.encode(t.split())]) for t in ("B-A B-A B-A I-A", "B-A B-Z B-A O"))
-    pairs = task.label_pairs(torch.nn.functional.one_hot(predicted, 6), true)
-    assert pairs == [("A", "A"), ("A", "Z"), ("A", None), (None, "A")]
+    (outcome,) = task.head.outcomes(torch.nn.functional.one_hot(predicted, 6), true)
+    assert outcome.pairs == [("A", "A"), ("A", "Z"), ("A", None), (None, "A")]
 
 
 def test_an_overlong_sentence_is_cut_for_training_alone():

@@ -124,9 +124,9 @@ def test_a_model_from_a_table_takes_no_first_word_for_a_label(table):
         list(task.records(table(["1,good"], "new.txt", "id,review")))
 
 
-def test_label_pairs_name_both_sides(table):
-    pairs = fitted(table()).label_pairs(torch.eye(2), torch.tensor([1, -100]))
-    assert pairs == [("pos", "neg"), ("(not in train)", "pos")]
+def test_the_heads_pairs_name_both_sides(table):
+    outcomes = fitted(table()).head.outcomes(torch.eye(2), torch.tensor([1, -100]))
+    assert [pair for outcome in outcomes for pair in outcome.pairs] == [("pos", "neg"), ("(not in train)", "pos")]
 
 
 @pytest.mark.parametrize(("copies", "batch_size"), [(1, 4), (12, 10), (150, 100)])
