@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
+from trainkit.data.rules import Rules
 from trainkit.data.splits.files import FileSplits
 from trainkit.data.task import View
 
@@ -18,6 +19,7 @@ T = TypeVar("T", bound=HasLine)
 
 class FileTask(Generic[T]):
     files: FileSplits[T]
+    rules: Rules
 
     @property
     def splits(self) -> list[str]:

@@ -15,6 +15,7 @@ from pydantic import ConfigDict, with_config
 from trainkit.data.readers.records import Record
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.text import reading
+from trainkit.data.rules import Rules
 from trainkit.data.splits.holdout import Share, hold_out
 from trainkit.errors import InputError, shown, suggest
 from trainkit.signature import Seed, about
@@ -61,6 +62,7 @@ class FileSplits(Generic[T]):
         *,
         read: Callable[[Path, Wanted], Iterable[tuple[Record, T]]],
         settings: Mapping[str, Any],
+        rules: Rules,
         class_of: Callable[[T], Hashable] | None = None,
     ) -> None:
         tests = test if isinstance(test, dict) else {"test": test}
@@ -71,7 +73,7 @@ class FileSplits(Generic[T]):
         self.shares = {name: share for name, share in given.items() if isinstance(share, float)}
         if rule and not self.shares:
             raise InputError("applies to a held-out share, such as dev: 0.1, and there is none", "data.split")
-        self.seed, self.rule, self.read, self.class_of = seed, rule, read, class_of
+        self.seed, self.rule, self.read, self.rules, self.class_of = seed, rule, read, rules, class_of
         # Without the unset ones, so that a new option leaves the fingerprints in checkpoints valid.
         self.settings = {name: value for name, value in settings.items() if value is not None}
         self.loaded: dict[str, list[T]] = {}

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from torch.utils.data import Subset
 
+from trainkit.data.rules import Rules
 from trainkit.data.splits.holdout import Share, hold_out
 from trainkit.engine.batches.batch import TargetKey
 from trainkit.engine.batches.datasets import class_labels, first_sample, is_indexable, length_of
@@ -42,7 +43,7 @@ class UserDatasets:
             raise InputError(f"a test set cannot be called {min(taken)}", "data.test")
         self.sources = {name: it for name, it in {"train": train, "dev": dev, **tests}.items() if it is not None}
         self.shares = {name: share for name, share in self.sources.items() if isinstance(share, float)}
-        self.split_seed, self.target = split_seed, target
+        self.split_seed, self.target, self.rules = split_seed, target, Rules()
         self._drew: set[str] = set()  # the splits whose constructors used the global generators
         self._made = cache(self._make)
         self._labels = cache(self._read_labels)
@@ -68,10 +69,10 @@ class UserDatasets:
         return hashlib.sha256(repr(identity).encode()).hexdigest()
 
     def state_dict(self) -> dict[str, Any]:
-        return {}
+        return self.rules.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """See `fit`."""
+        self.rules.load_state_dict(state)
 
     def _is_part(self, split: str) -> bool:
         return split in self.shares or (split == "train" and bool(self.shares))

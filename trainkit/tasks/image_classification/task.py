@@ -22,6 +22,7 @@ from trainkit.data.readers.images import Pixels, Source, images_in, is_image, pi
 from trainkit.data.readers.records import Record
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.text import reading
+from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test
 from trainkit.data.task import RunModel, View
@@ -81,8 +82,17 @@ class ImageClassification(FileTask[Example]):
         self.encoder: EncodesImages = ImageEncoder(size)
         self.needs = {"kind": "images", "size": size}
         self.flip, self.crop = flip, crop
+        self.rules = Rules()
         self.files = FileSplits(
-            train, dev, test, split_seed, None, read=self._examples, settings={}, class_of=lambda e: e.label
+            train,
+            dev,
+            test,
+            split_seed,
+            None,
+            read=self._examples,
+            settings={},
+            rules=self.rules,
+            class_of=lambda e: e.label,
         )
         self._train: Decoded | None = None
         self._idx: IdxFile | None = None
@@ -171,9 +181,11 @@ class ImageClassification(FileTask[Example]):
         return views
 
     def state_dict(self) -> dict[str, Any]:
-        return self.encoder.state_dict() | {"labels": list(self.labels.names), "num_samples": self.num_samples}
+        fitted = {"labels": list(self.labels.names), "num_samples": self.num_samples}
+        return self.encoder.state_dict() | fitted | self.rules.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rules.load_state_dict(state)
         self.labels, self.num_samples, self._train = Labels(state["labels"]), state["num_samples"], None
         self.encoder.load_state_dict(state)
 

@@ -17,6 +17,7 @@ from trainkit.data.readers.tables.header import Wanted, column_names, folded
 from trainkit.data.readers.tables.options import Encoding, TableOptions
 from trainkit.data.readers.tables.table import format_by_suffix, read_table
 from trainkit.data.readers.text import first_filled, read_blocks, read_lines
+from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.task import RunModel, logits_of
@@ -76,12 +77,15 @@ class LanguageModeling(FileTask[Any]):
         self.asked = {"prompt": prompt} if self.has_pairs else {"text": "text"}
         self.temperature = (0.0 if self.has_pairs else 0.8) if temperature is None else temperature
         length = context_length or (1024 if self.has_pairs else 128)
+        self.rules = Rules()
         settings = {"encoding": encoding, "context_length": length}
         if self.has_pairs:
             settings |= self.columns
-            self.files = FileSplits(train, dev, test, split_seed, None, read=self._prompt_pairs, settings=settings)
+            self.files = FileSplits(
+                train, dev, test, split_seed, None, read=self._prompt_pairs, settings=settings, rules=self.rules
+            )
         else:
-            self.files = TailSplits(train, dev, test, 0, None, read=self._passages, settings=settings)
+            self.files = TailSplits(train, dev, test, 0, None, read=self._passages, settings=settings, rules=self.rules)
         self._alphabet = Alphabet(length, self.has_pairs)
         self.encoder: EncodesLanguage = self._alphabet  # a model may put its own here
         self.needs = {"kind": "language", "max_length": length, "pairs": self.has_pairs}
@@ -134,7 +138,7 @@ class LanguageModeling(FileTask[Any]):
         """The rows of a table; of any other file, each line."""
         first_line = "" if _is_table(path) else first_filled(read_lines(path, self.encoding))
         if _is_table(path) or re.fullmatch(r'\{\s*".*\}', first_line):  # standard input has no suffix
-            rows = read_table(path, self.asked, TableOptions(encoding=self.encoding, predicted=""))
+            rows = read_table(path, self.asked, TableOptions(encoding=self.encoding, predicted="", rules=self.rules))
             return ((row.line, row.fields) for row in rows)
         (column,) = self.asked.values()
         return ((number, {column: line}) for number, line in read_lines(path, self.encoding))
@@ -156,9 +160,10 @@ class LanguageModeling(FileTask[Any]):
         return self._alphabet.prompt(text)[-self._alphabet.max_length :], None
 
     def state_dict(self) -> dict[str, Any]:
-        return self.encoder.state_dict() | {"num_tokens": self.num_characters}
+        return self.encoder.state_dict() | {"num_tokens": self.num_characters} | self.rules.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rules.load_state_dict(state)
         self.encoder.load_state_dict(state)
         self.num_characters = state["num_tokens"]
 
@@ -178,7 +183,7 @@ class LanguageModeling(FileTask[Any]):
     def _prompt_pairs(self, path: Path, _: Wanted) -> Iterator[tuple[Record, PromptPair]]:
         dropped, is_empty = Dropped(path), True
         try:
-            for record in read_table(path, self.columns, TableOptions(encoding=self.encoding)):
+            for record in read_table(path, self.columns, TableOptions(encoding=self.encoding, rules=self.rules)):
                 texts = [_as_written(record.fields, name, record.where) for name in self.columns.values()]
                 if texts[1].strip():
                     is_empty = False

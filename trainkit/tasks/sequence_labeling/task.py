@@ -18,6 +18,7 @@ from trainkit.data.readers.roles import Roles
 from trainkit.data.readers.sentences import SentenceFile, SentenceFormat
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.tables.options import Encoding
+from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.task import RunModel, View
@@ -102,7 +103,10 @@ class SequenceLabeling(FileTask[Tagged]):
         self.encoder: EncodesWords = self._own_encoder  # a model may put its own here
         self.max_length, self.needs = max_length, {"kind": "words", "max_length": max_length}
         settings = {"wanted": self.wanted, "map": label_map, "format": format, "encoding": encoding, "columns": columns}
-        self.files = FileSplits(train, dev, test, split_seed, None, read=self._tagged, settings=settings)
+        self.rules = Rules()
+        self.files = FileSplits(
+            train, dev, test, split_seed, None, read=self._tagged, settings=settings, rules=self.rules
+        )
 
     def fit(self) -> None:
         path = self.files.path("train")
@@ -210,9 +214,11 @@ class SequenceLabeling(FileTask[Tagged]):
             "scheme": list(self.tagset.scheme or ()),
             "num_samples": self.num_samples,
             "num_tokens": self.num_tokens,
+            **self.rules.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rules.load_state_dict(state)
         self.roles = self._roles(state["format"], state["columns"])
         self.encoder.load_state_dict(state)
         if (count := len(self.encoder.facts().get("feature_sizes", ())[1:])) != len(self.roles.features):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -22,6 +21,7 @@ from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.tables.header import Wanted, folded, model_inputs
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.tables.table import read_table
+from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
 from trainkit.data.task import RunModel, View
@@ -84,14 +84,14 @@ class Tabular(FileTask[Row]):
             if folded(label) in map(folded, names):
                 raise InputError(f"{label!r} is the label; list only other columns", f"data.{key}")
         self.group = split and split.group
-        self.table = TableOptions(format, encoding, delimiter, quoting, columns, sheet)
+        self.rules = Rules()
+        self.table = TableOptions(format, encoding, delimiter, quoting, columns, sheet, rules=self.rules)
         self.skip_labels, self.label_map = skip_labels, label_map
         self.encoder = TableEncoder(set(map(as_category, missing or ())), decimal)
         settings = {"label": label, "skip": skip_labels, "map": label_map, "missing": missing, "decimal": decimal}
-        settings |= asdict(self.table)
-        self.files = FileSplits(
-            train, dev, test, split_seed, split, read=self._rows, settings=settings, class_of=self._class_of
-        )
+        settings |= self.table.settings
+        splits = (train, dev, test, split_seed, split)
+        self.files = FileSplits(*splits, read=self._rows, settings=settings, rules=self.rules, class_of=self._class_of)
         self._train: Encoded | None = None
         self._absent: set[str] = set()
 
@@ -176,9 +176,10 @@ class Tabular(FileTask[Row]):
 
     def state_dict(self) -> dict[str, Any]:
         fitted = {"labels": list(self.labels.names), "target": self.target, "num_samples": self.num_samples}
-        return fitted | {"columns": self.encoder.state_dict()}
+        return fitted | {"columns": self.encoder.state_dict()} | self.rules.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rules.load_state_dict(state)
         self.labels, self.target, self.num_samples = Labels(state["labels"]), state["target"], state["num_samples"]
         self.label_type, self._train = "numbers" if self.target else "classes", None
         self.encoder.load_state_dict(state["columns"])

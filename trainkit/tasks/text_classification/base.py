@@ -1,7 +1,7 @@
 """What the tasks that give a class to one text or to several have in common."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
@@ -88,8 +88,11 @@ class TextTask(FileTask[Example]):
         self.encoder: EncodesTexts = encoder  # a model may put its own here
         self._own_encoder = encoder
         self.needs = {"kind": "texts", "max_length": encoder.max_length}
-        settings = {**self.wanted, **asdict(table), "skip": skip_labels, "map": label_map}
-        self.files = FileSplits(*splits, read=self._examples, settings=settings, class_of=lambda one: one.label)
+        settings = {**self.wanted, **table.settings, "skip": skip_labels, "map": label_map}
+        self.rules = table.rules
+        self.files = FileSplits(
+            *splits, read=self._examples, settings=settings, rules=self.rules, class_of=lambda one: one.label
+        )
         self.table, self.labels, self.num_samples = table, Labels(), 0
         self._has_cut = False
 
@@ -155,9 +158,11 @@ class TextTask(FileTask[Example]):
         return self.views_of_rows(split, mistakes, self.records(self.files.path(split)), self.label)
 
     def state_dict(self) -> dict[str, Any]:
-        return self.encoder.state_dict() | {"labels": list(self.labels.names), "num_samples": self.num_samples}
+        fitted = {"labels": list(self.labels.names), "num_samples": self.num_samples}
+        return self.encoder.state_dict() | fitted | self.rules.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rules.load_state_dict(state)
         self.encoder.load_state_dict(state)
         self.labels, self.num_samples = Labels(state["labels"]), state["num_samples"]
 

@@ -1,11 +1,12 @@
 """How a table is read, declared once for every task that reads one."""
 
 import io
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from trainkit.data.rules import Rules
 from trainkit.errors import shown
 from trainkit.signature import about
 
@@ -51,6 +52,12 @@ class TableOptions:
     predicted: str | None = None
     # Set for prediction, where a file with no header has one text a line, unless its lines hold these labels.
     line_labels: frozenset[str] | None = None
+    rules: Rules = field(default_factory=Rules, compare=False)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """For a fingerprint, which is the same under all rules."""
+        return {name: value for name, value in vars(self).items() if name != "rules"}
 
     @property
     def is_for_prediction(self) -> bool:

@@ -1,0 +1,44 @@
+"""The version of the rules by which data is read, split and encoded.
+
+A fingerprint hashes a file's bytes, so it cannot tell that the same bytes would now give other samples. A task
+therefore shares one `Rules` with its readers, splits and columns, saves it in its state, and loads it before it reads.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from trainkit.errors import InputError
+
+LATEST = 2
+
+
+@dataclass(frozen=True)
+class _Since:
+    """A rule, which is true from this version on."""
+
+    version: int
+
+    def __get__(self, rules: "Rules", owner: type) -> bool:
+        return rules.version >= self.version
+
+
+@dataclass
+class Rules:
+    """A change needs a rule if it gives other samples for a file that was accepted, or refuses one. A note needs none.
+
+    Code asks for a rule by its name, never for the number. Once a version is released, its rules stay as they are.
+    """
+
+    version: int = LATEST
+
+    def state_dict(self) -> dict[str, int]:
+        """Its key stands beside the task's own."""
+        return {"rules": self.version}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        version = state.get("rules", 1)
+        if version not in range(1, LATEST + 1):
+            problem = f"the run reads its data by version {version} of the rules, and this trainkit has 1 to {LATEST}"
+            raise InputError(problem=problem, fix="upgrade trainkit")
+        self.version = version
