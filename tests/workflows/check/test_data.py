@@ -187,6 +187,21 @@ def test_telling_columns_and_ids_are_no_leak():
     assert gives_away(labels ^ (np.arange(500) < 3), labels)
 
 
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.93, 0.07], [0.4, 0.3, 0.2, 0.1]])
+def test_a_leak_in_nine_rows_of_ten_is_found_and_one_in_seven_of_ten_is_not(shares):
+    draw = np.random.default_rng(0)
+    labels, noise = draw.choice(len(shares), 1000, p=shares), draw.normal(size=1000)
+    for share, is_leak in ((0.9, True), (0.7, False)):
+        is_exact = draw.random(1000) < share
+        named = np.where(is_exact, labels, (labels + 1) % len(shares))
+        assert gives_away(named, labels) == gives_away(named.astype(float), labels) == is_leak
+        assert gives_away(np.where(is_exact, np.exp(noise), draw.lognormal(size=1000)), noise) == is_leak
+    assert gives_away(np.where(draw.random(1000) < 0.9, labels + noise / 100, np.nan), labels)
+    is_refunded = (labels == 1) & (draw.random(1000) < 0.9)
+    assert gives_away(np.where(is_refunded, np.exp(noise), 0), labels == 1)
+    assert not gives_away(noise, np.where(draw.random(1000) < 0.95, 0, draw.random(1000)))
+
+
 @pytest.mark.usefixtures("own_code")
 class TestOwnDatasets:
     @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def survey_table(split: Split, files: FileSplits[Row], encoder: TableEncoder, la
         if split.name == "train" and gives_away(values, targets):
             split.report.warn(
                 "label_leak",
-                f"the column {shown(column.name)} gives the label away: it alone predicts nearly every row of train",
+                f"the column {shown(column.name)} gives the label away: it alone predicts most rows of train",
                 "If it is an id, or is not known before the label is, list it in data.ignore.",
                 str(path),
             )

@@ -137,6 +137,6 @@ def _check_features(split: Split, seen: Sequence[_Seen]) -> None:
     if leaks := [place for place, column in enumerate(np.stack(rows).T) if gives_away(column, targets)]:
         split.report.warn(
             "label_leak",
-            f"feature {listed(leaks)} (from 0) gives the label away: it alone predicts nearly every sample of train",
+            f"feature {listed(leaks)} (from 0) gives the label away: it alone predicts most samples of train",
             "If it is an id, or is not known before the label is, take it out of the inputs.",
         )
