@@ -140,3 +140,51 @@ def test_it_overwrites_nothing_and_paths_hold_from_the_configs_folder(cli):
     arguments = ["init", table(x=number, label=colour), "--output", "configs/made.yaml"]
     assert cli(*arguments).status == cli("train", "configs/made.yaml", "trainer.max_steps=1").status == 0
     cli(*arguments).assert_refused("overwrites nothing")
+
+
+def mileage(row):
+    return f"{10 + row / 4} {'km/kg' if row % 20 == 7 else 'kmpl'}"
+
+
+def test_stray_cells_are_named_and_read_as_missing(init, cli):
+    data = init(table(mileage=mileage, price=lambda row: "ask" if row == 3 else row * 1.5), "--label", "price")
+    assert (data["strays"], data["skip_labels"]) == ("missing", ["ask"])
+    assert "data.csv:9: '11.75 km/kg' in 'mileage' is no number" in Path("made.yaml").read_text()
+    splits = cli("check", "made.yaml", "--json").json["data"]["splits"].values()
+    assert sum(split.get("missing", {}).get("mileage", 0) for split in splits) == 3
+
+
+def test_a_stray_cell_does_not_cost_the_test_file(init):
+    Path("set").mkdir()
+    table("set/train.csv", x=number, label=colour)
+    table("set/test.csv", x=lambda row: number(row) if row else "12..5", label=colour)
+    assert init("set").items() >= {"test": "set/test.csv", "strays": "missing"}.items()
+
+
+@pytest.mark.parametrize("index", [{}, {"": str}])
+def test_numbers_count_the_files_columns(init, index):
+    name = table(**index, label=colour, title=lambda _: sentence(), body=lambda _: sentence(), author=str)
+    assert init(name, "--text", 3 + len(index))["text"] == "body"
+
+
+def test_two_columns_by_their_numbers(init, cli):
+    name = table(header=False, label=colour, text=lambda _: sentence())
+    cli("init", name, "--label", 1, "--text", 1).assert_refused("both a --text and the label")
+    assert init(name, "--label", 1, "--text", 2)["text"] == "column2"
+
+
+@pytest.mark.parametrize("second", [["--label", "b"], ["data.label=b"]])
+def test_a_second_label_is_not_dropped(cli, second):
+    cli("init", table(x=number, a=colour, b=colour), "--label", "a", *second).assert_refused("names 2: a, b")
+
+
+def photo(row):
+    return f"all photos/of the shop/item {row}.JPG"
+
+
+def test_a_list_of_images_is_no_text(cli, init):
+    Path("list.txt").write_text("".join(f"{colour(row)} photos/{row}.png\n" for row in range(60)))
+    for name in ("list.txt", table(id=str, file=photo, label=colour)):
+        cli("init", name).assert_refused("list of images", "a folder for each class")
+    assert init(table(file=photo, x=number, label=colour))["ignore"] == ["file"]
+    assert "file (paths of images)" in Path("made.yaml").read_text()

@@ -15,7 +15,7 @@ def init(
         list[str] | None, typer.Argument(metavar="[data.KEY=VALUE]...", help="Options in place of guesses.")
     ] = None,
     label: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="What to predict: a name, or a number from 1.")
+        list[str] | None, typer.Option(metavar="COLUMN", help="What to predict: a name, or a number from 1.")
     ] = None,
     text: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="The texts; twice for pairs.")] = None,
     output: Annotated[
@@ -33,5 +33,5 @@ def init(
         from trainkit.workflows.init import init as write_config
 
         output = output or Path(f"{Path(data.absolute().name.removesuffix('.gz')).stem or 'config'}.yaml")
-        print(write_config(data, output, label, text or [], overrides or []))
+        print(write_config(data, output, label or [], text or [], overrides or []))
         print(f"Wrote {output}. To train:\n  {shlex.join(['trainkit', 'train', str(output)])}")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from trainkit.data.columns.cells import Cell, as_category, as_cell, as_number, i
 from trainkit.data.columns.kinds import Contents, LabelType
 from trainkit.data.columns.label import marks_among
 from trainkit.data.columns.totals import without_totals
+from trainkit.data.readers.images import is_image
 from trainkit.data.readers.records import Dropped, Record
 
 _SAMPLE_ROWS = 10_000
@@ -20,6 +21,7 @@ _ID_NAME = re.compile(_KEY_NAME.pattern + r"|(?i:(?:^|[\W_])(?:no|nr|num|number|
 _POSTAL_NAME = re.compile(r"(?i)zip|post(?:al)?[\W_]?code")
 _YEARS = range(1500, 2201)
 _MOST_KEY_VARIETY = 0.3
+_MOST_STRAY_LABELS = 30
 
 
 @dataclass
@@ -34,8 +36,15 @@ class Advice:
 
 
 def advise(records: Iterable[Record], label: str) -> Advice:
-    """Looks at no more than 30,000 records, spread evenly over the table."""
-    sample, num_rows = _sample(without_totals(records, Dropped(Path())))
+    """Looks at every label, and at no more than 30,000 records, spread evenly over the table."""
+    every_label = Counter[Cell]()
+
+    def counting() -> Iterator[Record]:
+        for record in without_totals(records, Dropped(Path())):
+            every_label[record.text(label)] += 1
+            yield record
+
+    sample, num_rows = _sample(counting())
     labels = [record.text(label) for record in sample]
     of_label = Contents.of(Counter[Cell](labels), ())
     advice = Advice(of_label.label_type)
@@ -44,6 +53,9 @@ def advise(records: Iterable[Record], label: str) -> Advice:
         advice.skip_labels = marks if len(set(labels) - {"", *marks}) >= 2 else []
     else:
         advice.missing += _marks(of_label)
+        whole = of_label if len(sample) == num_rows else Contents.of(every_label, ())
+        strays = [str(cell) for cell in whole.words + whole.dates if cell not in advice.missing]
+        advice.skip_labels = strays if len(strays) <= _MOST_STRAY_LABELS else []
     names, copies = [name for name in dict.fromkeys(n for record in sample for n in record.fields) if name != label], []
     for name in names:
         try:
@@ -66,6 +78,12 @@ def advise(records: Iterable[Record], label: str) -> Advice:
         advice.left_out |= dict.fromkeys(copies, "a copy of the label")
         advice.categorical = [name for name in advice.categorical if name not in copies]
     return advice
+
+
+def are_image_paths(cells: Collection[Cell]) -> bool:
+    """Or their addresses. A text that ends in one has more words than a path has."""
+    paths = (str(cell).strip().partition("?")[0] for cell in cells)
+    return 2 * sum(path.count(" ") < 8 and is_image(Path(path)) for path in paths) > len(cells)
 
 
 def _sample(records: Iterable[Record]) -> tuple[list[Record], int]:
@@ -109,6 +127,8 @@ def _uselessness(name: str, contents: Contents, is_coded: bool, num_rows: int) -
             return "an id"
         is_count = variety == 1 and len(whole) >= 20 and whole[-1] - whole[0] < 1.1 * num_rows
         return "a running number" if is_count and not (whole[0] in _YEARS and whole[-1] in _YEARS) else None
+    if variety > 0.2 and are_image_paths(filled):
+        return "paths of images"
     # Where a script has no spaces, two characters make about a word.
     lengths = [
         len(str(cell).split()) + len(re.findall("[\u0e00-\u0eff\u3040-\u9fff]", str(cell))) / 2 for cell in filled

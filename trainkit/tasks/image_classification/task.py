@@ -3,7 +3,6 @@
 import hashlib
 import math
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
@@ -116,12 +115,9 @@ class ImageClassification(FileTask[Example]):
 
     @classmethod
     def guess(cls, profile: "Profile") -> "Guess | None":
-        from trainkit.data.profile import Guess
+        from trainkit.tasks.image_classification.guess import guess_images
 
-        if not (profile.path.is_dir() or re.search(r"idx[34]?[-.]ubyte|\.idx(\.gz)?$", profile.path.name)):
-            return None
-        reason = "class folders" if profile.path.is_dir() else "an IDX file"
-        return Guess(0.8, reason, remarks=["for photos, add flip: true"])
+        return guess_images(profile)
 
     def suggested_epochs(self) -> int:
         return max(3, min(60, round(1900 / math.sqrt(self.num_samples))))

@@ -37,8 +37,8 @@ class _Reading:
 class TableEncoder:
     """Columns are taken in the order of their names, so that their order in a file plays no part."""
 
-    def __init__(self, missing: Collection[str], decimal: Decimal | None) -> None:
-        self.missing, self.decimal = missing, decimal
+    def __init__(self, missing: Collection[str], decimal: Decimal | None, takes_strays: bool = False) -> None:
+        self.missing, self.decimal, self.takes_strays = missing, decimal, takes_strays
         self.numbers: dict[str, NumberColumn] = {}
         self.dates: dict[str, DateColumn] = {}
         self.categories: dict[str, CategoryColumn] = {}
@@ -202,19 +202,23 @@ class TableEncoder:
 
     def _read_whole(self, table: Table, with_label: bool) -> _Reading:
         reading = self._read(table.chunks("encoded"), [*self.numbers, *[table.label] * with_label])
-        problems, marked = [], {}
+        problems, marked, key = [], {}, None
         for name, reader in reading.readers.items():
             if reader.marks.count:
                 marked[name] = reader.marks
             if reader.strays.count:
                 (index, cell), count = reader.strays.first[0], reader.strays.count
-                other = "set data.label_type: classes" if name == table.label else "list the column in data.categorical"
-                problems.append(
-                    f"{table.where(index)}: {self._stray(name, cell)}{f' (one of {count:,})' if count > 1 else ''};"
-                    f" correct it, list it in data.missing, or {other}"
-                )
+                stray = f"{table.where(index)}: {self._stray(name, cell)}" + f" (one of {count:,})" * (count > 1)
+                if name == table.label:
+                    problems.append(f"{stray}; correct it, list it in data.missing, or set data.label_type: classes")
+                elif self.takes_strays:
+                    note(f"{stray}, so it is read as missing")
+                else:
+                    fixes = "list it in data.missing, set data.strays: missing, or list the column in data.categorical"
+                    problems.append(f"{stray}; correct it, {fixes}")
+                    key = "data.strays"
         if problems:
-            raise InputError("\n".join(problems[:8]))
+            raise InputError("\n".join(problems[:8]), key)
         if marked:
             index, cell = min(found.first[0] for found in marked.values())
             cells = counted(sum(found.count for found in marked.values()), "cell")

@@ -18,4 +18,5 @@ def guess_table(profile: Profile) -> Guess | None:
         guess.add("categorical", advice.categorical, "codes, though they look like numbers")
     if advice.missing:
         guess.add("missing", advice.missing, "words that recur among numbers")
+    guess.remedies["strays"] = "missing"
     return guess

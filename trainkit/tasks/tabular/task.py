@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -66,6 +66,7 @@ class Tabular(FileTask[Row]):
         ignore: Annotated[list[str] | None, about("columns to leave out")] = None,
         categorical: Annotated[list[str] | None, about("columns that are categories whatever they hold")] = None,
         missing: Annotated[list[str] | None, about("marks of a missing value, in any column")] = None,
+        strays: Annotated[Literal["error", "missing"], about("what a word among numbers or dates is")] = "error",
         decimal: Annotated[Decimal | None, about("the decimal mark; default: as the numbers show")] = None,
         split_seed: SplitSeed = 0,
         split: Split = None,
@@ -87,7 +88,7 @@ class Tabular(FileTask[Row]):
         self.rules = Rules()
         self.table = TableOptions(format, encoding, delimiter, quoting, columns, sheet, rules=self.rules)
         self.skip_labels, self.label_map = skip_labels, label_map
-        self.encoder = TableEncoder(set(map(as_category, missing or ())), decimal)
+        self.encoder = TableEncoder(set(map(as_category, missing or ())), decimal, strays == "missing")
         settings = {"label": label, "skip": skip_labels, "map": label_map, "missing": missing, "decimal": decimal}
         settings |= self.table.settings
         splits = (train, dev, test, split_seed, split)

@@ -1,6 +1,6 @@
 """`trainkit init`: from a data file or folder to a short config that trains unedited."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from trainkit.config.node import Node, Origin, from_plain
 from trainkit.data.profile import Guess, Profile
 from trainkit.data.readers.text import reading
 from trainkit.data.task import Guessable, SuggestsEpochs
-from trainkit.errors import InputError, counted
+from trainkit.errors import InputError, counted, listed
 from trainkit.files.writing import writing
 from trainkit.notes import silenced
 from trainkit.registry import components
@@ -21,7 +21,7 @@ from trainkit.workflows.init.files import find_splits
 _ALIEN = "train lacks most of its labels; data.label_map can rename them"
 
 
-def init(data: Path, output: Path, label: str | None, texts: Sequence[str], overrides: Sequence[str]) -> str:
+def init(data: Path, output: Path, labels: Sequence[str], texts: Sequence[str], overrides: Sequence[str]) -> str:
     """Writes the config, and returns its text."""
     if output.exists() or output.is_symlink():
         raise InputError(f"{output} exists, and init overwrites nothing; name another file with --output")
@@ -31,10 +31,13 @@ def init(data: Path, output: Path, label: str | None, texts: Sequence[str], over
         data.stat()
         splits = find_splits(data)
     draft = Draft(_given(overrides))
+    label = _one_label(labels, draft.values.get("label"))
     for name, path in splits.items():
         draft.guess(name, path, "found by its name" * (path != data))
     try:
         name, guess = _best_guess(Profile(draft.values["train"], dict(draft.values), label, texts))
+        if guess.refusal:
+            raise InputError(guess.refusal)
         draft.guess("type", name, guess.reason)
         draft.follow(guess)
         task = _fit(draft, guess)
@@ -57,6 +60,16 @@ def _given(overrides: Sequence[str]) -> dict[str, Any]:
     given = root.nearest("data").plain()
     paths = [name for name in ("train", "dev", "test", "vectors") if isinstance(given.get(name), str)]
     return dict(given) | {name: Path(given[name]) for name in paths}
+
+
+def _one_label(labels: Sequence[str], given: Any) -> str | None:
+    every = dict.fromkeys([*labels, *map(str, given if isinstance(given, list) else [given] if given else [])])
+    if len(every) > 1:
+        raise InputError(
+            f"a model predicts one column, and --label names {len(every)}: {listed(every)};"
+            " run init for each, with an --output of its own, and keep the others out of its inputs with data.ignore"
+        )
+    return labels[0] if labels else None
 
 
 def _best_guess(profile: Profile) -> tuple[str, Guess]:
@@ -82,9 +95,11 @@ def _best_guess(profile: Profile) -> tuple[str, Guess]:
 def _fit(draft: Draft, guess: Guess) -> Any:
     """Reads the data as training will, so that a config which is written also works."""
     found = {name: draft.take(name) for name in ("dev", "test") if name in draft.guessed}
-    task = _task(draft)
-    task.fit()
+    task = _remedied(draft, lambda: _fitted(draft))
     num_samples = len(task.dataset("train"))
+    for name in ("dev", "test"):  # those that the user gave, which stay whatever is wrong with them
+        if name in task.splits and (problem := _problem_with(draft, task, name)):
+            draft.remarks.append(f"{name} needs a look: {problem}")
     for name, path in found.items():
         draft.guess(name, path, "found by its name")
         if (problem := _problem_with(draft, task, name)) == _ALIEN and "label_map" not in draft.values:
@@ -101,17 +116,33 @@ def _fit(draft: Draft, guess: Guess) -> Any:
     draft.guess("dev", *guess.dev or (share, f"held out of {counted(num_samples, 'sample')}"))
     if num_samples < 1000:  # only a small set can be too small to split
         with silenced():
-            (task := _task(draft)).fit()
-            task.dataset("dev")
+            (task := _fitted(draft)).dataset("dev")
     return task
 
 
+def _fitted(draft: Draft) -> Any:
+    (task := _task(draft)).fit()
+    return task
+
+
+def _remedied(draft: Draft, read: Callable[[], Any]) -> Any:
+    """Reads again for as long as an error has a remedy."""
+    while True:
+        try:
+            return read()
+        except InputError as error:
+            if not draft.remedy(error):
+                raise
+
+
 def _problem_with(draft: Draft, fitted: Any, split: str) -> str | None:
-    task = _task(draft)
-    task.load_state_dict(fitted.state_dict())
+    def read() -> tuple[Any, Any]:
+        (task := _task(draft)).load_state_dict(fitted.state_dict())
+        return task, task.dataset(split)
+
     try:
         with silenced():
-            dataset = task.dataset(split)
+            task, dataset = _remedied(draft, read)
     except InputError as error:
         return error.message.partition("\n")[0]
     unseen, probed = task.facts().get("unseen_index"), range(0, len(dataset), -(-len(dataset) // 100))

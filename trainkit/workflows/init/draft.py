@@ -6,6 +6,7 @@ from typing import Any
 
 from trainkit.config.save import value_text
 from trainkit.data.profile import Guess
+from trainkit.errors import InputError
 
 _FIRST = ("type", "train", "dev", "test")
 _COLUMNS = ("label", "text", "text_pair")
@@ -18,6 +19,7 @@ class Draft:
         self.values = dict(given)
         self.guessed: dict[str, str] = {}  # the reason, by key
         self.remarks: list[str] = []
+        self._remedies: dict[str, Any] = {}
 
     def guess(self, key: str, value: Any, reason: str = "") -> None:
         if key not in self.values:
@@ -36,6 +38,16 @@ class Draft:
             else:
                 self.guess(key, value, guess.reasons.get(key, ""))
         self.remarks += guess.remarks
+        self._remedies = guess.remedies
+
+    def remedy(self, error: InputError) -> bool:
+        """Sets the option that the error blames, if the guess has a value for it, and keeps the problems as remarks."""
+        key = (error.key or "").removeprefix("data.")
+        if key in self.values or key not in self._remedies:
+            return False
+        self.guess(key, self._remedies[key], "or correct what is listed below")
+        self.remarks += [line.rpartition("; ")[0] or line for line in error.message.splitlines()]
+        return True
 
     def text(self, folder: Path, epochs: int) -> str:
         lines = [

@@ -1,0 +1,28 @@
+"""Whether the data is images with classes."""
+
+import re
+
+from trainkit.data.profile import Guess, Profile
+from trainkit.data.profile.advice import are_image_paths
+
+_FIX = "put the images into a folder for each class, and give init the folder that holds those"
+
+
+def guess_images(profile: Profile) -> Guess | None:
+    if profile.path.is_dir() or re.search(r"idx[34]?[-.]ubyte|\.idx(\.gz)?$", profile.path.name):
+        reason = "class folders" if profile.path.is_dir() else "an IDX file"
+        return Guess(0.8, reason, remarks=["for photos, add flip: true"])
+    if _lists_images(profile):
+        return Guess(0.8, "", refusal=f"{profile.path} is a list of images, which no task reads; {_FIX}")
+    return None
+
+
+def _lists_images(profile: Profile) -> bool:
+    """With nothing else to learn from. Otherwise another task takes the rest."""
+    if not (table := profile.table):
+        rows = [words for _, line in profile.top if (words := line.split())]
+        return any(are_image_paths([words[place] for words in rows]) for place in (0, -1))
+    if not table.image_columns:
+        return False
+    texts = [name for name in table.texts() if name not in table.image_columns]
+    return not texts and (bool(table.named_texts) or table.advice.left_out.keys() >= set(table.inputs))
