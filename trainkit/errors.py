@@ -128,10 +128,16 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return [frame for frame in traceback.extract_tb(error.__traceback__) if is_user_file(frame.filename)]
 
 
-def explained(error: Exception) -> str:
-    if isinstance(error, InputError | RunError):
-        return f"error: {error}" if "\n" not in str(error) or isinstance(error, RunError) else str(error)
-    frames = traceback.format_list(user_frames(error))
-    heading = ["Traceback (your code only; --debug shows all):\n"] if frames else []
-    hint = [] if frames else ["--debug shows the traceback"]
-    return "".join([*heading, *frames, *traceback.format_exception_only(error), *hint]).rstrip()
+def explained(error: Exception, debug: bool = False) -> str:
+    """What a command prints when it fails. It always starts with `error:`."""
+    kind, frames, ending = type(error).__name__, user_frames(error), traceback.format_exception_only(error)
+    if debug:
+        parts = [f"{kind} was raised\n", *traceback.format_exception(error)]
+    elif isinstance(error, InputError | RunError):
+        parts = [str(error)]
+    elif frames or isinstance(error, SyntaxError):
+        heading = "Traceback (your code only; --debug shows all):\n"
+        parts = [f"{kind} in your code\n", heading, *traceback.format_list(frames), *ending]
+    else:
+        parts = [*ending, "--debug shows the traceback"]
+    return "error: " + "".join(parts).rstrip()

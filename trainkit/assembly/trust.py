@@ -17,7 +17,7 @@ class UntrustedCodeError(InputError):
     def __init__(self, source: str, names: list[str]) -> None:
         self.source = source
         self.names = [name if name.isprintable() else shown(name) for name in dict.fromkeys(names)]
-        fix = "Nothing was run. If you trust this code, pass --trust-code (trust_code=True in Python)."
+        fix = "Nothing was run. --trust-code (trust_code=True in Python) runs this code; pass it only if you trust it."
         super().__init__("\n".join([f"{source} names code:", *(f"  {name}" for name in self.names), fix]))
 
     def __reduce__(self) -> tuple[type, tuple[str, list[str]]]:

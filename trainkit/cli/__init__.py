@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
 from typing import Annotated
 
 import typer
@@ -18,6 +19,7 @@ from trainkit.cli.report import report
 from trainkit.cli.sweep import sweep
 from trainkit.cli.train import train
 from trainkit.cli.usage import Command, usage_message
+from trainkit.streams import Tolerant, open_missing_streams
 from trainkit.version import __version__
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -61,8 +63,10 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     words = sys.argv[1:] if arguments is None else arguments
-    try:
-        sys.exit(app(words or ["--help"], prog_name="trainkit", standalone_mode=False) or 0)
-    except typer.TyperException as error:
-        print(usage_message(error), file=sys.stderr)
-        sys.exit(error.exit_code)
+    open_missing_streams()
+    with redirect_stderr(Tolerant(sys.stderr)):
+        try:
+            sys.exit(app(words or ["--help"], prog_name="trainkit", standalone_mode=False) or 0)
+        except typer.TyperException as error:
+            print(usage_message(error), file=sys.stderr)
+            sys.exit(error.exit_code)

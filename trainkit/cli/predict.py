@@ -48,13 +48,16 @@ def predict(
     with command(debug), together():
         from trainkit.data.writing import writer_for
         from trainkit.workflows.processes import on_processes, split_processes
+        from trainkit.workflows.sources import refuse_run_file, refuse_to_replace
 
-        if output and file and output.resolve() == Path(file).resolve():
-            raise InputError(f"{output} is the input too; name another file")
+        reads_stdin = file == "-" or not (file or split)
         if output:
             writer_for(output)  # refuses a bad name before any work is done
+            refuse_run_file(output)
+        if output and (given := "/dev/stdin" if reads_stdin else file) and not Path(given).is_dir():
+            refuse_to_replace(output, {Path(given): "the input"})
         count, rest = split_processes(overrides)
-        with _standard_input() if file == "-" or not (file or split) else nullcontext(file) as path:
+        with _standard_input() if reads_stdin else nullcontext(file) as path:
             source = (checkpoint, rest, trust_code, code_dir)
             on_processes(count, partial(_predict, source, path, split, probabilities, output))
 
@@ -65,9 +68,13 @@ def _predict(
     from trainkit.data.writing import json_line, writer_for
     from trainkit.engine.devices.group import join
     from trainkit.inference.trained import load_in
+    from trainkit.workflows.sources import refuse_to_replace, sources_of_run
 
     with os.fdopen(os.dup(1), "wb") as stdout, stdout_to_stderr():
-        rows = load_in(group := join(), *source).predict_file(path, split=split, probabilities=probabilities)
+        trained, (checkpoint, overrides, *_) = load_in(group := join(), *source), source
+        if output:
+            group.from_first(lambda: refuse_to_replace(output, sources_of_run(checkpoint, trained.config, overrides)))
+        rows = trained.predict_file(path, split=split, probabilities=probabilities)
         if output and group.is_first:
             note(f"wrote {counted(writer_for(output)(rows), 'row')} to {output}")
         else:

@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
@@ -15,6 +14,7 @@ import typer
 from trainkit.errors import InputError, RunError, explained
 from trainkit.launch import TO_GO_ON, fall_silent, launched_rank
 from trainkit.signals import handled_by
+from trainkit.streams import Tolerant
 
 Config = Annotated[Path, typer.Argument(help="A YAML file.")]
 Checkpoint = Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.")]
@@ -38,8 +38,8 @@ def command(debug: bool = False, keep_stdout_clean: bool = False) -> Iterator[No
         except BrokenPipeError:
             raise
         except Exception as error:
-            sys.stdout.flush()
-            print("".join(traceback.format_exception(error)) if debug else explained(error), file=sys.stderr)
+            Tolerant(sys.stdout).flush()
+            print(explained(error, debug), file=sys.stderr)
             raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 

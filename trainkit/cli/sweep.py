@@ -13,6 +13,7 @@ from trainkit.cli.shell import Config, Debug, Json, Overrides, command, writing_
 from trainkit.cli.tables import print_table, score_cell, setting_cells, status_cell
 from trainkit.errors import Interrupted, RunError
 from trainkit.notes import note
+from trainkit.streams import tolerant_output
 
 
 def sweep(
@@ -50,8 +51,9 @@ def sweep(
         words += [] if prune is None else ["--prune" if prune else "--no-prune"]
         return f"To go on:\n  {shlex.join(['trainkit', 'sweep', str(config), *words, '--resume'])}"
 
-    with command(debug, keep_stdout_clean=as_json):
+    with tolerant_output(), command(debug, keep_stdout_clean=as_json):
         from trainkit.workflows.sweep.run import sweep as run
+        from trainkit.workflows.sweep_record import goes_on
 
         try:
             result = run(
@@ -69,7 +71,7 @@ def sweep(
             print(f"Saved after {signal.Signals(stop.signal).name}. {resuming(stop.out)}", file=sys.stderr)
             raise
         _render(result)
-        if any(run["status"] in ("interrupted", "killed") for trial in result["trials"] for run in trial["runs"]):
+        if any(goes_on(run["status"], run["error"]) for trial in result["trials"] for run in trial["runs"]):
             print(f"Some runs did not reach their end. {resuming(Path(result['out']))}")
     if as_json:
         print(json.dumps(result))

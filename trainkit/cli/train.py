@@ -12,6 +12,7 @@ import typer
 from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command, together, writing_into
 from trainkit.errors import Interrupted
 from trainkit.launch import launched_rank
+from trainkit.streams import tolerant_output
 
 
 def train(
@@ -31,7 +32,7 @@ def train(
       trainkit train reviews.yaml optimizer.lr=3e-3
       trainkit train runs/reviews/1 --resume
     """
-    with command(debug, keep_stdout_clean=as_json), together():
+    with tolerant_output(), command(debug, keep_stdout_clean=as_json), together():
         from trainkit.workflows.train import train as run
 
         def resuming(out: Path) -> str:

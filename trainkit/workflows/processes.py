@@ -123,7 +123,7 @@ def _work(rank: int, count: int, folder: Path, threads: int, work: Callable[[], 
         result = work()
     except (Exception, Interrupted) as error:
         is_ours = isinstance(error, InputError | RunError | Interrupted)
-        told = error if is_ours else RunError(f"in process {rank}:\n{explained(error)}")  # type: ignore[arg-type]
+        told = error if is_ours else RunError(f"in process {rank}: {_described(error)}")
         (own := folder / str(rank)).write_bytes(pickle.dumps((told, traceback.format_exc())))
         with suppress(FileExistsError):  # the first one stands
             (folder / ("echo" if is_lost_peer(error) else "cause")).hardlink_to(own)
@@ -131,6 +131,10 @@ def _work(rank: int, count: int, folder: Path, threads: int, work: Callable[[], 
         os._exit(_REPORTED)  # closing the group in order would wait for the others
     if rank == 0:
         (folder / "result").write_bytes(pickle.dumps(result))
+
+
+def _described(error: Any) -> str:
+    return explained(error).removeprefix("error: ")
 
 
 def _end_with_parent() -> None:

@@ -1,6 +1,7 @@
 """`sweep.json`: what a sweep tries, and how each of its runs has ended. It is plain data."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -13,6 +14,12 @@ RECORD, WINNER = "sweep.json", "best.yaml"
 
 Status = Literal["pruned", "pending", "failed", "killed", "interrupted", "finished"]
 """A trial has the first of these that one of its runs has."""
+
+
+def goes_on(status: str, error: str | None) -> bool:
+    """Whether `--resume` takes a run up again. A failure to write is the disk's, and says nothing of the trial."""
+    could_not_write = re.search("cannot write |No space left on device|Disk quota exceeded", error or "")
+    return status in ("interrupted", "killed") or (status == "failed" and bool(could_not_write))
 
 
 class Entry(BaseModel):

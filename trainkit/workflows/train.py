@@ -14,6 +14,8 @@ from trainkit.errors import InputError
 from trainkit.files.layout import CONFIG, numbered_runs
 from trainkit.files.run_files import claim_numbered, shortened
 from trainkit.notes import copied_to, note
+from trainkit.streams import tolerant_output
+from trainkit.workflows.sources import named_by, refuse_to_replace
 
 PathLike = str | os.PathLike[str]
 
@@ -49,6 +51,7 @@ def train(
     return on_processes(asked.value if asked and is_valid else None, work)
 
 
+@tolerant_output()
 def _train(
     root: Node,
     path: Path,
@@ -71,6 +74,9 @@ def _train(
         source = path if path.is_dir() else out or next(reversed(numbered_runs(runs)), None) if resume else None
         if out := out or source:
             RunFolder(out).check_writable(experiment.option("best_name"), resume or overwrite)
+            data = {file: what for file, what in named_by(root.nearest("data"), "data").items() if file.is_file()}
+            for file in RunFolder(out).own_files():
+                refuse_to_replace(file, data, "copy it elsewhere, or pick another trainer.out")
         last = RunFolder(source).read_last(quiet=True) if source else None
         return out, source, last and {key: last[1][key] for key in ("model", "data")}
 
@@ -123,5 +129,8 @@ def _read(path: Path, overrides: Sequence[str], resume: bool) -> Node:
     if not saved.is_file():
         raise InputError(f"{path} is a folder without a config.yaml; name a config, or the folder of one run")
     if not resume:
-        raise InputError(f"{path} is a folder; --resume continues its run, and {saved} trains it anew")
+        raise InputError(
+            f"{path} is a folder; --resume continues its run. To train it anew name {saved}, but read that first"
+            " if it is not yours: a config runs any code that it names, without asking for --trust-code"
+        )
     return stored_config(read_saved_config(saved), saved, overrides)

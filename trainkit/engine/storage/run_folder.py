@@ -57,6 +57,8 @@ class RunFolder:
         elif not may_hold_run:
             fix = "pass --resume or --overwrite, or pick another folder"
             raise InputError(f"{self.path} holds a run; {fix}", "trainer.out")
+        elif self.summary() and (best := self.path / best_name) != self.best_path() and best.exists():
+            raise InputError(f"{best} is no file of the run there; pick another name", "trainer.best_name")
 
     def clear(self) -> None:
         """Remove what a run wrote and nothing else. The summary goes last, as it marks the folder as a run's."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trainkit.data.encoder import TakesEncoder
 from trainkit.data.task import Exportable
+from trainkit.engine.storage.run_folder import read_run
 from trainkit.errors import InputError, missing_extra
 from trainkit.inference.trained import Trained, load, parts_of_trained
 from trainkit.workflows.export.examples import example_batches
@@ -13,6 +14,7 @@ from trainkit.workflows.export.graph import write_onnx
 from trainkit.workflows.export.output import Output, Rows
 from trainkit.workflows.export.pretrained import WrapsNetwork, write_hf, write_pretrained_onnx
 from trainkit.workflows.export.weights import write_safetensors
+from trainkit.workflows.sources import sources_of_run
 
 _ONNX_EXTRA = ("onnx", "onnxscript", "onnxruntime")
 _PLAIN = ("trainer.device=cpu", "trainer.precision=fp32")
@@ -33,7 +35,8 @@ def export(
         raise missing_extra("--format onnx", "onnx", missing)
     if overrides and format == "safetensors":
         raise InputError(f"{overrides[0]} has no effect here, since --format safetensors copies what is stored")
-    output = Output(path, format, overwrite)
+    sources = sources_of_run(checkpoint, read_run(checkpoint)[1]["config"], overrides) if overwrite else {}
+    output = Output(path, format, overwrite, sources)
     with output.staging() as staged:
         if format == "safetensors":
             rows = write_safetensors(checkpoint, staged, trust_code, code_dir)

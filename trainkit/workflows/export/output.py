@@ -14,6 +14,7 @@ from torch import Tensor
 from trainkit.errors import InputError, RunError, listed
 from trainkit.files.writing import sync, without_nan
 from trainkit.notes import note
+from trainkit.workflows.sources import Sources, refuse_to_replace
 
 Rows = list[tuple[str, str]]
 Description = dict[str, Any]
@@ -25,12 +26,12 @@ _SUFFIXES = (".safetensors", ".onnx")
 class Output:
     """A path with the format's suffix is the model's file. Any other is a folder, for a file called `model`."""
 
-    def __init__(self, path: Path, format: str, overwrite: bool) -> None:
+    def __init__(self, path: Path, format: str, overwrite: bool, sources: Sources) -> None:
         is_file = path.suffix.lower() in _SUFFIXES
         if is_file and path.suffix.lower() != f".{format}":
             other = "" if format == "hf" else f", or a file that ends in .{format}"
             raise InputError(f"{path} does not suit --format {format}; name a folder{other}")
-        self.path, self.overwrite = path, overwrite
+        self.path, self.overwrite, self.sources = path, overwrite, sources
         self.model = path if is_file else path / ("model.onnx" if format == "onnx" else "model.safetensors")
         self.files: list[Path] = []
 
@@ -76,6 +77,7 @@ class Output:
             raise InputError(f"cannot write {file}: it is a folder")
         if os.path.lexists(file) and not self.overwrite:
             raise InputError(f"{file} exists; name another output, or pass --overwrite")
+        refuse_to_replace(file, self.sources)
 
 
 def write_description(model: Path, description: Description) -> None:

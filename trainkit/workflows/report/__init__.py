@@ -9,12 +9,15 @@ from trainkit.files.writing import replacing
 from trainkit.notes import note
 from trainkit.workflows.compare import data_warnings
 from trainkit.workflows.runs import find_runs
+from trainkit.workflows.sources import refuse_to_replace, sources_of_run
 
 
 def write_report(paths: Sequence[Path], output: Path, trust_code: bool = False, code_dir: Path | None = None) -> int:
     """Returns the number of runs."""
     _check_output(output)
     runs = find_runs(paths)
+    for run in runs if output.exists() else ():
+        refuse_to_replace(output, sources_of_run(run.path, run.config))
     for warning in data_warnings(runs):
         note(warning)
 

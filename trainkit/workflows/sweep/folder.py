@@ -12,7 +12,7 @@ from trainkit.files.layout import SUMMARY
 from trainkit.files.run_files import IN_USE, is_locked, shortened
 from trainkit.files.writing import without_nan
 from trainkit.workflows.sweep.space import Settings, Space
-from trainkit.workflows.sweep_record import RECORD, WINNER, Entry, SweepRecord, Trial, identity, read_record
+from trainkit.workflows.sweep_record import RECORD, WINNER, Entry, SweepRecord, Trial, goes_on, identity, read_record
 
 _MAY_CHANGE = re.compile(
     r"sweep\b.*|seed|data\.(workers|eval_batch_size)"
@@ -39,9 +39,9 @@ def first_record(out: Path | None, root: Node, space: Space, resume: bool, retry
         record.monitor, record.trials = before.monitor, before.trials
     elif out and (taken := [path.name for glob in (SUMMARY, WINNER, "trial-*-seed-*") for path in out.glob(glob)]):
         raise InputError(f"{out} holds no sweep, but has {listed(taken, 3)}; pick another folder", "trainer.out")
-    again = ("interrupted", "killed", *["failed"] * retry)
     for trial in record.trials:
-        kept = {entry.seed: entry for entry in trial.runs if entry.status not in again}
+        ended = [entry for entry in trial.runs if not goes_on(entry.status, entry.error)]
+        kept = {entry.seed: entry for entry in ended if not (retry and entry.status == "failed")}
         new: Any = "pruned" if trial.status == "pruned" else "pending"
         seeds = dict.fromkeys([*(entry.seed for entry in trial.runs), *space.seeds])
         trial.runs = [kept.get(seed) or Entry(seed=seed, status=new) for seed in seeds]
