@@ -27,10 +27,18 @@ class _Since:
 class Rules:
     """A change needs a rule if it gives other samples for a file that was accepted, or refuses one. A note needs none.
 
+    Nor does a change in what `fit` learns, since an old run has that in its state.
     Code asks for a rule by its name, never for the number. Once a version is released, its rules stay as they are.
     """
 
     version: int = LATEST
+
+    exact_numbers = _Since(2)  # float64 until they are centered, inputs and targets
+    exact_times = _Since(2)  # a split by time reads its column as a table's dates and numbers are read
+    dates_in_any_spelling = _Since(2)  # and in the order that their own file shows
+    one_spelling_of_labels = _Since(2)  # 1.0 is the label 1, and TRUE the label true
+    lines_may_lack_labels = _Since(2)  # the first word of such a line is no label
+    merged_cells_are_filled = _Since(2)
 
     def state_dict(self) -> dict[str, int]:
         """Its key stands beside the task's own."""

@@ -9,16 +9,19 @@ from trainkit.heads.head import Outcome, logits_of
 
 
 class NumberHead:
-    """One number a sample."""
+    """One number a sample. The model's output and its targets are less the `offset`, which float32 could not hold."""
 
     kind = "numbers"
 
+    def __init__(self, offset: float = 0.0) -> None:
+        self.offset = offset
+
     def decode(self, output: Any) -> list[dict[str, Any]]:
-        return [{"prediction": float(f"{value:.7g}")} for value in _values(output)]  # float32's digits
+        return [{"prediction": self.offset + float(f"{value:.7g}")} for value in _values(output)]  # float32's digits
 
     def outcomes(self, output: Any, target: Tensor) -> Iterator[Outcome]:
         for true, predicted in zip(_values(target), _values(output), strict=True):
-            yield Outcome(true, predicted, abs(predicted - true))
+            yield Outcome(self.offset + true, self.offset + predicted, abs(predicted - true))
 
 
 def _values(output: Any) -> list[float]:

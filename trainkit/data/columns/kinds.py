@@ -4,10 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
 from typing import Literal
 
 from trainkit.data.columns.cells import Cell, as_category, as_number, is_number, is_usual_mark, without_unit
-from trainkit.data.columns.dates import as_date
+from trainkit.data.columns.date_order import order_of
+from trainkit.data.columns.dates import as_date, as_plain_date, is_date
 from trainkit.data.columns.rows import Chunk
 
 Kind = Literal["numbers", "dates", "categories", "empty", "constant"]
@@ -56,11 +59,25 @@ class Contents:
             if is_number(number := without_unit(cell, found.unit)):
                 found.numbers[number] += count
             else:
-                (found.dates if as_date(cell, "dmy") or as_date(cell, "mdy") else found.words)[cell] = count
+                is_plain_date = as_plain_date(cell, "dmy") or as_plain_date(cell, "mdy")
+                (found.dates if is_plain_date else found.words)[cell] = count
         return found
 
     @property
     def kind(self) -> Kind:
+        return "dates" if self.are_all_dates and self.date_order else self._prevailing
+
+    @cached_property
+    def are_all_dates(self) -> bool:
+        """A spelling such as 20240131 or 24.01.10 may be a number or a code, unless every cell is a date."""
+        cells = [*self.numbers, *self.words, *self.dates]
+        fractions = [text for text in map(str, self.numbers) if "." in text.removesuffix(".0")]
+        could_measure = bool(fractions) and not any(text.startswith("0") for text in fractions)  # 11.2024, no 01.2024
+        is_varied = len(cells) > (2 if self.numbers else 1)
+        return is_varied and not could_measure and all(map(is_date, [*self.numbers, *self.words]))
+
+    @property
+    def _prevailing(self) -> Kind:
         """Stray cells do not change it, so that they can be reported, even where one word fills most rows."""
         if self.numbers.total() + self.dates.total() + self.words.total() < 2:
             return "empty"
@@ -70,14 +87,18 @@ class Contents:
             return "numbers"
         return "dates" if _prevail(self.dates, self.numbers + self.words) else "categories"
 
-    @property
+    @cached_property
     def date_order(self) -> str | None:
         """None where the dates fit both dmy and mdy, as 01/02/2024 does."""
-        year_last = [cell for cell in self.dates if not as_date(cell, "ymd")]
-        fits = {order: sum(bool(as_date(cell, order)) for cell in year_last) for order in ("dmy", "mdy")}
-        if fits["dmy"] != fits["mdy"]:
-            return max(fits, key=fits.__getitem__)
-        return None if year_last else "ymd"
+        return order_of(filter(is_date, [*self.dates, *self.numbers, *self.words]))
+
+    def utc_offset(self, order: str) -> int | None:
+        """The dates' commonest, in minutes. None if they name no zone."""
+        offsets = Counter[timedelta]()
+        for cell, count in (self.dates + self.words).items():
+            if (date := as_date(cell, order)) and (offset := date.utcoffset()) is not None:
+                offsets[offset] += count
+        return max(sorted(offsets), key=offsets.__getitem__) // timedelta(minutes=1) if offsets else None
 
     @property
     def whole_numbers(self) -> list[int] | None:
@@ -89,7 +110,7 @@ class Contents:
     @property
     def label_type(self) -> LabelType:
         """Numbers are classes if they are two, or few whole ones that repeat, or a numbering of even classes."""
-        if self.kind != "numbers" or len(self.numbers) <= 2:
+        if self._prevailing != "numbers" or len(self.numbers) <= 2:
             return "classes"
         whole, mean = self.whole_numbers, self.numbers.total() / len(self.numbers)
         if whole is None or mean < 3 or self.unit:

@@ -8,7 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+from trainkit.data.columns.lookalikes import holds_tags, lists_among
 from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.rules import Rules
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.heads import ClassHead
 from trainkit.heads.head import IGNORED
@@ -21,21 +23,36 @@ LabelMap = Annotated[dict[str, str] | None, about("rename or merge labels: {old:
 Labeled = Sequence[tuple[int, str]]
 """The line and label of each sample."""
 
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.00?")
+_MARKS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", r"\n", "?")
+_DASHES = ("-", "--", "---", "–", "—", ".")
+
 
 def with_labels(
-    path: Path, records: Iterable[Record], column: str, skip: SkipLabels, renamed: LabelMap
+    path: Path,
+    records: Iterable[Record],
+    column: str,
+    skip: SkipLabels,
+    renamed: LabelMap,
+    rules: Rules,
+    known: Iterable[str],
 ) -> Iterator[tuple[Record, str]]:
-    """The records that have a label which is not to be skipped, each with its label after renaming."""
+    """The records that have a label which is not to be skipped, each with its label after renaming.
+
+    A label with several spellings gets the one that is `known` from train, or else the first in the file.
+    """
+    plain = _plain if rules.one_spelling_of_labels else str
+    spellings = {plain(name): name for name in known}
     skipped = set(map(_composed, skip or ()))
     renamed = {_composed(old): _composed(new) for old, new in (renamed or {}).items()}
     dropped, any_kept = Dropped(path), False
     for record in records:
         label = _composed(record.text(column))
-        if label in skipped:
+        if label in skipped or plain(label) in skipped:
             dropped.add(record.line, f"with the label {label!r}, as data.skip_labels says")
-        elif label := renamed.get(label, label):
+        elif label := renamed.get(label, renamed.get(plain(label), label)):
             any_kept = True
-            yield record, sys.intern(label)
+            yield record, spellings.setdefault(plain(label), label)
         else:
             dropped.add(record.line, f"with nothing in {column!r}")
     dropped.report()
@@ -83,10 +100,18 @@ def require_known(path: Path, labels: Iterable[str], known: Sequence[str]) -> No
 
 
 def marks_among(labels: Collection[str]) -> list[str]:
-    """Those that look like marks of a missing label. Among codes such as EU and AS, NA is a place."""
+    """Those that look like marks of a missing label. Among codes such as EU and AS, NA is a class, as - is beside +."""
     has_codes = sum(bool(re.fullmatch("[A-Z]{2}", label)) for label in labels) > 2
-    marks = [label for label in labels if label.lower() in ("na", "n/a", "#n/a", "nan", "null", "?")]
+    has_signs = len(labels) < 3 or not {"+", "++"}.isdisjoint(labels)
+    marks = [label for label in labels if label.lower() in _MARKS or (label in _DASHES and not has_signs)]
     return [mark for mark in marks if not (has_codes and mark == "NA")]
+
+
+def _plain(label: str) -> str:
+    """As a format with types would give it. A program that has met one missing label writes 1.0 for 1."""
+    if whole := _WHOLE.fullmatch(label):
+        return whole[1]
+    return label.lower() if label in ("True", "TRUE", "False", "FALSE") else label
 
 
 def _composed(label: str) -> str:
@@ -109,6 +134,13 @@ def _note_slips(path: Path, counts: Counter[str], first_line: dict[str, int]) ->
             f"{path}:{min(first_line[mark] for mark in marks)}: labels that look like missing values are classes;"
             f" data.skip_labels: [{listed(map(shown, marks))}] drops their rows"
         )
+    if lists := lists_among(counts):
+        problem = (
+            "a tag for each token, such as {}, and each sequence is a class of its own; sequence_labeling learns tags"
+            if 2 * sum(map(holds_tags, lists)) > len(lists)
+            else "several labels, such as {}, and each combination is a class of its own; a row takes one label"
+        )
+        note(f"{path}:{first_line[lists[0]]}: cells seem to hold {problem.format(shown(lists[0]))}")
     if lone := [label for label, count in counts.items() if count == 1 and label not in alike]:
         note(
             f"{path}:{first_line[lone[0]]}: {counted(len(lone), 'label')} with only one training sample"

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Collection
+from contextlib import suppress
+from datetime import datetime, timedelta
 from random import Random
 from typing import Any, ClassVar
 
@@ -9,10 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainkit.data.columns.cells import Cell, as_number, without_unit
-from trainkit.data.columns.dates import as_date
+from trainkit.data.columns.dates import as_date, as_plain_date
 from trainkit.data.columns.numbers import Decimal, Floats, NumberReader
+from trainkit.data.rules import Rules
+from trainkit.errors import shown
+from trainkit.notes import note
 
 NUM_QUANTILES = 257
+_EPOCH = datetime(1970, 1, 1)
 
 
 class NumberColumn:
@@ -24,8 +30,8 @@ class NumberColumn:
     def __init__(self, name: str, unit: str = "") -> None:
         self.name, self.unit = name, unit
 
-    def reader(self, missing: Collection[str], decimal: Decimal | None) -> NumberReader:
-        return NumberReader(self._measure if self.unit else as_number, missing, decimal)
+    def reader(self, missing: Collection[str], decimal: Decimal | None, rules: Rules) -> NumberReader:
+        return NumberReader(self._measure if self.unit else as_number, missing, decimal, rules)
 
     def expected(self, decimal: Decimal | None) -> str:
         """What a stray cell is not."""
@@ -33,7 +39,9 @@ class NumberColumn:
 
     def fit(self, values: Floats) -> None:
         """From (rows, parts)."""
-        self.summary = np.array([_summary(part) for part in values.T], np.float32)
+        self.summary = np.array([_summary(part) for part in values.T])
+        if any(100 * math.ulp(center) > scale for center, scale in self.summary[:, :2]):
+            note(f"the numbers in {self.name!r} differ only past their 14th digit, which is lost; subtract a constant")
 
     def description(self) -> list[dict[str, Any]]:
         return [
@@ -58,24 +66,37 @@ class NumberColumn:
 
 
 class DateColumn(NumberColumn):
-    """`order` is that of day, month and year."""
+    """`order` is that of day, month and year in train. Times are moved to train's `utc_offset`, in minutes."""
 
     parts = ("days", "day_of_year", "weekday", "hour")
 
-    def __init__(self, name: str, order: str) -> None:
+    def __init__(self, name: str, order: str, utc_offset: int | None) -> None:
         super().__init__(name)
-        self.order = order
+        self.order, self.utc_offset = order, utc_offset
+        self._has_noted_zone = False
 
-    def reader(self, missing: Collection[str], decimal: Decimal | None) -> NumberReader:
-        return NumberReader(self._parts_of, missing, None)
+    def reader_in(self, order: str, missing: Collection[str], rules: Rules) -> NumberReader:
+        parse = as_date if rules.dates_in_any_spelling else as_plain_date
+        return NumberReader(lambda cell: self._parts_of(cell, parse(cell, order)), missing, None, rules)
+
+    def description(self) -> list[dict[str, Any]]:
+        return [part | {"utc_offset": self.utc_offset} for part in super().description()]
 
     def expected(self, decimal: Decimal | None) -> str:
         return "date like the others"
 
-    def _parts_of(self, cell: Cell) -> tuple[float, ...]:
-        if not (date := as_date(cell, self.order)):
+    def _parts_of(self, cell: Cell, date: datetime | None) -> tuple[float, ...]:
+        if not date:
             return (math.nan,) * len(self.parts)
-        return date.timestamp() / 86400, date.timetuple().tm_yday, date.weekday(), date.hour + date.minute / 60
+        offset, date = date.utcoffset(), date.replace(tzinfo=None)
+        if offset is not None and self.utc_offset is not None:
+            with suppress(OverflowError):  # in the years 1 and 9999
+                date += timedelta(minutes=self.utc_offset) - offset
+        elif offset is not None and not self._has_noted_zone:
+            self._has_noted_zone = True
+            note(f"train names no time zone in {self.name!r}, so that of {shown(cell)} and its like is ignored")
+        days = (date - _EPOCH).total_seconds() / 86400
+        return days, date.timetuple().tm_yday, date.weekday(), date.hour + date.minute / 60
 
 
 def _summary(column: Floats) -> list[float]:

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trainkit.data.columns.cells import Cell, as_category, is_usual_mark
+from trainkit.data.rules import Rules
 from trainkit.errors import InputError
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating[Any]]
 Decimal = Literal["point", "comma"]
 Where = Callable[[int], str]
 """The file and line of a row, from its index."""
@@ -35,15 +36,16 @@ class NumberReader:
     """One column, a chunk at a time. `read` gives a number's two readings, or a date's parts."""
 
     def __init__(
-        self, read: Callable[[Cell], Sequence[float]], missing: Collection[str], decimal: Decimal | None
+        self, read: Callable[[Cell], Sequence[float]], missing: Collection[str], decimal: Decimal | None, rules: Rules
     ) -> None:
         self.read, self.missing, self.decimal = read, missing, decimal
+        self.dtype = np.float64 if rules.exact_numbers else np.float32
         self.parts: list[Floats] = []
         self.strays, self.marks = Found(), Found()
 
     def add(self, cells: Sequence[Cell]) -> None:
         distinct = list(dict.fromkeys(cells))
-        values = np.fromiter(chain.from_iterable(map(self.read, distinct)), np.float32).reshape(len(distinct), -1)
+        values = np.fromiter(chain.from_iterable(map(self.read, distinct)), self.dtype).reshape(len(distinct), -1)
         if self.decimal:
             values[:] = values[:, [int(self.decimal == "comma")]]
         named = np.zeros(len(distinct), bool)

@@ -2,8 +2,8 @@
 
 import marshal
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
+from dataclasses import dataclass, replace
+from itertools import count, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,6 +60,11 @@ class Table:
 
     def labeled(self) -> list[tuple[int, str]]:
         return [(row.line, str(row.label)) for row in self.rows]
+
+    def placed_chunks(self, done: str) -> Iterator[tuple[Chunk, Callable[[int], str]]]:
+        """Each with the file and line of its rows, by their index in it."""
+        for start, chunk in zip(count(0, _CHUNK_ROWS), self.chunks(done)):
+            yield chunk, replace(self, rows=self.rows[start : start + _CHUNK_ROWS]).where
 
     def chunks(self, done: str) -> Iterator[Chunk]:
         """With the label's column. `done` says in the progress notes what has been done to the rows."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trainkit.data.columns.cells import as_cell
+from trainkit.data.columns.numbers import Where
 from trainkit.data.columns.rows import Chunk
 from trainkit.data.readers.tables.header import Wanted, column_names, folded, model_inputs
 from trainkit.data.readers.tables.options import TableOptions
@@ -18,6 +19,7 @@ class Fields(dict[str, Any]):
     """A row that knows its file and line, for what prediction has to say about it."""
 
     where: str
+    date_orders: dict[str, str] | None = None  # by column, where the whole file has settled them
 
 
 def where_is(record: Mapping[str, Any]) -> str:
@@ -45,6 +47,10 @@ def columns_of(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> tu
             except ValueError as error:
                 raise InputError(f"{where_is(record)}: {name!r} {error}") from None
     return dict(columns), list(absent)
+
+
+def places_of(records: Sequence[Mapping[str, Any]]) -> Where:
+    return lambda index: where_is(records[index])
 
 
 @lru_cache(maxsize=64)

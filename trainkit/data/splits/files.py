@@ -2,11 +2,9 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -17,6 +15,7 @@ from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.text import reading
 from trainkit.data.rules import Rules
 from trainkit.data.splits.holdout import Share, hold_out
+from trainkit.data.splits.times import times_of
 from trainkit.errors import InputError, shown, suggest
 from trainkit.signature import Seed, about
 
@@ -122,12 +121,12 @@ class FileSplits(Generic[T]):
             raise InputError(error.message, error.key or key) from None
 
     def _carve(self, path: Path) -> dict[str, list[T]]:
-        rule, samples = self.rule, []
-        keys: list[Any] = []
+        rule, samples, cells = self.rule, [], []
         for record, sample in self.read(path, {"split": rule.column} if rule else {}):
             samples.append(sample)
             if rule:
-                keys.append(_split_key(record, rule, keys[0] if keys else None))
+                cells.append((record.line, record.text(rule.column)))
+        keys = _split_keys(path, cells, rule, self.rules) if rule else None
         parts = hold_out(
             len(samples),
             self.shares,
@@ -139,20 +138,12 @@ class FileSplits(Generic[T]):
         return {name: [samples[index] for index in indices] for name, indices in parts.items()}
 
 
-def _split_key(record: Record, rule: SplitRule, first: object) -> str | float | datetime:
-    text = record.text(rule.column)
-    key = text if rule.group else _time(text)
-    if key in ("", None) or (first is not None and type(key) is not type(first)):
-        needs = "a group in every row" if rule.group else "only numbers, or only dates like 2024-01-31 14:05"
-        raise InputError(f"{record.where}: {rule.column!r} is {shown(text)}; it needs {needs}", "data.split")
-    return key
-
-
-def _time(text: str) -> float | datetime | None:
-    """Only dates with the year first: 01/02/2024 has two readings."""
-    with suppress(ValueError):
-        return float(text) if math.isfinite(float(text)) else None
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(text.replace("/", "-"))
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return None
+def _split_keys(path: Path, cells: list[tuple[int, str]], rule: SplitRule, rules: Rules) -> list[Any]:
+    """From each sample's line and cell."""
+    times = times_of((text for _, text in cells), rules) if rule.time else {}
+    keys = [times.get(text, text) for _, text in cells]
+    for (line, text), key in zip(cells, keys, strict=True):
+        if key in ("", None) or type(key) is not type(keys[0]):
+            needs = "a group in every row" if rule.group else "only numbers, or only dates like 2024-01-31 14:05"
+            raise InputError(f"{path}:{line}: {rule.column!r} is {shown(text)}; it needs {needs}", "data.split")
+    return keys

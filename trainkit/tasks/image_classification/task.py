@@ -80,7 +80,7 @@ class ImageClassification(FileTask[Example]):
         size = (image_size, image_size) if isinstance(image_size, int) else image_size
         self.encoder: EncodesImages = ImageEncoder(size)
         self.needs = {"kind": "images", "size": size}
-        self.flip, self.crop = flip, crop
+        self.flip, self.crop, self.labels = flip, crop, Labels()
         self.rules = Rules()
         self.files = FileSplits(
             train,
@@ -188,7 +188,9 @@ class ImageClassification(FileTask[Example]):
     def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
         found = _in_class_folders(path) if path.is_dir() else _in_idx(path, self.label_files.get(path.name))
         records = (Record(path, line, {"image": source, "label": label}) for line, source, label in found)
-        for record, label in with_labels(path, records, "label", self.skip_labels, self.label_map):
+        for record, label in with_labels(
+            path, records, "label", self.skip_labels, self.label_map, self.rules, self.labels.names
+        ):
             yield record, Example(record.line, record.fields["image"], label)
 
     def _dataset(self, path: Path, examples: list[Example], is_train: bool) -> LabeledImages:

@@ -1,7 +1,8 @@
 """Turns a table's cells into a model's inputs, in the way that was fitted on train."""
 
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -12,11 +13,14 @@ from torch import Tensor
 
 from trainkit.data.columns.category import CategoryColumn
 from trainkit.data.columns.cells import Cell
+from trainkit.data.columns.date_order import DateOrder, Days
 from trainkit.data.columns.kinds import Contents, count_cells
+from trainkit.data.columns.lookalikes import note_image_paths, note_lists, note_unread_dates
 from trainkit.data.columns.number import NUM_QUANTILES, DateColumn, NumberColumn
 from trainkit.data.columns.numbers import Decimal, Floats, Found, Notation, NumberReader, Where, has_two_values
 from trainkit.data.columns.rows import Chunk, Table
 from trainkit.data.readers.tables.header import folded
+from trainkit.data.rules import Rules
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 from trainkit.tasks.tabular.dataset import Encoded
@@ -37,7 +41,15 @@ class _Reading:
 class TableEncoder:
     """Columns are taken in the order of their names, so that their order in a file plays no part."""
 
-    def __init__(self, missing: Collection[str], decimal: Decimal | None, takes_strays: bool = False) -> None:
+    def __init__(
+        self,
+        missing: Collection[str],
+        decimal: Decimal | None,
+        date_order: DateOrder | None,
+        takes_strays: bool,
+        rules: Rules,
+    ) -> None:
+        self.date_order, self.rules = date_order, rules
         self.missing, self.decimal, self.takes_strays = missing, decimal, takes_strays
         self.numbers: dict[str, NumberColumn] = {}
         self.dates: dict[str, DateColumn] = {}
@@ -52,7 +64,7 @@ class TableEncoder:
 
     def fit(self, table: Table, categorical: Collection[str], with_label: bool) -> Encoded:
         self._fit_kinds(table, categorical)
-        reading = self._read_whole(table, with_label)
+        reading = self._read_whole(table, with_label, self.trained_orders)
         self.notation = Notation.fit([values for name, values in reading.values.items() if name not in self.dates])
         encoded = self._encoded(reading, table.where, table.label)
         for column, values in self._with_parts(encoded.numbers.numpy()):
@@ -60,8 +72,9 @@ class TableEncoder:
         self._gather_summaries()
         return self._scaled(encoded)
 
-    def encode(self, table: Table, with_label: bool) -> Encoded:
-        reading = self._read_whole(table, with_label)
+    def encode(self, table: Table, with_label: bool, is_from_train: bool) -> Encoded:
+        """`is_from_train` is for the rows of the training file, whose dates have no order of their own."""
+        reading = self._read_whole(table, with_label, self.trained_orders if is_from_train else self._orders_in(table))
         for name, found in reading.unseen.items():
             if found.count:
                 index, cell = found.first[0]
@@ -71,9 +84,12 @@ class TableEncoder:
                 )
         return self._scaled(self._encoded(reading, table.where, table.label))
 
-    def encode_each(self, chunk: Chunk, where: Where) -> Encoded:
-        """For prediction: a stray cell is noted and read as missing, and no row depends on another."""
-        reading = self._read([chunk], self.numbers)
+    def encode_each(self, chunk: Chunk, where: Where, orders: Mapping[str, str] | None) -> Encoded:
+        """For prediction: a stray cell is noted and read as missing, and no row depends on another.
+
+        `orders` are those of the dates in the rows' file. Without them, a date against train's order is refused.
+        """
+        reading = self._read([chunk], self.numbers, orders or self.date_orders([(chunk, where)], is_file=False))
         for name, reader in reading.readers.items():
             for index, cell in reader.strays.first:
                 self._num_stray_notes += 1
@@ -91,6 +107,21 @@ class TableEncoder:
             for name, value in self.notation.settle(alone, lambda _, row=row: where(row)).items():  # type: ignore[misc]
                 columns[name][row] = value
         return self._scaled(self._encoded(reading, where))
+
+    @property
+    def trained_orders(self) -> dict[str, str]:
+        return {name: self.date_order or column.order for name, column in self.dates.items()}
+
+    def date_orders(self, chunks: Iterable[tuple[Chunk, Where]], is_file: bool) -> dict[str, str]:
+        """By column, for data other than train's. Only a whole file may have an order of its own."""
+        if not (self.dates and self.rules.dates_in_any_spelling):
+            return self.trained_orders
+        days = {name: Days(name) for name in self.dates}
+        for chunk, where in chunks:
+            for name, found in days.items():
+                found.add(chunk[name], where, self.missing)
+        settle = Days.order_for_file if is_file and not self.date_order else Days.order_within
+        return {name: settle(days[name], order) for name, order in self.trained_orders.items()}
 
     def by_column(
         self, numbers: Floats, codes: NDArray[Any]
@@ -113,12 +144,17 @@ class TableEncoder:
 
     def facts(self) -> dict[str, Any]:
         sizes = [column.size for column in self.categories.values()]
-        return {"num_numbers": len(self.quantiles), "quantiles": self.quantiles.clone(), "category_sizes": sizes}
+        return {
+            "num_numbers": len(self.quantiles),
+            "quantiles": self.quantiles.float().clone(),
+            "category_sizes": sizes,
+        }
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "numbers": list(self.numbers),
             "dates": {name: column.order for name, column in self.dates.items()},
+            "utc_offsets": {name: column.utc_offset for name, column in self.dates.items()},
             "units": self.units,
             "center": self.center,
             "scale": self.scale,
@@ -130,7 +166,8 @@ class TableEncoder:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.units, self.notation = state["units"], Notation(**state["notation"])
         self.numbers = {name: NumberColumn(name, self.units.get(name, "")) for name in state["numbers"]}
-        self.dates = {name: DateColumn(name, order) for name, order in state["dates"].items()}
+        offsets = state.get("utc_offsets", {})
+        self.dates = {name: DateColumn(name, order, offsets.get(name)) for name, order in state["dates"].items()}
         self.categories = {name: CategoryColumn(name, known) for name, known in state["categories"].items()}
         summaries = torch.cat([state["center"], state["scale"], state["quantiles"]], 1)
         for column, summary in self._with_parts(summaries.numpy().T):
@@ -168,10 +205,14 @@ class TableEncoder:
     def _fit_column(self, table: Table, name: str, contents: Contents, is_categorical: bool) -> str:
         """Says what became of it."""
         kind = "categories" if is_categorical and len(contents.categories) > 1 else contents.kind
+        if not is_categorical:
+            kind = "dates" if self.date_order and contents.are_all_dates else kind
+            _note_lookalikes(table.path, name, contents, kind)
         if kind == "numbers":
             self.numbers[name] = NumberColumn(name, contents.unit)
         elif kind == "dates":
-            self.dates[name] = DateColumn(name, contents.date_order or _refuse_dates(table, name, contents))
+            order = self.date_order or contents.date_order or _refuse_dates(table, name, contents)
+            self.dates[name] = DateColumn(name, order, contents.utc_offset(order))
         elif kind != "categories":
             return f"left out as {kind}"
         elif (column := CategoryColumn.fit(name, contents.categories)).known:
@@ -180,8 +221,12 @@ class TableEncoder:
             return "left out, since no value repeats"
         return f"read as {kind}"
 
-    def _read(self, chunks: Iterable[Chunk], numbers: Iterable[str]) -> _Reading:
-        readers = {name: self._column(name).reader(self.missing, self.decimal) for name in (*numbers, *self.dates)}
+    def _orders_in(self, table: Table) -> dict[str, str]:
+        return self.date_orders(table.placed_chunks("looked at the dates of"), is_file=True)
+
+    def _read(self, chunks: Iterable[Chunk], numbers: Iterable[str], orders: Mapping[str, str]) -> _Reading:
+        readers = {name: self._column(name).reader(self.missing, self.decimal, self.rules) for name in numbers}
+        readers |= {name: dates.reader_in(orders[name], self.missing, self.rules) for name, dates in self.dates.items()}
         unseen, parts, start = {name: Found() for name in self.categories}, [], 0
         for chunk in chunks:
             for name, reader in readers.items():
@@ -200,8 +245,8 @@ class TableEncoder:
         """The label's too, if it holds numbers."""
         return self.dates.get(name) or self.numbers.get(name) or NumberColumn(name, self.units.get(name, ""))
 
-    def _read_whole(self, table: Table, with_label: bool) -> _Reading:
-        reading = self._read(table.chunks("encoded"), [*self.numbers, *[table.label] * with_label])
+    def _read_whole(self, table: Table, with_label: bool, orders: Mapping[str, str]) -> _Reading:
+        reading = self._read(table.chunks("encoded"), [*self.numbers, *[table.label] * with_label], orders)
         problems, marked, key = [], {}, None
         for name, reader in reading.readers.items():
             if reader.marks.count:
@@ -238,11 +283,21 @@ class TableEncoder:
 
     def _scaled(self, encoded: Encoded) -> Encoded:
         encoded.numbers.sub_(self.center.T).div_(self.scale.T).clamp_(-1e9, 1e9)
-        return encoded
+        return replace(encoded, numbers=encoded.numbers.float())
+
+
+def _note_lookalikes(path: Path, name: str, contents: Contents, kind: str) -> None:
+    cells = contents.dates + contents.numbers + contents.words
+    if kind in ("numbers", "categories"):
+        note_unread_dates(path, name, cells, kind)
+    if kind == "categories":
+        note_image_paths(path, name, cells)
+        note_lists(path, name, cells)
 
 
 def _refuse_dates(table: Table, name: str, contents: Contents) -> str:
     raise InputError(
         f"{table.path}: in {name!r}, dates such as {shown(next(iter(contents.dates)))} could have the day or the month"
-        " first; write them like 2024-01-31, or list the column in data.categorical or data.ignore"
+        " first, or the year; set data.date_order to dmy or mdy, write them like 2024-01-31, or list the column in"
+        " data.categorical or data.ignore"
     )

@@ -1,7 +1,9 @@
 """A row of numbers, dates and categories in, a class or a number out."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
@@ -11,12 +13,13 @@ from pydantic import Field
 from torch import Tensor
 
 from trainkit.data.columns.cells import Cell, as_category, as_cell, is_usual_mark
+from trainkit.data.columns.date_order import DateOrder
 from trainkit.data.columns.kinds import Contents, LabelType, count_cells
 from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_known, with_labels
 from trainkit.data.columns.numbers import Decimal
 from trainkit.data.columns.rows import Packer, Row, Table
 from trainkit.data.columns.totals import without_totals
-from trainkit.data.columns.unlabeled import columns_of, read_unlabeled, where_is
+from trainkit.data.columns.unlabeled import Fields, columns_of, places_of, read_unlabeled
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.tables.header import Wanted, folded, model_inputs
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
@@ -32,12 +35,16 @@ from trainkit.registry import register
 from trainkit.signature import about
 from trainkit.tasks.tabular.dataset import Encoded, LabeledRows
 from trainkit.tasks.tabular.encoder import TableEncoder
+from trainkit.tasks.tabular.records import orders_in_file, with_orders
 
 if TYPE_CHECKING:
     from trainkit.data import survey
     from trainkit.data.profile import Guess, Profile
 
 Names = Annotated[list[str], Field(min_length=1)] | None
+
+_SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: \d+(\.\d+)*|\.\.\.1")  # as pandas and R name it
+_MOST_DEVIATIONS = 1000  # of the labels' mean from 0, at which float32 still has four digits for their spread
 
 
 @register("data", "tabular")
@@ -68,6 +75,7 @@ class Tabular(FileTask[Row]):
         missing: Annotated[list[str] | None, about("marks of a missing value, in any column")] = None,
         strays: Annotated[Literal["error", "missing"], about("what a word among numbers or dates is")] = "error",
         decimal: Annotated[Decimal | None, about("the decimal mark; default: as the numbers show")] = None,
+        date_order: Annotated[DateOrder | None, about("in dates like 01/02/2024; default: as they show")] = None,
         split_seed: SplitSeed = 0,
         split: Split = None,
         skip_labels: SkipLabels = None,
@@ -87,10 +95,12 @@ class Tabular(FileTask[Row]):
         self.group = split and split.group
         self.rules = Rules()
         self.table = TableOptions(format, encoding, delimiter, quoting, columns, sheet, rules=self.rules)
-        self.skip_labels, self.label_map = skip_labels, label_map
-        self.encoder = TableEncoder(set(map(as_category, missing or ())), decimal, strays == "missing")
+        self.skip_labels, self.label_map, self.labels = skip_labels, label_map, Labels()
+        self.encoder = TableEncoder(
+            set(map(as_category, missing or ())), decimal, date_order, strays == "missing", self.rules
+        )
         settings = {"label": label, "skip": skip_labels, "map": label_map, "missing": missing, "decimal": decimal}
-        settings |= self.table.settings
+        settings |= self.table.settings | {"date_order": date_order}
         splits = (train, dev, test, split_seed, split)
         self.files = FileSplits(*splits, read=self._rows, settings=settings, rules=self.rules, class_of=self._class_of)
         self._train: Encoded | None = None
@@ -107,9 +117,13 @@ class Tabular(FileTask[Row]):
             if targets.min() == targets.max():
                 raise InputError(f"{table.path}: every training label is {targets[0]:g}; name another", "data.label")
             self.target = {"target_mean": targets.double().mean().item(), "target_std": targets.double().std().item()}
+            if offset := self._offset:
+                note(f"{self.label!r} is large beside its spread, so the model and its loss get it less {offset:.16g}")
 
     def facts(self) -> dict[str, Any]:
         of_label = {"num_targets": 1, **self.target} if self.target else self.labels.facts()
+        if self.target:
+            of_label["target_mean"] -= self._offset
         return {"num_samples": self.num_samples, **self.encoder.facts(), **of_label}
 
     def fitted_defaults(self) -> dict[str, Any]:
@@ -148,17 +162,22 @@ class Tabular(FileTask[Row]):
 
     @property
     def head(self) -> Head:
-        return NumberHead() if self.target else self.labels.head
+        return NumberHead(self._offset) if self.target else self.labels.head
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-        return read_unlabeled(path, self._inputs(), self.table, self.label)
+        read = partial(read_unlabeled, path, self._inputs(), self.table, self.label)
+        if path == self.files.path("train"):
+            return with_orders(read(), self.encoder.trained_orders)
+        can_look_ahead = self.encoder.dates and path.is_file()  # a pipe can be read only once
+        return with_orders(read(), orders_in_file(read(), self.encoder) if can_look_ahead else None)
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         columns, absent = columns_of(records, self.encoder.names)
         if absent := [name for name in absent if name not in self._absent]:
             self._absent.update(absent)
             note(f"read as missing where a record lacks it: {listed(absent)}")
-        encoded = self.encoder.encode_each(columns, lambda index: where_is(records[index]))
+        orders = records[0].date_orders if isinstance(records[0], Fields) else None
+        encoded = self.encoder.encode_each(columns, places_of(records), orders)
         return self.head.decode(run_model([(inputs, None) for inputs in encoded.inputs(range(len(records)))]))
 
     def survey(self, split: "survey.Split") -> "survey.Survey":
@@ -185,6 +204,12 @@ class Tabular(FileTask[Row]):
         self.label_type, self._train = "numbers" if self.target else "classes", None
         self.encoder.load_state_dict(state["columns"])
 
+    @property
+    def _offset(self) -> float:
+        """What is taken from labels such as timestamps, which float32 could not tell apart."""
+        mean, std = self.target.get("target_mean", 0.0), self.target.get("target_std", 0.0)
+        return float(mean) if self.rules.exact_numbers and abs(mean) > _MOST_DEVIATIONS * std else 0.0
+
     def _inputs(self) -> Wanted:
         """The columns that every further file must have. Empty until they are fitted."""
         return model_inputs(self.encoder.names)
@@ -194,10 +219,15 @@ class Tabular(FileTask[Row]):
         records = read_table(path, {**(self._inputs() or picked), **further, "label": self.label}, self.table)
         pack, dropped, rows, keys = Packer(self._is_input), Dropped(path), [], []
         records = without_totals(records, dropped)
-        for record, label in with_labels(path, records, self.label, self.skip_labels, self.label_map):
+        known = self.labels.names
+        for record, label in with_labels(
+            path, records, self.label, self.skip_labels, self.label_map, self.rules, known
+        ):
             cell = as_cell(record.fields[self.label])
             rows.append(pack(record, cell if isinstance(cell, float) and label == str(cell) else label))
             keys.append(record.fields[further["split"]] if further else None)
+        if not self.encoder.names and (indexes := sorted(filter(self._is_saved_index, pack.seen))):
+            note(f"{path}: left out as a saved index, unless data.features names it: {listed(indexes)}")
         self.label_type = self.label_type or self._label_type(path, rows)
         any_kept = False
         for row, key in zip(rows, keys, strict=True):
@@ -216,9 +246,13 @@ class Tabular(FileTask[Row]):
     def _is_input(self, name: str) -> bool:
         if self.encoder.names:
             return name in self.encoder.names
-        if folded(name) in map(folded, [self.label, *self.picked["ignore"]]):
+        if folded(name) in map(folded, [self.label, *self.picked["ignore"]]) or self._is_saved_index(name):
             return False
         return folded(name) in map(folded, self.picked["features"]) if self.picked["features"] else name != self.group
+
+    def _is_saved_index(self, name: str) -> bool:
+        named = [self.label, *self.picked["features"], *self.picked["ignore"]]
+        return bool(_SAVED_INDEX.fullmatch(name)) and folded(name) not in map(folded, named)
 
     def _is_missing(self, label: Cell) -> bool:
         is_named = bool(self.encoder.missing) and as_category(label) in self.encoder.missing
@@ -228,12 +262,14 @@ class Tabular(FileTask[Row]):
         """From the whole file, since it decides how shares are held out."""
         counts = count_cells([{self.label: [row.label for row in rows]}])
         contents = Contents.of(counts[self.label], self.encoder.missing)
-        if contents.kind == "numbers" and len(contents.numbers) > 2:
+        if contents.kind == "dates" and not contents.numbers:
+            note(f"{path}: the dates in {self.label!r} are read as classes; to predict a time, write it as a number")
+        elif contents.kind in ("numbers", "dates") and len(contents.numbers) > 2:
             note(f"{path}: the labels in {self.label!r} are read as {contents.label_type}; data.label_type decides")
         return contents.label_type
 
     def _dataset(self, table: Table, encoded: Encoded | None) -> LabeledRows:
-        encoded = encoded or self.encoder.encode(table, with_label=bool(self.target))
+        encoded = encoded or self.encoder.encode(table, bool(self.target), table.path == self.files.path("train"))
         if encoded.labels is not None:
-            return LabeledRows(encoded, encoded.labels)
+            return LabeledRows(encoded, (encoded.labels - self._offset).float())
         return LabeledRows(encoded, torch.tensor(self.labels.targets(table.path, table.labeled())))

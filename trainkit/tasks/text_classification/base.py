@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_known, with_labels
+from trainkit.data.columns.lookalikes import note_image_paths
 from trainkit.data.columns.text.encoder import TextEncoder
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.encoder import EncodesTexts, Texts, limit_of
@@ -35,6 +37,8 @@ MinCount = Annotated[Count, about("a token that is rarer in train is unknown")]
 MaxVocabSize = Annotated[Count, about("only the commonest tokens are known")]
 
 Sample = tuple[Texts, int | None]
+
+_NUM_LOOKED_AT = 100
 
 
 class Example(NamedTuple):
@@ -168,7 +172,13 @@ class TextTask(FileTask[Example]):
 
     def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
         records = read_table(path, {**self.wanted, **columns}, self.table)
-        for record, label in with_labels(path, records, self.label, self.skip_labels, self.label_map):
+        labeled = with_labels(
+            path, records, self.label, self.skip_labels, self.label_map, self.rules, self.labels.names
+        )
+        head = list(islice(labeled, _NUM_LOOKED_AT))
+        for name in self.texts.values():
+            note_image_paths(path, name, [record.text(name) for record, _ in head])
+        for record, label in chain(head, labeled):
             texts, num_cut = self.encoder.split([record.text(name) for name in self.texts.values()])
             yield record, Example(record.line, texts, label, num_cut)
 
