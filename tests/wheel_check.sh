@@ -27,12 +27,11 @@ wheel=$(echo trainkit-*.whl)
 echo "== Without extras"
 pip install -q --no-compile "$wheel"
 from_tests "from tests.samples.text_classification import write; write(Path())"
-touch empty.parquet empty.xlsx
+touch empty.xlsx
 works init train.csv --output run.yaml
 works train run.yaml trainer.epochs=2
-needs parquet predict runs/run/1 empty.parquet
 needs xlsx predict runs/run/1 empty.xlsx
-needs parquet predict runs/run/1 test.csv --output scored.parquet
+works predict runs/run/1 test.csv --output scored.parquet
 needs xlsx predict runs/run/1 test.csv --output scored.xlsx
 needs hf train run.yaml 'model={type: pretrained, name: bert}'
 needs onnx export runs/run/1 --format onnx --output exported

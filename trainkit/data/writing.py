@@ -64,8 +64,7 @@ def _write(file: Any, rows: Iterable[Row], as_table: TableWriter | None) -> int:
         try:
             as_table(file, columns, ([row.get(name) for name in columns] for row in map(json.loads, spool)))
         except ImportError as error:
-            extra = "parquet" if as_table is _parquet else "xlsx"
-            raise missing_extra("this format", extra, str(error.name)) from None
+            raise missing_extra("this format", "xlsx", str(error.name)) from None
     return count
 
 
