@@ -22,6 +22,7 @@ def under(prefix: str, record: Record) -> dict[str, Any]:
 
 class Lines:
     groups: tuple[str, ...] = ("dev", "summary", "test")
+    prints_steps = True
 
     def initialize(self, trainer: TrainerView) -> None:
         self.trainer = trainer
@@ -38,7 +39,7 @@ class Lines:
         place = f"epoch {record['epoch']}  step {record['step']}"
         elapsed = f"elapsed {clock_text(record['elapsed'])}"
         is_summary = under("summary", record) or under("test", record)
-        if every and record["step"] % every == 0 and not is_summary:
+        if self.prints_steps and every and record["step"] % every == 0 and not is_summary:
             rate = f"lr {record['lr']:.3g}  " if record.get("lr") is not None else ""
             yield f"{place}  {scores_text({'loss': None} | under('train', record))}  {rate}{elapsed}"
         for group in self.groups:

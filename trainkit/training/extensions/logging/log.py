@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit.engine.options import TrainerOptions
 from trainkit.engine.protocols import Writer, has_state
@@ -11,12 +11,11 @@ from trainkit.engine.scoring.totals import Totals
 from trainkit.errors import InputError
 from trainkit.files.writing import without_nan
 from trainkit.training.extension_list import LOG, apart, call_hook
+from trainkit.training.extensions.logging.display import Display
 from trainkit.training.extensions.logging.lines import Console, Lines, LogFile
+from trainkit.training.extensions.logging.notebook import Notebook, in_notebook
 from trainkit.training.extensions.logging.writers import JsonLines, TensorBoard
 from trainkit.training.view import TrainerView
-
-if TYPE_CHECKING:
-    from trainkit.training.extensions.logging.terminal import Terminal
 
 
 class Log:
@@ -30,7 +29,7 @@ class Log:
         self.options, self.window = options, Totals()
         self.result: dict[str, Any] | None = None  # of a run that has finished, for the writers' finalizers
         self._writers: list[Any] = []
-        self._terminal: Terminal | None = None
+        self._display: Display | None = None
         self._notes: list[str] = []
         self._file: LogFile | None = None
         self._exits = ExitStack()
@@ -38,13 +37,15 @@ class Log:
     def initialize(self, trainer: TrainerView) -> None:
         if trainer.rank:
             return
-        if sys.stdout.isatty():
+        if in_notebook():
+            self._display = Notebook()
+        elif sys.stdout.isatty():
             from trainkit.training.extensions.logging.terminal import Terminal
 
-            self._terminal = Terminal()
+            self._display = Terminal()
         self._file = LogFile(trainer.out, [*trainer.provenance.notes, *self._notes]) if trainer.out else None
         files = [self._file, JsonLines(trainer.out), TensorBoard(trainer.out)] if trainer.out else []
-        self._writers = [*files, self._terminal or Console(), *self.options.writers]
+        self._writers = [*files, self._display or Console(), *self.options.writers]
         with ExitStack() as exits:
             for writer in self._writers:
                 call_hook(writer, "initialize", trainer)
@@ -68,8 +69,8 @@ class Log:
             self.write(trainer, own | train | trainer.scheduled_values.values | skipped)
             if is_line or ends_silent_epoch or (is_news and not every and not trainer.progress.is_over):
                 self.window = Totals()
-        if self._terminal:
-            self._terminal.refresh()
+        if self._display:
+            self._display.refresh()
 
     def write(self, trainer: TrainerView, values: Mapping[str, float]) -> None:
         place = {"step": trainer.step, "epoch": trainer.epoch, "elapsed": round(trainer.elapsed_time, 3)}
@@ -80,8 +81,8 @@ class Log:
 
     def say(self, line: str) -> None:
         """A closing line, which goes below the table of dev scores."""
-        if self._terminal:
-            self._terminal.finalize()
+        if self._display:
+            self._display.finalize()
         for writer in self._writers:
             if isinstance(writer, Lines):
                 writer.say(line)
