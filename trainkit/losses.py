@@ -1,5 +1,6 @@
 """torch's losses under short names, and `from_output`."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import torch
@@ -8,12 +9,37 @@ from torch import Tensor, nn
 
 from trainkit.engine.scoring.routing import parts_of
 from trainkit.engine.scoring.shapes import ClassAxis, describe
-from trainkit.errors import InputError
+from trainkit.errors import InputError, shown, suggest
 from trainkit.registry import register
-from trainkit.signature import about
+from trainkit.signature import FromFacts, about
 
-ClassWeights = Annotated[list[Annotated[float, Field(ge=0)]] | None, about("one factor a class")]
-TorchWeights = Annotated[list[Annotated[float, Field(ge=0)]] | None, about("a list here means class_weight")]
+CLASS_COUNTS = "class counts"
+"""The fact of how often train has each class. It is costly, so it has a name that no parameter can ask for."""
+
+
+def _in_class_order(given: Any, fact: Callable[[str], Any]) -> Any:
+    if not isinstance(given, dict | str):
+        return given
+    names = fact("labels") or [str(number) for number in range(fact("num_classes") or 0)]
+    if not names:
+        raise InputError("the data does not say which classes there are; give a list, with one factor a class")
+    if isinstance(given, dict):
+        if unknown := [name for name in given if name not in names]:
+            raise InputError(f"train has no label {shown(unknown[0])}; {suggest(unknown[0], names)}")
+        return [given.get(name, 1.0) for name in names]
+    if not (counts := fact(CLASS_COUNTS)):
+        raise InputError("balanced needs the counts of train's classes, which are not known here; give the factors")
+    mean = sum(counts) / sum(map(bool, counts))
+    return [mean / count if count else 1.0 for count in counts] + [1.0] * (len(names) - len(counts))
+
+
+Factor = Annotated[float, Field(ge=0)]
+ClassWeights = Annotated[
+    list[Factor] | dict[str, Factor] | Literal["balanced"] | None,
+    FromFacts(_in_class_order),
+    about("factors by label, as in {spam: 5}, or in the order of the classes"),
+]
+TorchWeights = Annotated[list[Factor] | None, about("a list here means class_weight")]
 IgnoreIndex = Annotated[int, about("a target that is left out")]
 ClassDim = Annotated[int | None, about("where the output has its classes; default: 1 or last, as fits")]
 Positive = Annotated[float, Field(gt=0)]
@@ -112,7 +138,9 @@ class FromOutput:
         return output
 
 
-def _tensor(values: float | list[float] | None) -> Tensor | None:
+def _tensor(values: float | list[float] | dict[str, float] | str | None) -> Tensor | None:
+    if isinstance(values, dict | str):
+        raise InputError("without a config there are no labels to go by; give a list", "class_weight")
     return None if values is None else torch.tensor(values)
 
 

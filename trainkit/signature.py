@@ -6,7 +6,7 @@ import inspect
 import os
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -37,6 +37,13 @@ def about(description: str) -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
+class FromFacts:
+    """Marks an option whose value only the data can complete. `resolve` gets it, and a function that gives facts."""
+
+    resolve: Callable[[Any, Callable[[str], Any]], Any]
+
+
+@dataclasses.dataclass(frozen=True)
 class Option:
     name: str
     annotation: Any = Any
@@ -59,6 +66,10 @@ class Option:
     @property
     def component(self) -> Component | None:
         return next((part for part in _parts(self.annotation) if isinstance(part, Component)), None)
+
+    @property
+    def from_facts(self) -> FromFacts | None:
+        return next((part for part in _parts(self.annotation) if isinstance(part, FromFacts)), None)
 
     @property
     def expects(self) -> str:

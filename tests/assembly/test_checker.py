@@ -59,7 +59,7 @@ def test_a_mistake_is_named_before_the_first_step(cli, write, old, new, words):
 def test_all_problems_come_in_one_go_and_before_any_data_is_read(cli, write):
     Path("train.csv").write_bytes(b"\xff not a table")
     result = cli("train", write(TEXT.replace("dropout", "dropuot").replace("lr:", "lrr:")), "trainer.epochs=0")
-    wheres = [line.split(": ")[0] for line in result.err.splitlines()]
+    wheres = [line.split(": ")[0] for line in result.err.removeprefix("error: ").splitlines()]
     assert wheres == [
         "run.yaml:4 model.dropuot",
         "run.yaml:5 optimizer.lrr",

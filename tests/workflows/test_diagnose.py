@@ -10,6 +10,7 @@ import yaml
 import trainkit
 from tests.support import ROOT, rows
 from trainkit.workflows.diagnose.advice import bounded_rates
+from trainkit.workflows.diagnose.findings import findings
 from trainkit.workflows.diagnose.survey import Readings
 from trainkit.workflows.diagnose.trials import squeezed
 
@@ -141,6 +142,14 @@ def test_dead_fast_and_starved_layers_are_named(cli, squares):
     assert found("optimizer.lr=0.01") == {"starved": ["blocks.2"]}
     table = cli("diagnose", "run.yaml", "model.unused=true").out
     assert "zero derivative" in table and "#" in table and "dead: unused" in table
+
+
+@pytest.mark.parametrize(("wanted", "starved"), [(3.0, ["linear"]), (300.0, ["norm", "linear"])])
+def test_an_embedding_or_a_norm_is_starved_only_by_a_far_wider_margin(wanted, starved):
+    common = {"gradient_norm": 1, "spread": {"gradient_norm": [1, 1]}, "rate": 1, "lr": 4e-3}
+    rates = {"output": 7e-3, "norm": wanted, "linear": wanted}
+    layers = [common | {"name": name, "gauss_newton": rate} for name, rate in rates.items()]
+    assert [(found["code"], found["layers"]) for found in findings(layers, True, ["norm"])] == [("starved", starved)]
 
 
 def test_layers_are_joined_by_depth_and_by_globs(squares):

@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import torch
 from torch import nn
 
+from trainkit.assembly.classes import class_counts, prepare_judging
 from trainkit.assembly.experiment import check_config
 from trainkit.assembly.optimizing import build_optimizers
+from trainkit.assembly.size import built_if_it_fits
 from trainkit.assembly.spec import Experiment, Facts, Spec, built
 from trainkit.config.node import Node
+from trainkit.config.save import flattened, is_credential
 from trainkit.data.encoder import AdaptsDefaults, BringsEncoder, TakesEncoder
 from trainkit.data.task import Collates, Declared, FitsDefaults, Task
 from trainkit.engine.batches.loader import make_loader
@@ -21,6 +25,7 @@ from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.scoring.objective import Objective, has_own_loss
 from trainkit.engine.scoring.routing import Route, Routed, default_name
 from trainkit.errors import InputError, listed
+from trainkit.losses import CLASS_COUNTS
 from trainkit.notes import note
 from trainkit.registry import NAME
 from trainkit.training.saving import Provenance
@@ -57,10 +62,22 @@ def batching_options(experiment: Experiment, task: Task, facts: Facts) -> dict[s
     return options | {"collate": options.get("collate") or (task.collate if isinstance(task, Collates) else None)}
 
 
-def build_scored_model(experiment: Experiment, facts: Facts) -> tuple[nn.Module, Any, list[Routed]]:
+def build_scored_model(
+    experiment: Experiment, facts: Facts, check_size: bool = False
+) -> tuple[nn.Module, Any, list[Routed]]:
     """The model, its loss and its metrics."""
-    seed_all(experiment.seed)
-    model = experiment["model"].build(facts)
+    spec = experiment["model"]
+    for name in spec.options:
+        if name not in spec.settings:
+            facts.get(name)  # now, as the data cannot be read on the meta device
+    used = dict(facts.used)
+
+    def build() -> Any:
+        seed_all(experiment.seed)
+        facts.used = dict(used)  # as an earlier call may have changed them
+        return spec.build(facts)
+
+    model = built_if_it_fits(build, spec.is_built_in and not model_with_encoder(experiment)) if check_size else build()
     if not isinstance(model, nn.Module):
         raise InputError(f"{experiment['model'].type} gave a {type(model).__name__}, not a torch.nn.Module", "model")
     if has_own_loss(model) and "loss" not in experiment.root.value:
@@ -86,24 +103,28 @@ def fitted_task(experiment: Experiment, resumed_data: dict[str, Any] | None = No
     return task
 
 
-def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None, task: Task | None = None) -> Trainer:
-    """A caller that needs the task too passes the one from `fitted_task`."""
+def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: Task | None = None) -> Trainer:
+    """`resumed` has a checkpoint's `config` and `data`. A caller that needs the task too passes `fitted_task`'s."""
+    began_with, resumed_data = (resumed["config"], resumed["data"]) if resumed else ({}, None)
     task = fitted_task(experiment, resumed_data) if task is None else task
     if isinstance(task, FitsDefaults):
         defaults = task.fitted_defaults()
         if isinstance(task, TakesEncoder) and isinstance(task.encoder, AdaptsDefaults):
             defaults = task.encoder.adapt_defaults(defaults)
         experiment = check_config(experiment.root, experiment.trust_code, fitted=defaults)
+    experiment["data"].forget_new_options(began_with.get("data"))
     datasets = {split: task.dataset(split) for split in task.splits}
     train, dev = datasets.pop("train"), datasets.pop("dev", None)
+    prepare_judging(experiment, task, train, dev, began_with)
 
     facts = Facts(task.facts())
     batching = batching_options(experiment, task, facts)
     limits = TrainerOptions(**{name: experiment.option(name) for name in ("epochs", "max_steps", "max_time")})
     steps_per_epoch = make_loader(train, replace(Batching(**batching), workers=0), experiment.seed).steps_per_epoch
     facts.add(steps_per_epoch=steps_per_epoch, total_steps=limits.total_steps(steps_per_epoch))
+    facts.add(**{CLASS_COUNTS: partial(class_counts, train, batching.get("target", -1))})
 
-    model, loss, metrics = build_scored_model(experiment, facts)
+    model, loss, metrics = build_scored_model(experiment, facts, check_size=not resumed)
     objective = Objective(model, loss)
     for module in (model, *objective.modules.values()):  # some optimizers make their state at once
         module.to(pick_device(experiment.option("device")))
@@ -133,7 +154,10 @@ def build_trainer(experiment: Experiment, resumed_data: dict[str, Any] | None, t
     fingerprints = {split: task.fingerprint(split) for split in task.splits}
     data = {"state": task.state_dict(), "facts": facts.used, "fingerprints": fingerprints}
     defaulted = {key for section in experiment.specs for spec in experiment.all(section) for key in spec.defaulted()}
-    trainer.provenance = Provenance(experiment.saved(facts.offered), data, defaulted)
+    config = experiment.saved(facts.offered)
+    # Labels that look like credentials, which older checkpoints left out.
+    defaulted |= {key for key, value in flattened(config).items() if is_credential(key.rpartition(".")[2], value)}
+    trainer.provenance = Provenance(config, data, defaulted)
     return trainer
 
 

@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 from trainkit.config.node import Node, map_leaves
-from trainkit.config.save import without_credentials
+from trainkit.config.save import flattened, is_credential, without_credentials
 from trainkit.engine.storage.resume_checks import portable
-from trainkit.errors import InputError, user_frames
+from trainkit.errors import InputError, listed, shown, user_frames
+from trainkit.notes import note
 from trainkit.registry import Factory
 from trainkit.signature import REQUIRED, Option
 
@@ -60,11 +61,22 @@ class Spec:
     extras: dict[str, Setting] = field(default_factory=dict)  # options that every component of its kind takes
     is_ready: bool = False  # a function that is the component itself, and not its maker
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.factory.__module__.startswith("trainkit.")
+
     def build(self, facts: Facts, *leading: Any) -> Any:
         values = built(self.settings, facts, self.key)
+        for name in values:
+            if from_facts := self.options[name].from_facts:
+                try:
+                    values[name] = from_facts.resolve(values[name], facts.get)
+                except InputError as error:
+                    raise error.with_key(f"{self.key}.{name}") from None
         for name in [name for name in self.options if name not in values]:
             if (fact := facts.get(name)) is not None:
                 values[name] = fact
+                self._note_replaced_default(name, fact)
             elif self.options[name].default is REQUIRED:
                 raise InputError(f"missing: {self.type} needs it, and the data does not say", f"{self.key}.{name}")
         if values.get("vectors") is not None and self.factory.__module__.startswith("trainkit.models."):
@@ -80,6 +92,36 @@ class Spec:
                 raise InputError(str(error).partition("\n")[0], self.key) from error
             error.add_note(f"while building {self.key}")
             raise
+
+    def _note_replaced_default(self, name: str, fact: Any) -> None:
+        """The user's parameter may mean something else, and only happen to have a fact's name."""
+        default = self.options[name].default
+        if not self.is_built_in and default is not REQUIRED and default is not None and repr(default) != repr(fact):
+            note(
+                f"{self.key} gets {name}={shown(fact)} from the data, in place of its own default,"
+                f" {name}={shown(default)}; to keep that, set {self.key}.{name}"
+            )
+
+    def forget_new_options(self, stored: Any) -> None:
+        """Leaves out the defaults that nested components have gained since `stored` was saved.
+
+        A dataset is known by its config, so it would otherwise count as other data.
+        """
+
+        def forget(value: Any, old: Any) -> None:
+            if isinstance(value, Spec) and isinstance(old, dict):
+                for name, setting in list(value.settings.items()):
+                    if setting.is_default and name not in old and not is_credential(name, setting.saved):
+                        del value.settings[name]
+                value.forget_new_options(old)
+            elif isinstance(value, dict) and isinstance(old, dict):
+                for name, item in value.items():
+                    forget(item, old.get(name))
+            elif isinstance(value, list) and isinstance(old, list):
+                for pair in zip(value, old, strict=False):
+                    forget(*pair)
+
+        forget({name: setting.saved for name, setting in self.settings.items()}, stored)
 
     def saved(self, fact_names: Collection[str] = ()) -> dict[str, Any]:
         """With every default, but for those in whose place a fact is used."""
@@ -152,4 +194,8 @@ class Experiment:
         sections = {name: self.specs[name] for name in SECTIONS if name in self.specs}
         config = {"imports": self.imports, "seed": self.seed} | map_specs(lambda spec: spec.saved(fact_names), sections)
         del config["trainer"]["out"]
-        return dict(without_credentials(config))
+        kept = dict(without_credentials(config))
+        whole, left = flattened(config), flattened(kept)
+        if cut := [key for key, value in whole.items() if value and isinstance(value, str) and left.get(key) != value]:
+            note(f"not saved, as it looks like a credential: {listed(cut)}; give it again where a command needs it")
+        return kept

@@ -12,19 +12,30 @@ _CREDENTIAL = re.compile(
     r"|(api|access|auth|bearer|hf|hub)_?token)",
     re.IGNORECASE,
 )
+# Options whose keys and values are labels, words or columns, which may be called anything.
+_FROM_THE_DATA = re.compile(
+    r"(.*\.)?(\w*(label|class|tag|column|word|categor|intent)\w*_(map|mapping|names|files|type|weight)|\w*labels)"
+)
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]*@")
 
 
-def without_credentials(value: Any) -> Any:
-    """Leaves out text options that are named like a credential, and the login in a URL."""
+def is_credential(name: object, value: Any) -> bool:
+    return isinstance(value, str) and bool(_CREDENTIAL.fullmatch(str(name)))
+
+
+def without_credentials(value: Any, key: str = "") -> Any:
+    """Leaves out text options that are named like a credential, and the login in a URL. `key` is the value's own."""
+    if _FROM_THE_DATA.fullmatch(key):
+        return value
     if isinstance(value, dict):
+        has_options = key != "data.test" or "type" in value  # or else it has test sets by name
         return {
-            key: without_credentials(item)
-            for key, item in value.items()
-            if not (isinstance(item, str) and _CREDENTIAL.fullmatch(str(key)))
+            name: without_credentials(item, join(key, name))
+            for name, item in value.items()
+            if not (has_options and is_credential(name, item))
         }
     if isinstance(value, list):
-        return [without_credentials(item) for item in value]
+        return [without_credentials(item, join(key, index)) for index, item in enumerate(value)]
     return _PASSWORD_IN_URL.sub("", value) if isinstance(value, str) else value
 
 

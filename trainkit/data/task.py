@@ -3,7 +3,7 @@
 Every task is a `Task`. Each further protocol is something more that it can do, and that a command asks for.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -107,6 +107,19 @@ class PredictsFiles(Predicts, Protocol):
 class PredictsSplits(PredictsFiles, Protocol):
     def places(self, split: str) -> tuple[Path, set[int] | None]:
         """A split's file, and the line numbers of its records if it is only a part of that file."""
+
+
+@runtime_checkable
+class PredictsSamples(Protocol):
+    """In place of `Predicts`, for samples that trainkit did not encode. The model's output shows the kind of head."""
+
+    def sample_of(self, record: Mapping[str, Any], sizes_vary: bool) -> Any:
+        """A sample like those of the datasets, with the record's inputs and any target."""
+
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]: ...
+
+    def indices(self, split: str) -> Iterable[int]:
+        """Where each sample of the split is in the dataset that it comes from."""
 
 
 @runtime_checkable

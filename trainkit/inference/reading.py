@@ -38,7 +38,7 @@ class OutputReader:
         """Nothing, where the task has no head and the model does not give one class or one number a sample."""
         output = self.part_of(output)
         if not isinstance(self._task, HasHead):
-            self.head = self._prepared(self._head_by_shape(output, target))
+            self.head = self.head_by_shape(output, target)
         outcomes = self.head.outcomes(output, target) if self.head else ()
         if isinstance(self._task, NamesPairs) and isinstance(self.head, ClassHead):
             named = zip(outcomes, self._task.label_pairs(output, target), strict=True)
@@ -50,14 +50,15 @@ class OutputReader:
             return self._task.label_pairs(output, target)
         return (pair for outcome in self.outcomes(output, target) for pair in outcome.pairs)
 
-    def _head_by_shape(self, output: Any, target: Any) -> Head | None:
+    def head_by_shape(self, output: Any, target: Any) -> Head | None:
+        """For a task that has none."""
         scores = parts_of(output).get("logits", output)
         if not all(isinstance(tensor, Tensor) and tensor.dim() for tensor in (scores, target)):
             return None
         if not target.numel() == len(target) == len(scores):
             return None
         if scores.numel() == len(scores):
-            return ClassHead() if self._has_classes else NumberHead()
+            return self._prepared(ClassHead()) if self._has_classes else NumberHead()
         return ClassHead() if scores.dim() == 2 and not target.is_floating_point() else None
 
     def _prepared(self, head: Head | None) -> Head | None:

@@ -5,11 +5,12 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import UnionType
 from typing import Any
 
 import torch
@@ -22,7 +23,7 @@ from trainkit.assembly.trust import admit_code, no_larger_than
 from trainkit.config.load import stored_config
 from trainkit.config.node import Node
 from trainkit.data.readers.tables.table import format_by_suffix
-from trainkit.data.task import HasHead, Predicts, PredictsFiles, PredictsSplits, ReadsFiles, Task
+from trainkit.data.task import HasHead, Predicts, PredictsFiles, PredictsSamples, PredictsSplits, ReadsFiles, Task
 from trainkit.engine.batches.batch import collate, split_target
 from trainkit.engine.devices.group import ALONE, Group
 from trainkit.engine.devices.randomness import isolated
@@ -35,6 +36,7 @@ from trainkit.files.writing import without_nan
 from trainkit.heads.head import Outcome, Pair
 from trainkit.inference.per_class import per_class
 from trainkit.inference.reading import OutputReader
+from trainkit.inference.samples import predict_samples, samples_in
 from trainkit.notes import note
 from trainkit.training.evaluator import make_eval_loop
 
@@ -42,7 +44,7 @@ PathLike = str | os.PathLike[str]
 Record = Mapping[str, Any]
 
 _ADDED = ("prediction", "probabilities", "spans")  # an input field of such a name is kept under another
-_CANNOT_PREDICT = "predict needs a task that reads records; with your own dataset, call trainkit.load(...).model"
+_CANNOT_PREDICT = "predict needs a task that reads records; with this one, call trainkit.load(...).model"
 _CANNOT_READ = "--data needs a task that reads files; override data.dev to score another dataset"
 _SECTIONS = ("imports", "seed", "data", "model", "loss", "metrics", "trainer")
 _KEPT = ("precision", "micro_batch_size", "threads")  # of `trainer`: scores depend on them, if only in rounding
@@ -80,6 +82,7 @@ class Trained:
         if not all(isinstance(stored["data"].get(key), dict) for key in ("state", "facts", "fingerprints")):
             raise InputError(f"{root.origin.where} is damaged: it lacks the state of its data")
         experiment = check_config(root, trust_code, training=False)
+        experiment["data"].forget_new_options(stored["config"].get("data"))
         self._root, self._fingerprints = root, stored["data"]["fingerprints"]
         self._task, facts = build_task(experiment), Facts(stored["data"]["facts"])
         self._brings_encoder = model_with_encoder(experiment) is not None
@@ -126,8 +129,13 @@ class Trained:
         """The same for a file, or one of the run's splits, a row at a time."""
         if (path is None) == (split is None):
             raise InputError("pass a file or --split, not both")
-        task = self._able(PredictsFiles, _CANNOT_PREDICT)
         with located(self._root):
+            if isinstance(self._task, PredictsSamples) and split:
+                samples = samples_in(self._dataset(split), self._eval_loop.seed, self._eval_loop.size)
+                indexed = zip(({"index": index} for index in self._task.indices(split)), samples, strict=False)
+                yield from self._rows(indexed, partial(predict_samples, self._eval_loop, self._reader()), probabilities)
+                return
+            task = self._able(PredictsFiles | PredictsSamples, _CANNOT_PREDICT)
             if path:
                 file, lines = Path(path), None
             else:
@@ -138,19 +146,34 @@ class Trained:
             yield from self._predictions(records, probabilities)
 
     def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
-        task, pending, group = self._able(Predicts, _CANNOT_PREDICT), iter(records), self._eval_loop.group
+        task, reader = self._able(Predicts | PredictsSamples, _CANNOT_PREDICT), self._reader()
+
+        def predict(share: Sequence[Record]) -> list[dict[str, Any]]:
+            if isinstance(task, Predicts):
+                return task.predict(share, partial(self._run_model, reader))
+            samples = [task.sample_of(record, self._eval_loop.batching.collate is not None) for record in share]
+            results = predict_samples(self._eval_loop, reader, samples)
+            return [{key: value for key, value in result.items() if key != "target"} for result in results]
+
+        return self._rows(((_as_record(record, task),) * 2 for record in records), predict, probabilities)
+
+    def _reader(self) -> OutputReader:
         split = "dev" if "dev" in self._task.splits else "train"
-        run_model = partial(self._run_model, OutputReader(self._task, self._eval_loop, partial(self._dataset, split)))
+        return OutputReader(self._task, self._eval_loop, partial(self._dataset, split))
+
+    def _rows(
+        self, items: Iterable[tuple[Any, ...]], predict: Callable[[Any], list[dict[str, Any]]], probabilities: bool
+    ) -> Iterator[dict[str, Any]]:
+        """Each item has the fields of a row, and what `predict` takes for it."""
+        pending, group = iter(items), self._eval_loop.group
         while chunk := list(itertools.islice(pending, self._eval_loop.batching.batch_size)):
-            if odd := [record for record in chunk if not isinstance(record, Mapping)]:
-                raise InputError(f'a record is a dict of fields, such as {{"text": ...}}, not {shown(odd[0])}')
             with self._eval_loop.evaluating():
-                share = chunk[group.share(len(chunk), self._eval_loop.batching.batch_size)]
-                shares: list[Any] = group.gather(task.predict(share, run_model) if share else [])
+                share = [given for _, given in chunk[group.share(len(chunk), self._eval_loop.batching.batch_size)]]
+                shares: list[Any] = group.gather(predict(share) if share else [])
             results = list(itertools.chain.from_iterable(shares))
             if probabilities and "probabilities" not in results[0]:
                 raise InputError("this model predicts no single class, so there are no probabilities; leave them out")
-            for record, result in zip(chunk, results, strict=True):
+            for (record, _), result in zip(chunk, results, strict=True):
                 added = {key: value for key, value in result.items() if probabilities or key != "probabilities"}
                 fields = {f"input_{key}" if key in _ADDED and key in added else key: v for key, v in record.items()}
                 yield fields | added
@@ -160,7 +183,7 @@ class Trained:
         output = self._eval_loop.forward(split_target(collated, -1, len(samples)))
         return reader.part_of(output) if isinstance(self._task, HasHead) else output
 
-    def _able(self, protocol: type, otherwise: str) -> Any:
+    def _able(self, protocol: type | UnionType, otherwise: str) -> Any:
         """The task, if it can do this."""
         if not isinstance(self._task, protocol):
             raise InputError(otherwise)
@@ -237,6 +260,14 @@ def outcomes_of(trained: Trained, split: str) -> tuple[str, list[Outcome]]:
     if not all(math.isfinite(outcome.badness) for outcome in outcomes):
         raise InputError("the model's output is not a number")
     return reader.head.kind if reader.head else "", outcomes
+
+
+def _as_record(record: Any, task: Task) -> Record:
+    if isinstance(record, Mapping):
+        return record
+    if isinstance(task, PredictsSamples):
+        return {"inputs": record}
+    raise InputError(f'a record is a dict of fields, such as {{"text": ...}}, not {shown(record)}')
 
 
 def _drop_training(root: Node) -> None:

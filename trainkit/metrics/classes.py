@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from trainkit.engine.scoring.metrics import MetricTotals
-from trainkit.engine.scoring.shapes import ClassAxis, as_tensors, misfit
+from trainkit.engine.scoring.shapes import AS_CLASSES, ClassAxis, as_tensors, misfit
 from trainkit.heads.classes import SingleScore, decided, num_beyond_probabilities
 from trainkit.registry import register
 from trainkit.signature import about
@@ -40,7 +40,8 @@ class OverClasses:
         used = (classes != self.ignore_index) | unseen
         fits = (classes >= 0) & (classes < num_classes) & (classes == classes.long())
         if not bool((fits | unseen | ~used).all()):
-            raise misfit(output, target, f"targets must be classes from 0 to {num_classes - 1}, or ignore_index")
+            fix = f"targets must be classes from 0 to {num_classes - 1}, or ignore_index"
+            raise misfit(output, target, f"{fix}. {AS_CLASSES}" if target.is_floating_point() else fix)
         return scores[used], classes.long().masked_fill(unseen, num_classes)[used], num_classes
 
 

@@ -59,6 +59,7 @@ class Monitor(BaseModel):
 
 class SweepRecord(BaseModel):
     format: Literal[1] = 1
+    defaults: int = 1  # under 1, imbalanced classes too are monitored by the first metric
     keys: list[str]
     config: dict[str, Any] = {}  # what all trials start from, by dotted key; only ever compared
     monitor: Monitor | None = None  # known once a run has ended

@@ -69,7 +69,7 @@ def _train(
         from trainkit.engine.storage.run_folder import RunFolder
 
     def look() -> tuple[Path | None, Path | None, dict[str, Any] | None]:
-        """Where to write, what to resume, and its weights and data."""
+        """Where to write, what to resume, and its weights, config and data."""
         out = shortened(experiment.option("out"))
         source = path if path.is_dir() else out or next(reversed(numbered_runs(runs)), None) if resume else None
         if out := out or source:
@@ -78,7 +78,7 @@ def _train(
             for file in RunFolder(out).own_files():
                 refuse_to_replace(file, data, "copy it elsewhere, or pick another trainer.out")
         last = RunFolder(source).read_last(quiet=True) if source else None
-        return out, source, last and {key: last[1][key] for key in ("model", "data")}
+        return out, source, last and {key: last[1][key] for key in ("model", "config", "data")}
 
     notes: list[str] = []
     runs, group = Path("runs", path.stem), join()
@@ -90,7 +90,7 @@ def _train(
                 note(f"trainer.processes is {asked}, but the launcher has started {group.size}, which all take part")
             out, source, last = group.from_first(look)
             with no_larger_than(last["model"]) if last and path.is_dir() and not trust_code else nullcontext():
-                trainer = build_trainer(experiment, last and last["data"])
+                trainer = build_trainer(experiment, last)
             del last
         for extension in extensions:
             trainer.extend(extension)

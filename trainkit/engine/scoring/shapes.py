@@ -9,6 +9,12 @@ from torch.overrides import TorchFunctionMode
 from trainkit.engine.scoring.routing import parts_of
 from trainkit.errors import InputError, listed
 
+_AS_NUMBERS = (
+    "they need the same shape, but the targets are classes."
+    " If a table's labels are amounts, such as ratings, set data.label_type: numbers"
+)
+AS_CLASSES = "If a table's labels are classes, set data.label_type: classes"
+
 
 class MisfitError(InputError):
     """Raised without a name, which the caller of the loss or metric adds."""
@@ -40,7 +46,8 @@ def same_shape(output: Any, target: Any) -> tuple[Tensor, Tensor]:
     """The target in the output's shape, from which it may differ in dimensions of size 1 alone."""
     output, target = as_tensors(output, target)
     if output.shape != target.shape and output.squeeze().shape != target.squeeze().shape:
-        raise misfit(output, target, "they need the same shape")
+        has_classes = output.dim() == 2 and target.shape == output.shape[:1] and not target.is_floating_point()
+        raise misfit(output, target, _AS_NUMBERS if has_classes else "they need the same shape")
     return output, target.reshape(output.shape)
 
 

@@ -1,14 +1,18 @@
 """The user's own datasets."""
 
 import hashlib
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from torch.utils.data import Subset
 
+from trainkit.data.columns.unlabeled import read_unlabeled
+from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.rules import Rules
 from trainkit.data.splits.holdout import Share, hold_out
 from trainkit.engine.batches.batch import TargetKey
@@ -19,6 +23,7 @@ from trainkit.notes import note
 from trainkit.registry import Component, register
 from trainkit.signature import Seed, about
 from trainkit.tasks.dataset.overlap import seem_to_overlap
+from trainkit.tasks.dataset.records import SampleForm
 
 Maker = Callable[[], Any]
 _LAZY = Component("dataset", lazy=True)
@@ -68,11 +73,24 @@ class UserDatasets:
         identity = (self.sources[name], length_of(self._made(name)), shares, self.split_seed)
         return hashlib.sha256(repr(identity).encode()).hexdigest()
 
+    def sample_of(self, record: Mapping[str, Any], sizes_vary: bool) -> Any:
+        return SampleForm(self._example, self.target, sizes_vary).sample_of(record)
+
+    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        return read_unlabeled(path, {}, TableOptions(), "target")
+
+    def indices(self, split: str) -> Iterable[int]:
+        return self._held_out()[split] if self._is_part(split) else itertools.count()
+
     def state_dict(self) -> dict[str, Any]:
         return self.rules.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rules.load_state_dict(state)
+
+    @cached_property
+    def _example(self) -> Any:
+        return first_sample(self._made("train"), None).inputs
 
     def _is_part(self, split: str) -> bool:
         return split in self.shares or (split == "train" and bool(self.shares))

@@ -15,6 +15,8 @@ def score_tests(trainer: TrainerView, say: Callable[[str], None]) -> dict[str, A
     """One result, or for several test sets one by name."""
     if trainer.best and trainer.best.result:
         say(f"best  step {trainer.best.result['step']}  {scores_text(trainer.best.result['metrics'])}")
+    elif trainer.best and trainer.validation and trainer.step:
+        say(f"no best step, as {trainer.validation.watch.key} never had a value; the last weights are not judged")
     if trainer.test_set is None:
         return None
     are_several = type(trainer.test_set) is dict

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
+from torch import nn
 
 from trainkit.assembly.assemble import build_trainer, located
 from trainkit.assembly.experiment import check_config
@@ -131,8 +132,19 @@ def _survey(trainer: Trainer, layers: Layers, settings: Settings, why_stop: Call
         "stopped": stopped,
         "first_loss": first_loss,
         "losses": losses,
-        "findings": list(findings(rows, rates_compare=settings.direction == "optimizer")),
+        "findings": list(findings(rows, settings.direction == "optimizer", _embeddings_and_norms(trainer, layers))),
     }
+
+
+def _embeddings_and_norms(trainer: Trainer, layers: Layers) -> list[str]:
+    """A norm is known by having no matrix. An embedding of the user's own making is known by its name."""
+    modules = trainer.model.modules()
+    tables = {id(module.weight) for module in modules if isinstance(module, nn.Embedding | nn.EmbeddingBag)}
+    return [
+        layer
+        for layer, parameters in layers.items()
+        if all(p.dim() < 2 or id(p) in tables or "embed" in name.lower() for name, p in parameters.items())
+    ]
 
 
 def _advice(

@@ -1,16 +1,20 @@
 """What the measurements mean, in plain words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from trainkit.errors import listed
 
 TOO_FAST = 2  # on a parabola, twice the best rate gains nothing, and more does harm
 STARVED = 200
+LEEWAY = 50  # for embeddings and norms, along which one batch bends little even at a rate that trains them well
 
 
-def findings(layers: Sequence[dict[str, Any]], rates_compare: bool) -> Iterator[dict[str, Any]]:
-    """`rates_compare` says whether the measured rates are in the units of the configured ones."""
+def findings(layers: Sequence[dict[str, Any]], rates_compare: bool, flat: Container[str]) -> Iterator[dict[str, Any]]:
+    """`rates_compare` says whether the measured rates are in the units of the configured ones.
+
+    `flat` has the names of the embeddings and norms.
+    """
     measured = [layer for layer in layers if layer["gradient_norm"] is not None]
     dead = [layer for layer in measured if not layer["spread"]["gradient_norm"][1] and layer["rate"] is None]
     yield from _finding("dead", dead, "no gradient arrives; look for a detach, an unused module or dead ReLUs after it")
@@ -24,7 +28,8 @@ def findings(layers: Sequence[dict[str, Any]], rates_compare: bool) -> Iterator[
         text = f"the configured rate is up to {times:,.0f} times the measured one; {advice}"
         yield from _finding("too_fast", fast, text)
     floor = max(min(room.values(), default=1), 1) if rates_compare else min(room.values(), default=1)
-    if starved := [layer for layer in rated if room[layer["name"]] > STARVED * floor]:
+    limits = {name: STARVED * floor * (LEEWAY if name in flat else 1) for name in room}
+    if starved := [layer for layer in rated if room[layer["name"]] > limits[layer["name"]]]:
         than = "the configured rate" if rates_compare else "the rate that suits the most sensitive layer"
         text = f"over {STARVED} times {than} would suit; --output sets a rate for each layer"
         yield from _finding("starved", starved, text)

@@ -24,7 +24,7 @@ class Choices:
         for item in node.value:
             text = item.text or dump_inline(item.plain())
             is_infinite = isinstance(item.value, float) and not math.isfinite(item.value)
-            name = json.dumps(text if is_infinite else without_credentials(item.plain()))
+            name = json.dumps(text if is_infinite else without_credentials(item.plain(), key))
             if name in self._overrides:
                 raise InputError(item.problem(key, f"has the value {text} twice; keep one"))
             self._overrides[name] = placed(f"{key}={escaped(text) if is_interpolated else text}", item.origin)

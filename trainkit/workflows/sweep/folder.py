@@ -6,7 +6,7 @@ from typing import Any
 
 from trainkit.config.load import absolute
 from trainkit.config.node import Node, from_plain
-from trainkit.config.save import without_credentials
+from trainkit.config.save import is_credential, without_credentials
 from trainkit.errors import InputError, listed, shown
 from trainkit.files.layout import SUMMARY
 from trainkit.files.run_files import IN_USE, is_locked, shortened
@@ -30,13 +30,13 @@ def given_folder(root: Node) -> Path | None:
 
 def first_record(out: Path | None, root: Node, space: Space, resume: bool, retry: bool) -> SweepRecord:
     """The record that the sweep starts from, with all that is known to be left as `pending`. Nothing is written."""
-    record = SweepRecord(keys=list(space.axes), config=_fixed_settings(root))
+    record = SweepRecord(defaults=2, keys=list(space.axes), config=_fixed_settings(root))
     if out and (out / RECORD).exists():
         if not resume:
             raise InputError(f"{out} holds a sweep; pass --resume, or pick another folder", "trainer.out")
         before = read_record(out)
         _check_same(out, before, record, space)
-        record.monitor, record.trials = before.monitor, before.trials
+        record.defaults, record.monitor, record.trials = before.defaults, before.monitor, before.trials
     elif out and (taken := [path.name for glob in (SUMMARY, WINNER, "trial-*-seed-*") for path in out.glob(glob)]):
         raise InputError(f"{out} holds no sweep, but has {listed(taken, 3)}; pick another folder", "trainer.out")
     for trial in record.trials:
@@ -80,6 +80,8 @@ def _check_same(out: Path, before: SweepRecord, now: SweepRecord, space: Space) 
         raise InputError(f"{out} sweeps {was}, not {new}; repeat the --grid and --range that started it")
     problems = []
     for key in {**before.config, **now.config}:
+        if key not in before.config and is_credential(key.rpartition(".")[2], now.config[key]):
+            continue  # a label that an older record left out
         old, new = (shown(it.config[key]) if key in it.config else "nothing" for it in (before, now))
         if (key in before.config, before.config.get(key)) != (key in now.config, now.config.get(key)):
             problems += [f"{key}: cannot change on resume, from {old} to {new}"] * ({old, new} != {"nothing", "{}"})

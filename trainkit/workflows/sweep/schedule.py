@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trainkit.config.save import value_text
 from trainkit.errors import Interrupted
+from trainkit.files.layout import LAST
 from trainkit.formatting import clock_text, number_text
 from trainkit.signals import caught_signals
 from trainkit.workflows.runs import Run, run_in
@@ -77,6 +78,9 @@ class Schedule:
     def _start(self, slot: int, trial: Trial, entry: Entry) -> None:
         folder = self.out / trial.folder(entry.seed)
         own = [f"seed={entry.seed}", f"trainer.out={value_text(str(folder.absolute()))}"]
+        by_accuracy = self.record.monitor == Monitor(key="accuracy", mode="max")
+        if self.record.defaults == 1 and by_accuracy and not (folder / LAST).exists():
+            own += ["trainer.monitor=accuracy"] * ("trainer.monitor.key" not in self.record.config)
         overrides = [*self.overrides, *self.space.overrides(trial.settings), *own]
         pruners = []
         if self.space.prune and entry is trial.runs[0]:

@@ -1,0 +1,80 @@
+"""Refuses a model that this machine cannot hold, before it has filled the memory or taken minutes to build."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from trainkit.errors import InputError
+
+Built = TypeVar("Built")
+
+_SURELY_FITS = 2**28  # bytes
+_MOST_TENSORS = 200_000
+_MOST_BUILT_IN_TENSORS = 20_000  # which takes thousands of layers
+_NO_MEMORY = re.compile("can't allocate memory|out of memory|size calculation overflowed|Overflow when unpacking")
+
+
+class _TooLargeError(BaseException):
+    """No Exception, so that it passes through whatever a constructor catches."""
+
+
+def built_if_it_fits(build: Callable[[], Built], is_built_in: bool) -> Built:
+    """A built-in model that turns out large is first measured without memory, so `build` may be called again."""
+    memory = machine_memory()
+    try:
+        if is_built_in:
+            with suppress(_TooLargeError), _at_most(_SURELY_FITS, _MOST_BUILT_IN_TENSORS):
+                return build()
+            # What fails only for want of real values says nothing about the size.
+            with suppress(Exception), torch.device("meta"), _at_most(memory, _MOST_BUILT_IN_TENSORS, "meta"):
+                build()
+        with _at_most(memory, _MOST_TENSORS):
+            return build()
+    except _TooLargeError as error:
+        problem = str(error)
+    except Exception as error:
+        cause = error.__cause__ or error
+        if not (isinstance(cause, MemoryError | OverflowError) or _NO_MEMORY.search(str(cause))):
+            raise
+        problem = _beyond(memory)
+    raise InputError(key="model", problem=f"is too large: {problem}", fix="lower its sizes, or its number of layers")
+
+
+def machine_memory() -> int:
+    """In bytes. In a container, its own limit."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with suppress(OSError, ValueError):
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return memory
+
+
+@contextmanager
+def _at_most(num_bytes: float, num_tensors: int, device: str = "cpu") -> Iterator[None]:
+    """A parameter is counted as it is registered, which is before its memory is touched."""
+    sizes: dict[tuple[int, str], int] = {}
+    total = 0
+
+    def count(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        nonlocal total
+        if nn.parameter.is_lazy(parameter) or parameter.device.type != device:
+            return
+        size = parameter.numel() * parameter.element_size()
+        total += size - sizes.get((id(module), name), 0)
+        sizes[id(module), name] = size
+        if total > num_bytes:
+            raise _TooLargeError(_beyond(num_bytes))
+        if len(sizes) > num_tensors:
+            raise _TooLargeError(f"it has over {num_tensors:,} tensors")
+
+    with nn.modules.module.register_module_parameter_registration_hook(count):
+        yield
+
+
+def _beyond(memory: float) -> str:
+    return f"its weights do not fit in this machine's {memory / 2**30:,.0f} GiB of memory"
