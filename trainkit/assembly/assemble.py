@@ -68,7 +68,7 @@ def build_scored_model(
     """The model, its loss and its metrics."""
     spec = experiment["model"]
     for name in spec.options:
-        if name not in spec.settings:
+        if name not in spec.settings or spec.settings[name].is_default:
             facts.get(name)  # now, as the data cannot be read on the meta device
     used = dict(facts.used)
 
