@@ -149,6 +149,17 @@ def test_the_python_snippets():
     assert names["trainer"].step == 5 and names["scores"]["samples"] == 40
 
 
+def test_the_techniques_page(cli):
+    Path("configs").symlink_to(ROOT / "configs")
+    run_all(cli, [[*line, "trainer.max_steps=1"] for line in commands(blocks("docs/techniques.md", "sh")[0])])
+    Path("run.yaml").write_text("base: configs/examples/staged.yaml\n" + blocks("docs/techniques.md", "yaml")[0])
+    assert "unfroze" in run_all(cli, [["train", "run.yaml", "trainer.epochs=2"]])
+    exec(blocks("docs/techniques.md", "python")[0], names := {"nn": torch.nn})
+    model, data = names["Recurrent"](), [(torch.ones(3, 8), torch.ones(3, 8))] * 4
+    options = {"loss": "mse", "batch_size": 2, "shuffle": False}
+    assert trainkit.Trainer(model, torch.optim.SGD(model.parameters()), data, **options).run()["steps"] == 2
+
+
 def test_the_extending_pages_code():
     names = {"trainkit": trainkit, "nn": torch.nn}
     for block in blocks("docs/extending.md", "python"):

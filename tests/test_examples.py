@@ -1,9 +1,10 @@
 import importlib
+import itertools
 from pathlib import Path
 
 import pytest
 import torch
-from torch.nn.functional import cross_entropy, mse_loss
+from torch.nn.functional import cross_entropy, mse_loss, normalize
 from torch.utils.data import default_collate
 
 from tests.support import ROOT, assert_same_weights, rows, weights
@@ -18,6 +19,9 @@ SHORTENED = {
     "two_heads": (["trainer.epochs=1"], "loss", (0, 0.6)),
     "segmentation": (["trainer.epochs=2", "data.train.size=200"], "mean_iou", (0.6, 1)),
     "stream": (["trainer.max_steps=60"], "loss", (0, 0.6)),
+    "recurrent": (["trainer.epochs=2"], "loss", (0, 1.2)),
+    "staged": (["trainer.epochs=3"], "accuracy", (0.9, 1)),
+    "two_towers": (["trainer.epochs=3"], "loss", (0, 3.4)),
 }
 
 
@@ -39,6 +43,17 @@ def test_it_learns_and_its_checkpoint_scores_as_recorded(cli, name):
         assert Path("run/samples-10.pgm").read_bytes().startswith(b"P5 64 64 255\n")
     if name == "distillation":
         assert scores["teacher_accuracy"] == teacher["best"]["metrics"]["accuracy"]
+
+
+@pytest.mark.parametrize("name", ["recurrent", "staged", "two_towers"])
+def test_a_resume_in_the_middle_of_an_epoch_changes_no_bit(cli, name):
+    """In `staged`, one layer is unfrozen before the stop, and one after it."""
+    command = ["train", EXAMPLES / f"{name}.yaml", "data.batch_size=600", "--resume"]
+    command += ["data.batch_size=4", "data.train.windows=3"] if name == "recurrent" else []
+    for out, steps in [("whole", 8), ("resumed", 4), ("resumed", 8)]:
+        assert cli(*command, f"trainer.out={out}", f"trainer.max_steps={steps}").status == 0
+    assert "resuming from step 4" in Path("resumed/train.log").read_text()
+    assert_same_weights("whole/last.pt", "resumed/last.pt")
 
 
 class TestAgainstPlainLoops:
@@ -100,6 +115,72 @@ class TestAgainstPlainLoops:
         monkeypatch.setattr(torch, "randn", lambda *_, **__: dev_noise)
         for name, values in model.loss(model(pixels), None).items():
             assert row[f"dev/{name}"] == pytest.approx(values.mean().item(), rel=1e-5)
+
+    def test_recurrent(self, train, monkeypatch):
+        module, made = importlib.import_module("recurrent"), []
+        make = module.Lanes.__len__
+        monkeypatch.setattr(module.Lanes, "__len__", lambda self: (self in made or made.append(self), make(self))[1])
+        _, row = train("recurrent", "data.train.windows=2", "trainer.validate_every=1 step")
+        model = self.seeded(lambda: module.Recurrent(12))
+
+        def losses(dataset):
+            model.state = None
+            for tokens, targets in zip(*(tensor.split(16) for tensor in dataset.tensors), strict=True):
+                yield cross_entropy(model(tokens).transpose(1, 2), targets)
+                model.state = tuple(tensor.detach() for tensor in model.state)
+
+        optimizer = torch.optim.Adam(model.parameters(), lr=2e-2)
+        for loss in itertools.islice(itertools.chain(losses(made[0]), losses(made[0])), 3):
+            optimizer.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 0.25)
+            optimizer.step()
+        assert_same_weights("run/last.pt", model, 2e-5)
+        assert row["dev/loss"] == pytest.approx(torch.stack(list(losses(made[1]))).mean().item(), rel=1e-5)
+
+    def test_staged(self, train):
+        stages = "trainer.freeze=[{params: upper, until: 1 step}, {params: lower, until: 2 steps}]"
+        module, _ = train("staged", "~data.dev", stages, "scheduler.until=2 steps")
+        pixels, digits = importlib.import_module("digits").Digits().tensors
+        model = self.seeded(lambda: module.Staged(64, 10))
+        groups = [
+            {"params": [model.upper[0].weight, model.head.weight]},
+            {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0},
+            {"params": [model.lower[0].weight], "lr": 3e-3},
+        ]
+        optimizer = torch.optim.AdamW(groups, 1e-2, weight_decay=0.1)
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, [1, 0.55, 0.1, 0.1].__getitem__)
+        for step in range(3):
+            model.upper.requires_grad_(step >= 1).train(step >= 1)
+            model.lower.requires_grad_(step >= 2).train(step >= 2)
+            optimizer.zero_grad()
+            cross_entropy(model(pixels.split(64)[step]), digits.split(64)[step]).backward()
+            optimizer.step()
+            scheduler.step()
+        assert_same_weights("run/last.pt", model, 1e-6)
+
+    @pytest.mark.parametrize("split", [[], ["trainer.micro_batch_size=16"]])
+    def test_two_towers(self, train, split):
+        """tests/processes compares several processes with one."""
+        dev = f"data.dev={{type: '{EXAMPLES}/digits.py:Digits', labels: false}}"
+        module, row = train("two_towers", dev, "optimizer={type: sgd, lr: 0.1}", *split)
+        pixels = importlib.import_module("digits").Digits().tensors[0]
+        model, log_factor = self.seeded(module.TwoTowers), torch.zeros((), requires_grad=True)
+
+        def loss(batch):
+            top, bottom = map(normalize, model(batch))
+            scores, own = top @ bottom.T / (0.1 * log_factor.exp()), torch.arange(len(batch))
+            return (cross_entropy(scores, own) + cross_entropy(scores.T, own)) / 2
+
+        optimizer = torch.optim.SGD([*model.parameters(), log_factor], lr=0.1)
+        for batch in pixels.split(64)[:3]:
+            optimizer.zero_grad()
+            loss(batch).backward()
+            optimizer.step()
+        assert_same_weights("run/last.pt", model, 1e-6)
+        torch.testing.assert_close(torch.load("run/last.pt")["loss"]["info_nce"]["log_factor"], log_factor.detach())
+        total = sum(loss(batch).item() * len(batch) for batch in pixels.split(64))
+        assert row["dev/loss"] == pytest.approx(total / len(pixels), rel=1e-5)
 
     def test_two_heads(self, train, monkeypatch):
         module, made = importlib.import_module("two_heads"), []

@@ -1,4 +1,4 @@
-"""torch's losses under short names, and `from_output`."""
+"""torch's losses under short names, a contrastive loss, and `from_output`."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -123,6 +123,38 @@ def poisson_nll(log_input: bool = True, full: bool = False) -> nn.Module:
 def soft_margin() -> nn.Module:
     """The logistic loss, against targets of -1 and 1."""
     return nn.SoftMarginLoss()
+
+
+@register("loss", "info_nce")
+class InfoNce(nn.Module):
+    """Contrastive: of two embeddings for each sample, each must pick the other from all in the step's batch."""
+
+    gather_batch = True
+
+    def __init__(
+        self,
+        temperature: Annotated[Positive, about("what the similarities are divided by")] = 0.07,
+        learn_temperature: Annotated[bool, about("train it too, from that value")] = False,
+        symmetric: Annotated[bool, about("false: only the first embedding picks")] = True,
+        normalize: Annotated[bool, about("false: dot products in place of cosines")] = True,
+    ) -> None:
+        super().__init__()
+        self.temperature, self.symmetric, self.normalize = temperature, symmetric, normalize
+        self.log_factor = nn.Parameter(torch.zeros(())) if learn_temperature else None
+
+    def forward(self, output: Any, target: Any) -> Tensor:
+        pair = list(output if isinstance(output, tuple | list) else parts_of(output).values())
+        shapes = [it.shape if isinstance(it, Tensor) else () for it in pair]
+        if len(pair) != 2 or len(shapes[0]) != 2 or shapes[0] != shapes[1]:
+            raise InputError(f"info_nce takes two embeddings of shape (batch, width), not {describe(output)}", "loss")
+        with torch.autocast(pair[0].device.type, enabled=False):  # a low temperature magnifies rounding
+            pair = [it.to(torch.promote_types(it.dtype, torch.float32)) for it in pair]
+            first, second = map(nn.functional.normalize, pair) if self.normalize else pair
+            scores = first @ second.T / self.temperature
+            if self.log_factor is not None:
+                scores = scores / self.log_factor.exp()
+            by_first = -scores.log_softmax(1).diagonal()
+            return (by_first - scores.log_softmax(0).diagonal()) / 2 if self.symmetric else by_first
 
 
 @register("loss", "from_output")

@@ -13,6 +13,8 @@ from trainkit.registry import components
         ("constant", {"warmup": "1 epoch"}, [0.5, 1, 1, 1, 1, 1]),
         ("linear", {"warmup": "2 steps"}, [0.5, 1, 1, 0.75, 0.5, 0.25]),
         ("cosine", {"warmup": "50%", "final_factor": 0.2}, [1 / 3, 2 / 3, 1, 1, 0.8, 0.4]),
+        ("linear", {"warmup": "1 step", "until": "50%", "final_factor": 0.2}, [1, 1, 0.6, 0.2, 0.2, 0.2]),
+        ("cosine", {"until": "1 epoch"}, [1, 0.5, 0, 0, 0, 0]),
         ("cosine_restarts", {"every": "3 steps"}, [1, 0.75, 0.25] * 2),
         ("step", {"every": "1 epoch", "gamma": 0.5}, [1, 1, 0.5, 0.5, 0.25, 0.25]),
         ("multi_step", {"milestones": ["1 step", "2 epochs"]}, [1, 0.1, 0.1, 0.1, 0.01, 0.01]),
@@ -56,3 +58,17 @@ def test_sparse_gradients_are_checked_clipped_and_applied():
     data = [(torch.tensor([0, 1]), 2)] * 4
     trainkit.Trainer(model, optimizer, data, loss="cross_entropy", clip_grad_norm=1, device="cpu").run()
     assert (model.weight != before).any(1).tolist() == [True, True, False, False, False]
+
+
+def test_optimizers_and_groups_pick_parameters_by_their_dimensions(cli, config):
+    rest = {"type": "adamw", "groups": [{"ndim": [0, 1], "weight_decay": 0}]}
+    config(optimizer=[rest, {"type": "muon", "ndim": 2, "params": "first"}])
+    assert cli("train", "run.yaml").status == 0
+    learner = torch.load("run/last.pt")["resume"]["learner"]
+    vectors = ["first.bias", "norm.weight", "norm.bias", "last.bias"]
+    assert learner["param_groups"] == {"0": [["last.weight"], vectors], "1": [["first.weight"]]}
+    assert [group["weight_decay"] for group in learner["optimizers"]["0"]["param_groups"]] == [0.01, 0]
+    assert cli("train", config(optimizer=["adamw", {"type": "muon", "ndim": 2}]), "--overwrite").status == 0
+    assert torch.load("run/last.pt")["resume"]["learner"]["param_groups"]["0"] == [vectors]
+    refused = cli("train", config(optimizer={"type": "sgd", "groups": [{"ndim": 3}]}), "--overwrite")
+    refused.assert_refused("optimizer.groups.0.ndim", "they have 1, 2")

@@ -9,6 +9,7 @@ import torch
 import yaml
 
 import trainkit
+from tests.fixtures import research
 from tests.fixtures.parallel import run_all
 from tests.support import ROOT, TOY, assert_same_run, assert_same_weights, rows, summary, toy_config
 from trainkit.workflows.processes import on_processes
@@ -43,10 +44,14 @@ VARIANTS = {
     "extensions": ["extensions=[ema, {type: keep_checkpoints, last: 1, best: 1}]",
                    "extensions+={type: layer_stats, trigger: 2 steps}"],
     "stream": [f"data.train={{type: {CODE}:Stream}}"],
+    "staged": ["trainer.freeze=[{params: layers.0, until: 3 steps}, {params: [rare, scale], until: 1 epoch}]"],
     "recomputed": ["trainer.activation_checkpointing=true"],
 }  # fmt: skip
 LBFGS = ["optimizer={type: lbfgs, max_iter: 2, lr: 0.1}", "trainer.epochs=1"]
 GAN = [str(ROOT / "configs" / "examples" / "gan.yaml"), ["trainer.max_steps=4", f"extensions+={{type: {CODE}:mishap}}"]]
+# The last batch has three samples, which leaves a process without any.
+TOWERS = ["data.train={type: " + f"{CODE}:pairs}}", "~data.dev", "optimizer={type: sgd, lr: 0.1}", "trainer.epochs=1"]
+TOWERS += ["data.batch_size=8", "trainer.micro_batch_size=3", f"extensions={CODE}:mishap"]
 
 
 def once(*overrides, mishap=None, config="tagger.yaml"):
@@ -60,10 +65,16 @@ def stopped(*overrides, config="tagger.yaml"):
 
 def jobs(count):
     found = {f"{name}.{count}": once(*overrides) for name, overrides in (VARIANTS | {"lbfgs": LBFGS}).items()}
+    towers = {"config": str(ROOT / "configs/examples/two_towers.yaml")}
+    found |= {f"towers.{count}": once(*TOWERS, **towers), f"carried.{count}": once(config="carried.yaml")}
     if count == 2:
+        found |= {"towers.fsdp": once(*TOWERS, "trainer.strategy=fsdp", **towers)}
+        found |= {"carried.fsdp": once("trainer.strategy=fsdp", config="carried.yaml")}
         toy = {"config": "toy.yaml"}
         found |= {f"{name}.fsdp": once(*overrides, *FSDP) for name, overrides in VARIANTS.items()}
-        for name, overrides, where in (("ddp", DROPOUT, {}), ("fsdp", DROPOUT + FSDP, {}), ("toy", [], toy)):
+        resumed = [("ddp", DROPOUT, {}), ("fsdp", DROPOUT + FSDP, {}), ("toy", [], toy)]
+        resumed += [(name, [], {"config": f"{name}.yaml"}) for name in ("carried", "unfrozen")]
+        for name, overrides, where in resumed:
             found[f"whole.{name}"] = once(*overrides, **where)
             found[f"resumed.{name}"] = stopped(*overrides, **where) + once(*overrides, **where)
         found |= {
@@ -89,7 +100,10 @@ def _runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     toy = toy_config() | {"extensions": TAGGER["extensions"]}
     toy["data"] |= {"train": {"type": f"{TOY}:Blobs", "augment": True, "size": 42}, "workers": 1}
-    for name, config in (("tagger", TAGGER), ("toy", toy)):
+    carried = research.RECURRENT | {"extensions": TAGGER["extensions"]}
+    unfrozen = research.STAGED | {"model": research.STAGED["model"] | {"frozen": True}, "scheduler": "cosine"}
+    unfrozen["extensions"] = [*TAGGER["extensions"], "ema", f"{research.__file__}:add_group"]
+    for name, config in {"tagger": TAGGER, "toy": toy, "carried": carried, "unfrozen": unfrozen}.items():
         (folder / f"{name}.yaml").write_text(yaml.safe_dump(config))
 
     @functools.cache
@@ -137,11 +151,18 @@ def test_the_result_is_that_of_one_process(runs, variant, processes):
     assert summary(f"{variant}.{processes}")["hardware"]["processes"] == (3 if processes == "3" else 2)
 
 
+@pytest.mark.parametrize("processes", ["2", "3", "fsdp"])
+@pytest.mark.parametrize("name", ["towers", "carried"])
+def test_a_gathered_loss_and_carried_state_give_the_result_of_one_process(runs, name, processes):
+    assert_same_weights(f"{name}.1/last.pt", f"{name}.{processes}/last.pt", 1e-5)
+    assert rows(f"{name}.{processes}")[-1] == pytest.approx(rows(f"{name}.1")[-1], rel=1e-5)
+
+
 def test_an_optimizer_with_a_closure_sees_the_whole_batch(runs):
     assert_same_weights("lbfgs.1/last.pt", "lbfgs.3/last.pt", 1e-4)
 
 
-@pytest.mark.parametrize("name", ["ddp", "fsdp", "toy", "gan"])
+@pytest.mark.parametrize("name", ["ddp", "fsdp", "toy", "gan", "carried", "unfrozen"])
 def test_a_signal_to_one_process_saves_and_the_resume_is_exact(runs, name):
     assert "resuming from step" in Path(f"resumed.{name}/train.log").read_text()
     assert_same_weights(f"whole.{name}/last.pt", f"resumed.{name}/last.pt")

@@ -128,7 +128,7 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     objective = Objective(model, loss)
     for module in (model, *objective.modules.values()):  # some optimizers make their state at once
         module.to(pick_device(experiment.option("device")))
-    optimizers, schedulers = build_optimizers(
+    optimizers, schedulers, places = build_optimizers(
         experiment.all("optimizer"), experiment.specs["scheduler"], objective.named_parameters(with_ties=True), facts
     )
     options = built(experiment["trainer"].settings, facts, "trainer") | ({"init_from": None} if resumed_data else {})
@@ -148,6 +148,7 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
         **batching,
         **options,
     )
+    trainer.train_step.param_groups.places = places
     for extension, placement, spec in extensions:
         name = placement.pop("name", None) or _name("extension", spec, extension)
         trainer.extend(extension, name=name, **placement)

@@ -19,7 +19,8 @@ class Ownership:
 
     name: Annotated[str | None, about("what an updater calls it")] = None
     params: Annotated[Globs | None, about("globs of its parameters; default: those that no other has")] = None
-    groups: Annotated[tuple[dict[str, Any], ...], about("options for part of them, each with params")] = ()
+    ndim: Annotated[int | list[int] | None, about("only parameters with this many dimensions")] = None
+    groups: Annotated[tuple[dict[str, Any], ...], about("options for part of them, each with params or ndim")] = ()
     scheduler: Annotated[Any, Component("scheduler"), about("in place of the config's scheduler")] = None
 
 

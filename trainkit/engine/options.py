@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
-from trainkit.durations import Interval, Time
+from trainkit.durations import Interval, Span, Time
 from trainkit.engine.devices.hardware import check_device
 from trainkit.engine.protocols import Sampler
 from trainkit.files.layout import check_best_name
@@ -32,6 +32,13 @@ def _check_sampler(sampler: Any) -> Any:
 class Watch:
     key: str
     mode: Literal["min", "max"]
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class Frozen:
+    params: Globs
+    until: Span | None = None
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -89,7 +96,7 @@ class TrainerOptions:
     on_nonfinite: Annotated[Literal["stop", "skip"], about("for a NaN or infinite loss or gradient")] = "stop"
     skip_limit: Annotated[Count, about("the most steps in a row that may be skipped")] = 10
     init_from: Annotated[Path | WeightSource | None, about("a checkpoint to take weights from")] = None
-    freeze: Annotated[Globs | None, about("globs of parameters to leave alone")] = None
+    freeze: Annotated[str | Frozen | list[str | Frozen] | None, about("globs of parameters to leave alone")] = None
     updater: Annotated[Callable[[Any], Any] | None, Component("updater"), about("your own update step")] = None
     out: Annotated[Path | None, about("default: runs/<config name>/<next number>")] = None
 

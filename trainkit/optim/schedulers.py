@@ -16,6 +16,7 @@ from trainkit.signature import about
 Warmup = Annotated[Span, about("the rate rises in a line to the optimizer's lr")]
 Floor = Annotated[float, Field(ge=0, le=1), about("the share of lr that is left at the end")]
 Gamma = Annotated[float, Field(gt=0), about("the factor on the rate")]
+Until = Annotated[Span | None, about("where the fall ends, and the rate then stays; default: the end of the run")]
 Steps = int | None
 
 
@@ -34,10 +35,11 @@ def linear(
     final_factor: Floor = 0.0,
     steps_per_epoch: Steps = None,
     total_steps: Steps = None,
+    until: Until = None,
 ) -> LRScheduler:
     """A warm-up, then a straight line down to the end of the run."""
     rise = to_steps(warmup, steps_per_epoch, total_steps)
-    fall = max(_known(total_steps) - rise, 1)
+    fall = _fall(rise, until, steps_per_epoch, total_steps)
     return _warmed(optimizer, rise, lambda step: 1 - (1 - final_factor) * min((step - rise) / fall, 1))
 
 
@@ -48,10 +50,11 @@ def cosine(
     final_factor: Floor = 0.0,
     steps_per_epoch: Steps = None,
     total_steps: Steps = None,
+    until: Until = None,
 ) -> LRScheduler:
     """A warm-up, then half a cosine down to the end of the run."""
     rise = to_steps(warmup, steps_per_epoch, total_steps)
-    fall = max(_known(total_steps) - rise, 1)
+    fall = _fall(rise, until, steps_per_epoch, total_steps)
     return _warmed(optimizer, rise, lambda step: _half_cosine(min((step - rise) / fall, 1), final_factor))
 
 
@@ -135,6 +138,14 @@ def plateau(
 
 def _warmed(optimizer: Optimizer, rise: int, after: Callable[[int], float]) -> LRScheduler:
     return LambdaLR(optimizer, lambda step: (step + 1) / rise if step < rise else after(step))
+
+
+def _fall(rise: int, until: str | None, steps_per_epoch: Steps, total_steps: Steps) -> int:
+    if until is None:
+        return max(_known(total_steps) - rise, 1)
+    if (end := to_steps(until, steps_per_epoch, total_steps)) < rise:
+        raise InputError(f"until is step {end}, before the warm-up ends at {rise}; it counts from the start of the run")
+    return max(end - rise, 1)
 
 
 def _half_cosine(share: float, floor: float) -> float:

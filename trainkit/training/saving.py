@@ -1,11 +1,12 @@
 """What a checkpoint holds of a Trainer, and how it gets back in."""
 
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 from trainkit.engine.batches.batch import map_tensors
 from trainkit.engine.batches.datasets import length_of, state_of
 from trainkit.engine.devices.randomness import RandomState, seed_process
+from trainkit.engine.options import Frozen
 from trainkit.engine.protocols import attributes_of, load_state
 from trainkit.engine.storage.checkpoint import FORMAT
 from trainkit.engine.storage.resume_checks import check_changes, check_fingerprints
@@ -53,7 +54,8 @@ def weights_checkpoint(trainer: TrainerView) -> dict[str, Any]:
 def full_checkpoint(trainer: TrainerView) -> dict[str, Any]:
     """Every process must call it."""
     random = (trainer.random_state or RandomState(trainer.device)).state_dict()
-    own = {"random": random, "updater": state_of(trainer.updater)} if trainer.rank else None
+    carried = state_of(trainer.train_step.carried)
+    own = {"random": random, "updater": state_of(trainer.updater), "carried": carried} if trainer.rank else None
     resume = {  # "learner" and "feed" are the format's names for the TrainStep and the loader
         "progress": trainer.progress.state_dict(),
         "learner": trainer.train_step.state_dict(),
@@ -61,6 +63,7 @@ def full_checkpoint(trainer: TrainerView) -> dict[str, Any]:
         "extensions": trainer.extension_list.state_dict(),
         "stop_trigger": state_of(trainer.stop_trigger),
         "random": random,
+        "carried": carried,
         "other_processes": trainer.group.gather(map_tensors(lambda tensor: tensor.to("cpu"), own))[1:],
     }
     return weights_checkpoint(trainer) | {"resume": resume}
@@ -88,6 +91,7 @@ def restore(trainer: TrainerView, checkpoint: dict[str, Any]) -> None:
         _restore_other_process(trainer, others)
     if len(others) + 1 != trainer.group.size:  # a launcher's number is in no config
         changes["trainer.processes"] = f"from {len(others) + 1} to {trainer.group.size}, so random numbers differ"
+    _restore_carried(trainer, [process.get("carried") for process in (state, *others)], changes)
     for key, change in changes.items():
         note(f"{key} changed on resume, {change}")
         if key.startswith("extensions"):  # such as more patience: the old verdict no longer stands
@@ -102,6 +106,17 @@ def _restore_other_process(trainer: TrainerView, others: list[dict[str, Any]]) -
     load_state(trainer.updater, others[trainer.rank - 1]["updater"])
 
 
+def _restore_carried(trainer: TrainerView, by_rank: list[Any], changes: dict[str, str]) -> None:
+    if not (carried := trainer.train_step.carried):
+        return
+    carried.reset()
+    if by_rank[0] and by_rank[0]["states"]:
+        for key in sorted(changes.keys() & {"trainer.micro_batch_size", "trainer.processes"}):
+            problem = "the model's carried state is saved for each part of a batch"
+            raise InputError(f"cannot change in the middle of an epoch: {problem}; set it back", key)
+        carried.load_state_dict(by_rank[trainer.rank], trainer.device)
+
+
 def _described(thing: Any) -> dict[str, Any]:
     """Its name, and the numbers and texts that it keeps of its constructor's arguments."""
     if hasattr(thing, "__name__"):
@@ -114,7 +129,13 @@ def _described(thing: Any) -> dict[str, Any]:
 def _plain(options: Any) -> dict[str, Any]:
     """An object cannot be compared with one from another process, so only its presence is recorded."""
     return {
-        name: value if isinstance(value, str | int | float | list | None) else "an object"
-        for name, value in attributes_of(options).items()
-        if name not in ("out", "writers")
+        name: _plain_value(value) for name, value in attributes_of(options).items() if name not in ("out", "writers")
     }
+
+
+def _plain_value(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_plain_value, value))
+    if isinstance(value, Frozen):
+        return asdict(value)
+    return value if isinstance(value, str | int | float | None) else "an object"

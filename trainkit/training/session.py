@@ -5,7 +5,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -87,7 +87,8 @@ class Session:
             self._take(RunFolder(trainer.out), resume, overwrite)
         if self._earlier_result is None:
             self.is_open = True
-            self._extensions.initialize(trainer)
+            with trainer.train_step.stage_kept() if self._source and trainer.step else nullcontext():
+                self._extensions.initialize(trainer)
             if self._saves:
                 storable(full_checkpoint(trainer))  # a refusal now costs no training
             if limit := trainer.options.max_time:

@@ -34,6 +34,7 @@ from trainkit.training.progress import Progress
 from trainkit.training.saving import full_checkpoint, provenance_of_objects, restore
 from trainkit.training.session import Session
 from trainkit.training.triggers import Limits, Trigger
+from trainkit.training.unfreezing import Unfreezing
 from trainkit.training.view import TrainerView
 
 
@@ -86,6 +87,8 @@ class Trainer(TrainerView):
         self.train_step = TrainStep(objective, scoring, optimizer, scheduler, self.options, self.device, group)
         if self.train_step.sync:
             self.eval_loop.release = self.train_step.sync.release
+        if self.train_step.carried and self.batching.shuffle and not self.batching.sampler and self.steps_per_epoch:
+            note("the model carries state across batches, which are shuffled; set data.shuffle to false")
         self.scheduled_values = ScheduledValues(objective)
 
         self.optimizers, self.updater = self.train_step.optimizers.all, self.train_step.updater
@@ -102,7 +105,8 @@ class Trainer(TrainerView):
         self.validation = Validation(given) if dev is not None and given.validate is not False else None
         self.best = Best() if self.validation and given.save_best_dev else None
         plateau = Plateau() if self.train_step.optimizers.plateaus else None
-        for extension in filter(None, (self.validation, self.best, plateau, self.log)):
+        unfreezing = Unfreezing() if any(stage.until for stage in self.train_step.freezing.stages) else None
+        for extension in filter(None, (unfreezing, self.validation, self.best, plateau, self.log)):
             self.extension_list.add(extension, Placement())
         self._session = Session(self, self.extension_list, self.log)
         self._by_hand, self._tests = Totals(), TestProgress(self.eval_loop)

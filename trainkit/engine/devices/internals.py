@@ -96,6 +96,12 @@ def mark_as_stepped(optimizer: Any) -> None:
         optimizer._opt_called = True
 
 
+def schedulers_in(scheduler: Any) -> list[Any]:
+    """Itself, and those that it chains."""
+    inner = getattr(scheduler, "_schedulers", ()) if IS_TESTED else ()
+    return [scheduler, *(found for one in inner for found in schedulers_in(one))]
+
+
 def broadcast(tensors: list[Tensor]) -> None:
     """From the first process."""
     if IS_TESTED:

@@ -17,6 +17,7 @@ from trainkit.engine.devices.hardware import Precision, memory_advice
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.devices.settings import torch_settings
 from trainkit.engine.options import Batching, TrainerOptions
+from trainkit.engine.scoring.carried import CarriedState
 from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective
 from trainkit.engine.scoring.reporter import Reporter
@@ -36,10 +37,14 @@ class EvalLoop:
         seed: int,
         group: Group = ALONE,
     ) -> None:
+        micro_batch_size = options.micro_batch_size
+        if objective.scores_whole_batches:  # then each process scores them all
+            group, micro_batch_size = ALONE, None
+        self.carried = CarriedState(objective.carried_slots)
         self.group, self.options = group, options
         self.release: Callable[[], None] = lambda: None  # lets go of weights that FSDP has gathered
         self.objective, self.scoring, self.precision, self.seed = objective, scoring, precision, seed
-        in_training = min(options.micro_batch_size or batching.batch_size, batching.batch_size)
+        in_training = min(micro_batch_size or batching.batch_size, batching.batch_size)
         self.size = batching.eval_batch_size or in_training
         batch_size = self.size * group.size
         self.batching = replace(batching, batch_size=batch_size, shuffle=False, drop_last=False, sampler=None)
@@ -86,7 +91,8 @@ class EvalLoop:
 
     def forward(self, batch: Batch) -> Any:
         with self.precision.autocast():
-            return self._call(batch.to(self.precision.device))
+            batch = batch.to(self.precision.device)
+            return self.carried.follow(self._call, batch) if self.carried.slots else self._call(batch)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -104,6 +110,7 @@ class EvalLoop:
                 yield
         finally:
             self.release()
+            self.carried.reset()
             for module, mode in modes.items():  # parents come first, and `train` may be overridden
                 if module.training != mode:
                     module.train(mode)

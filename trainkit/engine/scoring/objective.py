@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,8 +11,10 @@ from torch import Tensor, nn
 
 from trainkit.engine.batches.batch import Batch, tensors_in
 from trainkit.engine.protocols import has_state
+from trainkit.engine.scoring.carried import declared_slots
 from trainkit.engine.scoring.routing import Routed, as_routed
 from trainkit.engine.scoring.shapes import BroadcastGuard, MisfitError, describe
+from trainkit.engine.scoring.token_loss import TokenLoss
 from trainkit.engine.scoring.torch_losses import Counted, adapt, is_plain_sum
 from trainkit.errors import InputError
 from trainkit.notes import note
@@ -50,6 +53,9 @@ class Objective:
         self._functions = [adapt(part.component) for part in self.parts]
         self.model = model
         self.is_split = False
+        self.gathers = any(self._declares(part, "gather_batch") for part in self.parts)
+        self.carried_slots = declared_slots(model)
+        self.token_loss = TokenLoss.of(model)
         self._noted: set[str] = set()
         self._counted: set[str] = set()
         for part in self.parts:
@@ -73,17 +79,33 @@ class Objective:
             named |= {name: p for name, p in module.named_parameters(prefix) if id(p) not in known}
         return named
 
+    def named_modules(self) -> dict[str, nn.Module]:
+        roots = {**self.modules, "": self.model}
+        return {path: module for prefix, root in roots.items() for path, module in root.named_modules(prefix=prefix)}
+
+    @property
+    def scores_whole_batches(self) -> bool:
+        """Whether a score depends on which samples share a batch, so that evaluation must not split one."""
+        return self.gathers or bool(self.carried_slots)
+
     def allow_splitting(self, key: str) -> None:
         """A batch will come in parts, because of the option `key`."""
+        if self.gathers:  # the losses never see the parts
+            return
         for part in self.parts:
-            holders = (part.component, self.model) if self.is_own else (part.component,)
-            if any(getattr(holder, "batch_coupled", False) for holder in holders) or is_plain_sum(part.component):
+            if self._declares(part, "batch_coupled") or is_plain_sum(part.component):
                 raise InputError(
                     f"the loss {part.name} depends on the batch as a whole (batch_coupled, or reduction: sum),"
-                    " so a batch cannot be split; leave this out, and lower data.batch_size if memory is short",
+                    " so a batch cannot be split; leave this out, or set gather_batch = True on the loss if the"
+                    " model's output has a row for each sample",
                     key,
                 )
         self.is_split = True
+
+    def _declares(self, part: Routed, flag: str) -> bool:
+        holders = (part.component, self.model) if self.is_own else (part.component,)
+        functions = [holder.func for holder in holders if isinstance(holder, partial)]  # given options by a config
+        return any(getattr(holder, flag, False) for holder in (*holders, *functions))
 
     def __call__(self, output: Any, batch: Batch) -> dict[str, Term]:
         terms: dict[str, Term] = {}
@@ -93,6 +115,8 @@ class Objective:
                 result: Any = (sum(tensor.sum() for tensor in tensors_in(picked)), 0)
             else:
                 result = call_checked(part.name, function, picked, target, guard=function is part.component)
+                if self.token_loss:
+                    result = self.token_loss.counted(result, output, batch)
             name = part.name if self.is_list or part.route.name else LOSS
             found = self.terms_of(result, batch.size if num_left is None else num_left, name, part.weight)
             if terms and (twice := terms.keys() & found.keys()):

@@ -31,8 +31,7 @@ def report(values: Mapping[str, Any], module: nn.Module | None = None) -> None:
 
 class Reporter:
     def __init__(self, objective: Objective) -> None:
-        roots = {**objective.modules, "": objective.model}
-        self.paths = {id(m): path for prefix, root in roots.items() for path, m in root.named_modules(prefix=prefix)}
+        self.paths = {id(module): path for path, module in objective.named_modules().items()}
 
     def into(self, sink: Sink) -> "_Scope":
         return _Scope((self.paths, sink))

@@ -40,6 +40,10 @@ class DdpSync:
         elif loss is not None:
             loss.backward(inputs=inputs)
 
+    def drop_buckets(self) -> None:
+        """After other parameters began to train. Each set of them has buckets as large as itself."""
+        self._by_parameters.clear()
+
     def share_buffers(self) -> None:
         """BatchNorm's running statistics are those of the first process, as under DDP."""
         _broadcast([buffer.data for root in self.roots for buffer in root.buffers()])

@@ -65,6 +65,10 @@ class Optimizers:
         for step, optimizer in zip(self._steps, self.all, strict=True):
             step(optimizer)
 
+    def choose_kernels_again(self) -> None:
+        """After the groups have changed, so that the choice is the one that a resume would make."""
+        self._steps = []
+
     def rates(self) -> dict[str, float]:
         """`lr` is the first group's. Where there are several, each also has a key of its own."""
         if len(self.all) == 1 == len(groups := self.all[0].param_groups) and groups[0].get("lr") is not None:
@@ -100,11 +104,11 @@ class Optimizers:
         for name, optimizer in self.named.items():
             optimizer.load_state_dict(state["optimizers"][name])
             shard_optimizer_state(optimizer)
-        self._steps = []
+        self.choose_kernels_again()
         for scheduler, saved in zip(self.schedulers, state["schedulers"], strict=True):
             scheduler.load_state_dict(saved)
         for name, before, now in zip(self.named, state["configured"], self._configured, strict=True):
-            for index, settings in enumerate(zip(before, now, strict=True)):
+            for index, settings in enumerate(zip(before, now, strict=False)):
                 self._apply_changes(name, index, *settings)
         for scheduler in self.schedulers:
             if isinstance(scheduler, LambdaLR):  # a function of the step, which a raised limit has stretched

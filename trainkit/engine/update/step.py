@@ -17,10 +17,12 @@ from trainkit.engine.devices.hardware import Precision
 from trainkit.engine.devices.internals import backward
 from trainkit.engine.devices.randomness import CPU
 from trainkit.engine.options import TrainerOptions
+from trainkit.engine.scoring.carried import CarriedState
 from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective, Term
 from trainkit.engine.scoring.totals import Totals, divisor
 from trainkit.engine.update.ddp import DdpSync
+from trainkit.engine.update.gathering import Piece, continued, cut_off, differentiable, whole_batch
 from trainkit.engine.update.gradients import clip_gradients, gradient_norm, quick_norm, scale_gradients
 from trainkit.engine.update.nonfinite import NonFiniteError, locate_in_forward, locate_in_gradients
 from trainkit.engine.update.optimizers import Optimizers
@@ -30,6 +32,7 @@ from trainkit.errors import InputError, listed
 
 Compute = Callable[[Batch], Mapping[str, Term]]
 Counts = dict[str, dict[str, Any]]  # by term, as in Totals
+_NO_GRADIENT = "has no gradient: it is detached, or all that it uses is frozen"
 
 
 class StepOwner(Protocol):
@@ -47,6 +50,8 @@ class StepOwner(Protocol):
     sync: DdpSync | None
     call: Caller
     hooks: OutputHooks | None
+    carried: CarriedState | None
+    gathers: bool
 
     def apply(self, optimizers: list[Optimizer], closure: Callable[[], Any] | None, rollback: Rollback) -> None: ...
     def new_rollback(self) -> Rollback: ...
@@ -95,8 +100,13 @@ class Step:
         parameters = owner.optimizers.parameters(optimizer)
         for parameter in owner.parameters if optimizer is None else parameters:
             parameter.grad = None
-        own = self._accumulate(compute, parameters, only_these=optimizer is not None)
-        sums = own.over(owner.group) if owner.sync else own
+        if owner.carried:
+            compute = partial(owner.carried.run, compute, self._parts, self._size)
+        if owner.gathers and loss is None:
+            own = sums = self._gather(parameters, only_these=optimizer is not None)
+        else:
+            own = self._accumulate(compute, parameters, only_these=optimizer is not None)
+            sums = own.over(owner.group) if owner.sync else own
         if not sums.terms:
             raise InputError("returned an empty dict; return (0, 0) for a term with nothing to count", "loss")
         limit = owner.options.clip_grad_norm
@@ -165,7 +175,7 @@ class Step:
                     count = divisor(counts[name]["count"]) * correction if counts else self._size
                     shares.append((term.total, term.weight * scale / count))
             if not shares and any(term.weight and term.count for term in terms.values()):
-                raise InputError("has no gradient: it is detached, or all that it uses is frozen", "loss")
+                raise InputError(_NO_GRADIENT, "loss")
             if len(shares) == 1 and not owner.sync:
                 backward(*shares[0], inputs)
                 continue
@@ -176,6 +186,62 @@ class Step:
                 share.backward(inputs=inputs)
         self._weight_of_reports = self._own_size
         scale_gradients(parameters, correction / owner.precision.scale)
+        return sums
+
+    def _gather(self, parameters: list[Tensor], only_these: bool) -> Totals:
+        """As `_accumulate`, for a loss that needs the outputs of the whole batch at once (GradCache, Gao et al. 2021).
+
+        Every process computes that loss, and its gradient at the process's own outputs. Each micro-batch then runs
+        again, with the same random numbers, to pass its part of that gradient on.
+        """
+        owner, last = self._owner, len(self._parts) - 1
+        if owner.sync:
+            owner.sync.begin(parameters)
+        start, pieces, output = owner.new_rollback() if last > 0 else None, [], None
+        for part in self._parts:
+            output = self._output(part, part.size)
+            pieces.append(Piece(cut_off(output), part.target, part.size))
+            output = None if start else output  # a single micro-batch keeps its graph, and runs once
+        ends = [tensor for piece in pieces for tensor in differentiable(piece.output)]
+        sums = self._differentiate_whole(pieces, [*parameters, *ends] if only_these else None)
+
+        inputs, end = parameters if only_these else None, start and owner.new_rollback()
+        if start:
+            start.restore()
+        for index, (part, piece) in enumerate(zip(self._parts, pieces, strict=True)):
+            # DDP and FSDP give the mean over processes, which is right only for the loss's own parameters.
+            share = continued(self._output(part, 0) if start else output, piece.output, owner.group.size)
+            if owner.sync:
+                owner.sync.backward(share, inputs, is_last=index == last)
+            elif share is not None:
+                share.backward(inputs=inputs)
+        if owner.sync and not self._parts:
+            owner.sync.backward(None, inputs, is_last=True)
+        if end:
+            end.restore()
+        self._weight_of_reports = self._own_size
+        scale_gradients(parameters, 1 / owner.precision.scale)
+        return sums
+
+    def _output(self, part: Batch, weight_of_reports: int) -> Any:
+        self._weight_of_reports, carried = weight_of_reports, self._owner.carried
+        with self._owner.precision.autocast():
+            return carried.run(self.forward, self._parts, self._size, part) if carried else self.forward(part)
+
+    def _differentiate_whole(self, pieces: list[Piece], inputs: list[Tensor] | None) -> Totals:
+        owner, sums = self._owner, Totals()
+        output, batch = whole_batch(pieces, owner.group, owner.device)
+        self._weight_of_reports = self._own_size
+        with owner.precision.autocast():
+            if self._with_metrics and owner.group.is_first and not self.totals.terms:
+                self.totals.add_metrics(owner.scoring.update(output, batch.target))
+            terms = owner.objective(output, batch)
+        sums.add_terms(terms)
+        weighted = [term for term in terms.values() if term.weight]
+        if shares := [t.total * (t.weight / divisor(t.count)) for t in weighted if t.total.requires_grad]:
+            (reduce(torch.add, shares) * owner.precision.scale).backward(inputs=inputs)
+        elif self._own_size and any(term.count for term in weighted):
+            raise InputError(_NO_GRADIENT, "loss")
         return sums
 
     def _counts(

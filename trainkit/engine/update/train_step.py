@@ -16,6 +16,7 @@ from trainkit.engine.devices.internals import may_hold_buffers
 from trainkit.engine.devices.randomness import HostWatch
 from trainkit.engine.options import TrainerOptions
 from trainkit.engine.protocols import load_state
+from trainkit.engine.scoring.carried import DECLARATION, CarriedState, LooseTensors
 from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective
 from trainkit.engine.scoring.reporter import Reporter
@@ -23,10 +24,11 @@ from trainkit.engine.scoring.totals import Totals
 from trainkit.engine.update import updaters
 from trainkit.engine.update.activation_checkpointing import blocks_to_shard, checkpoint_activations
 from trainkit.engine.update.ddp import DdpSync
-from trainkit.engine.update.freeze import freeze
+from trainkit.engine.update.freeze import Freezing
 from trainkit.engine.update.nonfinite import NonFiniteError
 from trainkit.engine.update.optimizers import Optimizers
 from trainkit.engine.update.output_hooks import OutputHooks
+from trainkit.engine.update.param_groups import ParamGroups
 from trainkit.engine.update.rollback import Rollback
 from trainkit.engine.update.step import Step
 from trainkit.errors import InputError, listed
@@ -52,15 +54,25 @@ class TrainStep:
             raise InputError("missing; name one, such as cross_entropy, or give the model a loss method", "loss")
         if options.micro_batch_size or group.size > 1:
             objective.allow_splitting("trainer.micro_batch_size" if options.micro_batch_size else "trainer.processes")
-        self._frozen = freeze(objective, options.freeze) if options.freeze else []
+        self.gathers = objective.gathers and bool(options.micro_batch_size or group.size > 1)
+        self.carried = CarriedState(objective.carried_slots) if objective.carried_slots else None
+        self._loose: LooseTensors | None = LooseTensors(self.model)  # until it has seen two steps
+        self.freezing = Freezing(objective, options.freeze)
         self.optimizers = Optimizers(optimizers, schedulers, objective.named_parameters())
         needs_closure = any(isinstance(optimizer, LBFGS) for optimizer in self.optimizers.all)
         self.updater = options.updater or (updaters.closure if needs_closure else updaters.standard)
         self._roots = [self.model, *objective.modules.values()]
         if options.activation_checkpointing:
+            if self.carried:
+                problem = f"does not work with {DECLARATION}: a block that runs again would not find its state"
+                raise InputError(problem, "trainer.activation_checkpointing")
             checkpoint_activations(self.model, options.blocks, device)
         self.sync = self._sync() if group.size > 1 else None
         self.parameters = list(objective.named_parameters().values())
+        self.param_groups = ParamGroups(objective, self.optimizers)
+        # Where optimizers hold every parameter and no module is kept in eval mode, unfreezing takes no more work.
+        self._is_staged = bool(self.freezing.stages or self.param_groups.idle())
+        self._stage = self._current_stage()
         self.precision = Precision(options.precision, device, self._roots)
         self.reporter = Reporter(objective)
         mode = "reduce-overhead" if options.compile == "cuda_graphs" else None
@@ -91,15 +103,37 @@ class TrainStep:
     def train_mode(self) -> None:
         for root in self._roots:
             root.train()
-        for module in self._frozen:
+        for module in self.freezing.in_eval_mode:
             module.training = False
+
+    def _current_stage(self) -> tuple[list[bool], list[int]]:
+        return [p.requires_grad for p in self.parameters], [len(one.param_groups) for one in self.optimizers.all]
+
+    def _follow_stage(self) -> None:
+        """Catch up with code that has frozen or unfrozen parameters, or added a group."""
+        if (stage := self._current_stage()) != self._stage:
+            self.param_groups.take_in()
+            self.freezing.update_modes()
+            if self.sync and stage[0] != self._stage[0]:
+                self.sync.drop_buckets()
+            self._stage = self._current_stage()
+
+    @contextmanager
+    def stage_kept(self) -> Iterator[None]:
+        """On a resume, the checkpoint says what trains, and not the code that sets up the first stage."""
+        state = self.freezing.state_dict()
+        with self.param_groups.as_built():
+            yield
+        self.freezing.load_state_dict(state)
 
     def update(self, loaded: Loaded, number: int, with_metrics: bool, in_loop: bool = False) -> Totals:
         """Either the whole step happens, or none of it. A skipped step's totals are empty.
 
         `in_loop` says that an error ends the run, so that the random state before this step is needed only to save.
         """
-        if not self.model.training and self.model not in self._frozen:
+        if self._is_staged:
+            self._follow_stage()
+        if not self.model.training and self.model not in self.freezing.in_eval_mode:
             self.train_mode()
         watch = self._watch if in_loop else None
         rollback = Rollback(self._with_buffers, self.device, watch.before_step() if watch else None)
@@ -126,6 +160,14 @@ class TrainStep:
                 step.totals.terms = terms
             step.totals.num_samples, self._num_skipped_in_a_row = loaded.size, 0
             self.precision.count_good_step()
+            if self._loose and self._loose.note_changes():
+                self._loose = None
+        if self.carried:
+            self.carried.advance(loaded.size)
+            if loaded.ends_epoch or not step.totals.num_samples:  # a skipped batch's state may hold the NaN
+                self.carried.reset()
+        if self._is_staged and self.updater is not updaters.standard:  # before the schedulers meet a group it added
+            self._follow_stage()
         return step.totals
 
     def apply(self, optimizers: list[Optimizer], closure: Callable[[], Any] | None, rollback: Rollback) -> None:
@@ -171,15 +213,26 @@ class TrainStep:
             note(f"skipped a step ({self.num_skipped} so far), because " + problem.replace("\n", "; "))
 
     def state_dict(self) -> dict[str, Any]:
+        if self._is_staged:
+            self._follow_stage()
         return {
             **self.optimizers.state_dict(),
             "scaler": self.precision.state_dict(),
             "updater": state_of(self.updater),
             "num_skipped": [self.num_skipped, self._num_skipped_in_a_row],
+            "param_groups": self.param_groups.state_dict(),
+            "freezing": self.freezing.state_dict(),
+            "counts_tokens": self.objective.token_loss is not None,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.param_groups.load_state_dict(state.get("param_groups", {}))
         self.optimizers.load_state_dict(state)
+        if "freezing" in state:
+            self.freezing.load_state_dict(state["freezing"])
+        self._stage = self._current_stage()
+        if not state.get("counts_tokens"):  # a run keeps the arithmetic that it began with
+            self.objective.token_loss = None
         self.precision.load_state_dict(state["scaler"])
         load_state(self.updater, state["updater"])
         self.num_skipped, self._num_skipped_in_a_row = state["num_skipped"]

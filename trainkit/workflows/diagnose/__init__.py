@@ -85,6 +85,11 @@ def _why_stop(signals: list[int], deadline: float) -> str | None:
 
 def _layers(trainer: Trainer, settings: Settings) -> Layers:
     train_step = trainer.train_step
+    if train_step.carried:
+        raise InputError("diagnose draws batches at random, so it cannot measure a model that carries state", "model")
+    if train_step.gathers:
+        problem = "diagnose cannot split a batch whose loss has gather_batch; leave this out"
+        raise InputError(problem, "trainer.micro_batch_size")
     if train_step.updater not in (updaters.standard, updaters.closure):
         if not train_step.objective.parts or len(trainer.optimizers) > 1:
             problem = "diagnose needs one loss that every layer descends, and with this updater there may be several"

@@ -11,7 +11,8 @@ from torch.fx.experimental.symbolic_shapes import has_static_value
 from torch.overrides import TorchFunctionMode
 
 from trainkit.engine.batches.batch import Batch, Caller, map_tensors
-from trainkit.errors import RunError
+from trainkit.engine.scoring.carried import declared_slots
+from trainkit.errors import InputError, RunError
 from trainkit.workflows.export.recurrent import Rewrites, recurrent_rewrites
 
 Named = dict[str, Tensor]
@@ -22,6 +23,10 @@ class Flat(nn.Module):
 
     def __init__(self, model: nn.Module, example: Batch) -> None:
         super().__init__()
+        if carried := declared_slots(model):
+            raise InputError(
+                f"cannot export a model that carries `{min(carried)}` across batches: a graph has no state"
+            )
         self.model = model
         arguments = self._arguments(example)
         self.template = map_tensors(lambda value: _Place() if isinstance(value, Tensor) else value, arguments)

@@ -15,6 +15,7 @@ from trainkit.engine.devices.settings import torch_settings
 from trainkit.errors import listed
 from trainkit.training.trainer import Trainer
 from trainkit.workflows.check.model.batch_independence import BATCH_INDEPENDENCE, check_batch_independence
+from trainkit.workflows.check.model.carried_state import CARRIED_STATE, check_carried_state
 from trainkit.workflows.check.model.chance import FIRST_LOSS, check_first_loss
 from trainkit.workflows.check.model.cost import estimate_cost
 from trainkit.workflows.check.model.overfit import OVERFITTING, Start, check_overfitting
@@ -37,6 +38,8 @@ def check_model(trainer: Trainer, root: Node, surveys: dict[str, Survey], report
         if trial is None:
             report.skip("the rest of the model", "it cannot take its first steps")
             return
+        with report.attempting(CARRIED_STATE):
+            check_carried_state(trainer, [trial.last.parts[0], trial.first.parts[0]], report)
         eval_seconds = score_a_little(trainer, report)
         try_suspects(trainer, surveys, report)
         estimate_cost(trainer, trial, eval_seconds, surveys, report)

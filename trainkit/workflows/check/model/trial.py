@@ -28,7 +28,8 @@ _EVAL_BATCHES, _FEW, _CANDIDATES = 3, 8, 64
 @dataclass
 class Trial:
     first: Loaded
-    totals: Totals  # of that batch, before any update
+    last: Loaded
+    totals: Totals  # of the first batch, before any update
     seconds: list[float] = field(default_factory=list)  # of each step, with its loading
 
 
@@ -44,7 +45,8 @@ def take_steps(trainer: Trainer) -> Trial:
         if number < (trainer.total_steps or math.inf):  # some schedulers refuse to go past the end
             trainer.train_step.optimizers.step_schedulers()
         if totals.num_samples:
-            trial = trial or Trial(loaded, totals)
+            trial = trial or Trial(loaded, loaded, totals)
+            trial.last = loaded
             trial.seconds.append(time.perf_counter() - start)
             if len(trial.seconds) >= (min(most, _FEWEST_STEPS) if time.thread_time() > deadline else most):
                 break
