@@ -26,7 +26,9 @@ class Exported:
         if "files" in self.encoding:
             sys.exit(f"a pretrained model's inputs come from its own files: {', '.join(self.encoding['files'])}")
         self.session = onnxruntime.InferenceSession(path)
-        self.words = numbered(self.encoding.get("vocabulary", []), 0)
+        vocabulary = self.encoding.get("vocabulary", [])
+        first = len(vocabulary) - self.encoding.get("num_added", 0)
+        self.words, self.added = numbered(vocabulary[:first], 0), numbered(vocabulary[first:], first)
 
     def run(self, record):
         """The outputs by name, for a batch of this one record."""
@@ -103,7 +105,7 @@ class Exported:
         return token.casefold() if self.encoding["lowercase"] else token
 
     def word(self, token):
-        return self.words.get(self.folded(token)) or self.words[stand_in(token)]
+        return self.words.get(self.folded(token)) or self.added.get(token) or self.words[stand_in(token)]
 
     def subwords(self, token):
         marked = f"<{self.folded(token)}>"

@@ -11,6 +11,7 @@ from trainkit.version import __version__ as __version__
 if TYPE_CHECKING:
     from trainkit.assembly.create import create
     from trainkit.engine.scoring.reporter import report
+    from trainkit.engine.storage.axes import Axis
     from trainkit.errors import InputError, Interrupted, RunError
     from trainkit.inference.trained import load
     from trainkit.registry import register
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from trainkit.workflows.train import train
 
 __all__ = [
+    "Axis",
     "Evaluator",
     "InputError",
     "Interrupted",
@@ -36,6 +38,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Axis": "engine.storage.axes",
     "Evaluator": "training.evaluator",
     "InputError": "errors",
     "Interrupted": "errors",

@@ -49,6 +49,10 @@ class NameOrFolder:
     """Marks, inside `Annotated`, a text that is a path if it looks like one or if such a folder is there."""
 
 
+class InitialValues:
+    """Marks, inside `Annotated`, a fact that only sets first weights, so that a checkpoint need not hold it twice."""
+
+
 def register(kind: str, name: str) -> Callable[[F], F]:
     """Give a class or function a name that configs can use as its `type`."""
     _check_kind(kind)

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from trainkit.assembly.classes import class_counts, prepare_judging
+from trainkit.assembly.earlier import EarlierRun
 from trainkit.assembly.experiment import check_config
 from trainkit.assembly.optimizing import build_optimizers
 from trainkit.assembly.size import built_if_it_fits
@@ -98,6 +99,8 @@ def fitted_task(experiment: Experiment, resumed_data: dict[str, Any] | None = No
             note(f"{model.type} brings its own preprocessing, which has no use for {listed(idle)}")
     if resumed_data and "state" in resumed_data:
         task.load_state_dict(resumed_data["state"])
+    elif not resumed_data and (earlier := EarlierRun.of(experiment, build_task)):
+        earlier.fit(task, experiment)
     else:
         task.fit()
     return task
@@ -118,6 +121,9 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     prepare_judging(experiment, task, train, dev, began_with)
 
     facts = Facts(task.facts())
+    earlier = None if resumed_data else EarlierRun.of(experiment, build_task)
+    began_from = (resumed_data or {}).get("facts", {}).get("first_facts")
+    facts.add(first_facts=earlier.first_facts(task) if earlier else began_from)
     batching = batching_options(experiment, task, facts)
     limits = TrainerOptions(**{name: experiment.option(name) for name in ("epochs", "max_steps", "max_time")})
     steps_per_epoch = make_loader(train, replace(Batching(**batching), workers=0), experiment.seed).steps_per_epoch
@@ -131,7 +137,9 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     optimizers, schedulers, places = build_optimizers(
         experiment.all("optimizer"), experiment.specs["scheduler"], objective.named_parameters(with_ties=True), facts
     )
-    options = built(experiment["trainer"].settings, facts, "trainer") | ({"init_from": None} if resumed_data else {})
+    options = built(experiment["trainer"].settings, facts, "trainer") | {
+        "init_from": earlier and earlier.weights_for(task)
+    }
     extensions = [
         (spec.build(facts), built(spec.extras, facts, spec.key), spec) for spec in experiment.all("extensions")
     ]

@@ -27,7 +27,7 @@ class Ownership:
 _SHARED = {"data": Batching, "loss": WeightedRoute, "metric": Route, "optimizer": Ownership, "extension": Placement}
 EXTRAS = {kind: signature_of(holder).options for kind, holder in _SHARED.items()}
 
-RUN_FACTS = ("steps_per_epoch", "total_steps")  # offered beside those of the task
+RUN_FACTS = ("steps_per_epoch", "total_steps", "first_facts")  # offered beside those of the task
 _NUM_LEADING = {"optimizer": 1, "scheduler": 1}  # arguments that come from trainkit: parameters, an optimizer
 _ARITY = {"loss": 2, "loss part": 2, "updater": 1, "extension": 1, "trigger": 1, "function": 1, "part": 1}
 

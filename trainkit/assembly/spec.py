@@ -10,7 +10,7 @@ from trainkit.config.save import flattened, is_credential, without_credentials
 from trainkit.engine.storage.resume_checks import portable
 from trainkit.errors import InputError, listed, shown, user_frames
 from trainkit.notes import note
-from trainkit.registry import Factory
+from trainkit.registry import Factory, InitialValues
 from trainkit.signature import REQUIRED, Option
 
 SECTIONS = ("imports", "seed", "data", "model", "loss", "optimizer", "scheduler", "metrics", "trainer", "extensions")
@@ -79,8 +79,9 @@ class Spec:
                 self._note_replaced_default(name, fact)
             elif self.options[name].default is REQUIRED:
                 raise InputError(f"missing: {self.type} needs it, and the data does not say", f"{self.key}.{name}")
-        if values.get("vectors") is not None and self.factory.__module__.startswith("trainkit.models."):
-            facts.used["vectors"] = values["vectors"].new_empty(0, 0)  # a checkpoint has them in the model's weights
+        for name, option in self.options.items():
+            if option.mentions(InitialValues) and values.get(name) is not None:
+                facts.used[name] = values[name].new_empty(0, 0)  # a checkpoint has them in the model's weights
         if self.is_ready:
             return partial(self.factory, **values) if values else self.factory
         try:

@@ -49,6 +49,19 @@ class Encoder(Protocol):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
+@runtime_checkable
+class Follows(Protocol):
+    """An encoder that can go on from that of an earlier run."""
+
+    def follow(self, older: object, samples: Any) -> None:
+        """After `fit` on these samples: take over what `older` had numbered, if it is of the same kind."""
+
+
+def follow(encoder: object, older: object, samples: Any) -> None:
+    if isinstance(encoder, Follows):
+        encoder.follow(older, samples)
+
+
 class KnownTokens(Protocol):
     """For `trainkit check`."""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from trainkit.engine.storage.axes import Names as Names
 from trainkit.heads.head import Head, Outcome, Pair
 from trainkit.heads.head import logits_of as logits_of
 
@@ -64,6 +65,18 @@ class Declared:
 class FitsDefaults(Protocol):
     def fitted_defaults(self) -> dict[str, Any]:
         """Sections that replace `defaults`, for what only the fitted data can tell."""
+
+
+@runtime_checkable
+class Continues(Protocol):
+    def fit_from(self, older: Any) -> None:
+        """In place of `fit`, under `trainer.init_from`. `older` is of the same class, with the old run's state."""
+
+
+@runtime_checkable
+class RemembersRows(Protocol):
+    def avoid_rows_of(self, older: Any, fingerprint: str) -> None:
+        """Before fitting: keep what `older` trained on, a split with this fingerprint, out of held-out shares."""
 
 
 @runtime_checkable

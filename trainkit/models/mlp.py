@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from torch import Tensor, nn
 
+from trainkit.engine.storage.axes import Axes, class_axes
 from trainkit.errors import InputError
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.registry import register
@@ -37,6 +38,9 @@ class Mlp(nn.Module):
             linear, norm = nn.Linear(before, after), nn.BatchNorm1d(after) if batch_norm else nn.Identity()
             self.layers.append(nn.Sequential(linear, norm, _ACTIVATIONS[activation](), Dropout(dropout)))
         self.head = nn.Linear(widths[-1], num_outputs)
+
+    def named_axes(self) -> Axes:
+        return class_axes("head")
 
     def forward(self, features: Tensor) -> Tensor:
         output: Tensor = self.head(self.layers(features.reshape(features.shape[0], -1).to(self.head.weight.dtype)))

@@ -26,6 +26,11 @@ class CategoryColumn:
         common = (category for category, count in counts.most_common(MAX_CATEGORIES) if count > 1)
         return cls(name, {category: number for number, category in enumerate(common, 1)})
 
+    def after(self, older: "CategoryColumn") -> "CategoryColumn":
+        """The older categories under their old numbers, then the new ones."""
+        categories = list(older.known | self.known)[:MAX_CATEGORIES]
+        return CategoryColumn(self.name, {category: number for number, category in enumerate(categories, 1)})
+
     @property
     def size(self) -> int:
         return len(self.known) + 1

@@ -76,6 +76,14 @@ class ImageEncoder:
         self.mean, self.std = scaling.mean, scaling.std
         return images
 
+    def fit_from(self, older: "ImageEncoder", path: Path, sources: Sequence[Source]) -> Decoded:
+        """The channels and their scaling stay, and so does the size unless one is given."""
+        self.shape = (older.shape[0], *(self.size or older.shape[1:]))
+        self.mean, self.std = older.mean, older.std
+        if shape_of(sources[0])[0] > self.shape[0]:
+            note(f"{path}: images are read in grey, as the earlier run's were")
+        return Decoded(path, sources, self.shape)
+
     def facts(self) -> dict[str, Any]:
         return {}
 

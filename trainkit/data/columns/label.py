@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from trainkit.data.columns.lookalikes import holds_tags, lists_among
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.rules import Rules
+from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.heads import ClassHead
 from trainkit.heads.head import IGNORED
@@ -74,7 +75,14 @@ class Labels:
             problem = f"{path}: every training label is {shown(labeled[0][1])}"
             raise InputError(f"{problem}; name a column with two or more", "data.label")
         _note_slips(path, counts, {label: line for line, label in reversed(labeled)})
-        return cls(sorted(counts, key=lambda name: (len(name) if name.isdigit() else sys.maxsize, name)))
+        return cls(sorted(counts, key=_order))
+
+    def after(self, older: "Labels", skip: SkipLabels, renamed: LabelMap) -> "Labels":
+        retired = map(_composed, [*(skip or ()), *(renamed or ())])
+        return Labels(sorted([*self.names, *still_known(older.names, self.names, retired)], key=_order))
+
+    def named(self) -> dict[str, Names]:
+        return {"labels": Names(self.names, "labels")}
 
     def targets(self, path: Path, labeled: Labeled) -> list[int]:
         if unseen := [(line, label) for line, label in labeled if label not in self.numbers]:
@@ -87,6 +95,17 @@ class Labels:
 
     def facts(self) -> dict[str, Any]:
         return {"num_classes": len(self.names), "labels": list(self.names), "unseen_index": IGNORED}
+
+
+def still_known(older: Sequence[str], present: Collection[str], retired: Iterable[str]) -> list[str]:
+    """The labels of an earlier run that train lacks and the model keeps: none where the two share no label."""
+    left_out = {*present, *retired}
+    if set(older).isdisjoint(present):
+        note(f"the labels differ from the earlier run's: {listed(present)} against {listed(older)}")
+        return []
+    if kept := [label for label in older if label not in left_out]:
+        note(f"train lacks the earlier run's {listed(map(shown, kept))}; each stays, unless data.label_map renames it")
+    return kept
 
 
 def require_known(path: Path, labels: Iterable[str], known: Sequence[str]) -> None:
@@ -112,6 +131,10 @@ def _plain(label: str) -> str:
     if whole := _WHOLE.fullmatch(label):
         return whole[1]
     return label.lower() if label in ("True", "TRUE", "False", "FALSE") else label
+
+
+def _order(label: str) -> tuple[int, str]:
+    return len(label) if label.isdigit() else sys.maxsize, label
 
 
 def _composed(label: str) -> str:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from trainkit.data.columns.text.sequences import padded
 from trainkit.data.pretrained.encoder import PretrainedEncoder
+from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError
 from trainkit.hub.architecture import inert, num_positions
 from trainkit.hub.repository import KEY, Repository, quietly
@@ -108,6 +109,10 @@ class SubwordEncoder(PretrainedEncoder):
             "padding": tokenizer.pad_token_id,
             "unknown": tokenizer.unk_token_id,
         } | self.describe_tokenizer(tokenizer, outline)
+
+    def names(self) -> dict[str, Names]:
+        tokens = self.vocabulary.tokens
+        return {"tokens": Names([tokens.get(number, number) for number in range(max(tokens) + 1)], "tokens")}
 
     def describe_tokenizer(self, tokenizer: Any, outline: Any) -> dict[str, Any]:
         return {}

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from trainkit.data.rules import Rules
 from trainkit.data.splits.files import FileSplits
+from trainkit.data.splits.history import Older
 from trainkit.data.task import View
 
 
@@ -27,6 +28,9 @@ class FileTask(Generic[T]):
 
     def fingerprint(self, split: str) -> str:
         return self.files.fingerprint(split)
+
+    def avoid_rows_of(self, older: Self, fingerprint: str) -> None:
+        self.files.history.follow(Older(older.files, fingerprint, lambda: older.fingerprint("train")))
 
     def places(self, split: str) -> tuple[Path, set[int] | None]:
         is_part = self.files.is_carved(split)

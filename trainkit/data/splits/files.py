@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,9 @@ from trainkit.data.readers.records import Record
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.text import reading
 from trainkit.data.rules import Rules
-from trainkit.data.splits.holdout import Share, hold_out
+from trainkit.data.splits.history import History
+from trainkit.data.splits.holdout import Share, hold_out, hold_out_unseen
+from trainkit.data.splits.seen import Contents
 from trainkit.data.splits.times import times_of
 from trainkit.errors import InputError, shown, suggest
 from trainkit.signature import Seed, about
@@ -49,6 +51,7 @@ class FileSplits(Generic[T]):
 
     `read(path, columns)` gives a file's samples, each with its record, which has these further columns.
     `settings` are the plain values that decide what it gives. With `class_of`, shares are stratified.
+    `contents(samples)` gives what a later run knows them by, to keep them out of its shares.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class FileSplits(Generic[T]):
         read: Callable[[Path, Wanted], Iterable[tuple[Record, T]]],
         settings: Mapping[str, Any],
         rules: Rules,
+        contents: Callable[[Sequence[T]], Contents],
         class_of: Callable[[T], Hashable] | None = None,
     ) -> None:
         tests = test if isinstance(test, dict) else {"test": test}
@@ -76,6 +80,8 @@ class FileSplits(Generic[T]):
         # Without the unset ones, so that a new option leaves the fingerprints in checkpoints valid.
         self.settings = {name: value for name, value in settings.items() if value is not None}
         self.loaded: dict[str, list[T]] = {}
+        self.split_keys: dict[str, list[Any]] = {}  # the group or time of each held-out sample
+        self.history = History(self, contents)
 
     @property
     def names(self) -> list[str]:
@@ -98,13 +104,17 @@ class FileSplits(Generic[T]):
     def fingerprint(self, split: str) -> str:
         with self._file_of(split) as path, reading(path), path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
+        digest.update(self.decided_by(split))
+        return digest.hexdigest()
+
+    def decided_by(self, split: str) -> bytes:
+        """What a fingerprint hashes after the file's bytes."""
         decided_by: list[Any] = [self.settings]
         if self.is_carved(split):
             shares = {"test": self.shares["test"]} if split == "test" else self.shares
             by = {"time": self.rule.time, "group": self.rule.group} if self.rule else None
             decided_by += [split, shares, self.seed, by]
-        digest.update(json.dumps(decided_by, sort_keys=True).encode())
-        return digest.hexdigest()
+        return json.dumps(decided_by, sort_keys=True).encode()
 
     def is_carved(self, split: str) -> bool:
         return split in self.shares or (split == "train" and bool(self.shares))
@@ -126,15 +136,20 @@ class FileSplits(Generic[T]):
             samples.append(sample)
             if rule:
                 cells.append((record.line, record.text(rule.column)))
-        keys = _split_keys(path, cells, rule, self.rules) if rule else None
-        parts = hold_out(
-            len(samples),
-            self.shares,
-            self.seed,
-            classes=list(map(self.class_of, samples)) if self.class_of else None,
-            groups=keys if rule and rule.group else None,
-            times=keys if rule and rule.time else None,
+        keys = _split_keys(path, cells, rule, self.rules) if rule else []
+        by = {
+            "classes": list(map(self.class_of, samples)) if self.class_of else None,
+            "groups": keys if rule and rule.group else None,
+            "times": keys if rule and rule.time else None,
+        }
+        parts = self.history.steer(
+            samples, keys, lambda trained, held: hold_out_unseen(trained.tolist(), held, self.shares, self.seed, **by)
         )
+        if parts:
+            parts = {"train": sorted(set(range(len(samples))).difference(*parts.values()))} | parts
+        else:
+            parts = hold_out(len(samples), self.shares, self.seed, **by)
+        self.split_keys = {name: [keys[index] for index in parts[name]] for name in self.shares if rule}
         return {name: [samples[index] for index in indices] for name, indices in parts.items()}
 
 

@@ -3,6 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
@@ -49,6 +50,46 @@ def hold_out(
         splits[name] = [index for index in rest if index in taken]
         rest = [index for index in rest if index not in taken]
     return {"train": rest} | {name: splits[name] for name in shares}
+
+
+def hold_out_unseen(
+    is_trained: Sequence[bool],
+    held_before: dict[str, list[int]],
+    shares: dict[str, float],
+    seed: int,
+    *,
+    classes: Sequence[Hashable] | None = None,
+    groups: Sequence[Hashable] | None = None,
+    times: Sequence[Any] | None = None,
+) -> dict[str, list[int]]:
+    """Each share's indices, without a sample that an earlier run trained on. A share may come out empty.
+
+    What was held out stays so, and is joined by the share of the new samples. By time, the latest are taken anew.
+    """
+    num_samples = len(is_trained)
+    if times is not None:
+        latest = hold_out(num_samples, shares, seed, times=times)
+        return {name: [index for index in latest[name] if not is_trained[index]] for name in shares}
+    units: Sequence[Hashable] = range(num_samples) if groups is None else groups
+    # A file that is mostly the old held-out samples is meant to be trained on.
+    most = {name: max(2 * share, 0.5) * num_samples for name, share in shares.items()}
+    homes = {units[index]: name for name, held in held_before.items() if len(held) <= most[name] for index in held}
+    parts = {name: [index for index, unit in enumerate(units) if homes.get(unit) == name] for name in shares}
+    taken = homes.keys() | {unit for unit, trained in zip(units, is_trained, strict=True) if trained}
+    free = [index for index, unit in enumerate(units) if unit not in taken]
+    # A share that starts from nothing takes more of the new samples, but the shares leave half of them to train.
+    wanted = {
+        name: share
+        if parts[name]
+        else max(share, min(share * num_samples / len(free), 0.5 * share / sum(shares.values())))
+        for name, share in shares.items()
+        if free and not (parts[name] and share * len(free) < 0.5)
+    }
+    of_free = [None if keys is None else [keys[index] for index in free] for keys in (classes, groups)]
+    with suppress(InputError):  # too few are new
+        added = hold_out(len(free), wanted, seed, classes=of_free[0], groups=of_free[1])
+        parts |= {name: sorted([*parts[name], *(free[place] for place in added[name])]) for name in wanted}
+    return parts
 
 
 def in_order(shares: dict[str, float]) -> list[str]:

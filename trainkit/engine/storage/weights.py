@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
@@ -10,12 +12,21 @@ from trainkit.engine.devices.dtensors import shard_like
 from trainkit.engine.options import WeightSource
 from trainkit.engine.scoring.objective import Objective
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
+from trainkit.engine.storage.axes import Axis, HasAxes, NamesByKey, declared_axes, rearranged, with_members_moved
 from trainkit.engine.storage.checkpoint import read_file
 from trainkit.engine.storage.run_folder import read_run
 from trainkit.errors import InputError, listed, suggest
 from trainkit.notes import note
 
 _WRAPPER_PREFIXES = ("module.", "_orig_mod.")
+
+
+@dataclass(frozen=True)
+class NamedSource(WeightSource):
+    """With the names that the old run's task had, and those of today's."""
+
+    before: NamesByKey = field(default_factory=dict)
+    now: NamesByKey = field(default_factory=dict)
 
 
 def load_weights(objective: Objective, scheduled_values: ScheduledValues, checkpoint: Mapping[str, Any]) -> None:
@@ -32,40 +43,98 @@ def load_weights(objective: Objective, scheduled_values: ScheduledValues, checkp
     scheduled_values.load_state_dict(checkpoint["attributes"])
 
 
+def read_source(source: WeightSource) -> tuple[Path, Any]:
+    try:
+        return read_run(source.path) if source.path.is_dir() else (source.path, read_file(source.path))
+    except InputError as error:
+        raise InputError(str(error), "trainer.init_from") from None
+
+
 def init_from(model: nn.Module, source: WeightSource) -> None:
-    """Take every tensor whose name and shape fit, and list the rest."""
+    """Take every tensor whose name and shape fit once its declared axes are in today's order, and list the rest."""
     modules = dict(model.named_modules())
     if source.into not in modules:
         fix = suggest(source.into, filter(None, modules))
         raise InputError(f"the model has no {source.into!r}; {fix}", "trainer.init_from")
-    own = modules[source.into].state_dict()
-    try:
-        path, stored = read_run(source.path) if source.path.is_dir() else (source.path, read_file(source.path))
-    except InputError as error:
-        raise InputError(str(error), "trainer.init_from") from None
+    target, (path, stored) = modules[source.into], read_source(source)
+    own = target.state_dict()
     offered = _state_dict_in(stored, own)
-    if adapt := getattr(modules[source.into], "fit_initial_weights", None):
+    if adapt := getattr(target, "fit_initial_weights", None):
         offered = adapt(offered)
+    unmatched: list[str] = []
+    if isinstance(source, NamedSource):
+        offered, unmatched = _by_name(target, offered, source)
     shapes = {name: tuple(tensor.shape) for name, tensor in offered.items()}
     fitting = {
         name: offered[name] for name in own if isinstance(own[name], Tensor) and shapes.get(name) == own[name].shape
     }
+    fitting = {name: tensor for name, tensor in fitting.items() if name not in unmatched}
     if not fitting:
         raise InputError(
             f"nothing in {path} fits the model: it has {listed(offered, 3) or 'no tensors'}, and the model"
             f" {listed(own, 3)}; to fill one part of the model, write {{path: ..., into: NAME}}",
             "trainer.init_from",
         )
-    modules[source.into].load_state_dict(fitting, strict=False)
+    target.load_state_dict(fitting, strict=False)
     note(f"loaded {len(fitting)} of {len(own)} tensors from {path}: {listed(fitting)}")
-    reshaped = [f"{n} {shapes[n]} for {tuple(own[n].shape)}" for n in own if n in offered and n not in fitting]
+    left = [name for name in own if name in offered and name not in fitting and name not in unmatched]
+    reshaped = [f"{name} {shapes[name]} for {tuple(own[name].shape)}" for name in left]
     for what, names in (
         ("missing from it, so left as initialized", [name for name in own if name not in offered]),
         ("of another shape, so left as initialized", reshaped),
+        ("with no rows for today's names, or of another width, so left as initialized", unmatched),
         ("not in the model", [name for name in offered if name not in own]),
     ):
         if names:
             note(f"{what}: {listed(names)}")
+
+
+def _by_name(model: nn.Module, offered: dict[str, Tensor], source: NamedSource) -> tuple[dict[str, Tensor], list[str]]:
+    """The tensors in the order of today's names, and the names of those that cannot be brought into it."""
+    before, now, own, modules = source.before, source.now, model.state_dict(), dict(model.named_modules())
+    declared = {name: [axis for axis in axes if axis.names in now] for name, axes in declared_axes(model).items()}
+    if unknown := [name for name, axes in declared.items() if axes and name not in own and name not in modules]:
+        raise InputError(
+            f"named_axes() has {unknown[0]!r}, and the model does not; {suggest(unknown[0], own)}", "model"
+        )
+    _note_names(source, declared, is_declaring=isinstance(model, HasAxes))
+    if not before:
+        return offered, []
+    for name, axes in declared.items():
+        if axes and name in modules and axes[0].names in before:
+            offered = with_members_moved(offered, name, before[axes[0].names], now[axes[0].names])
+    named = [name for name, axes in declared.items() if axes and name in own and name in offered]
+    moved = {name: rearranged(offered[name], own[name], declared[name], before, now) for name in named}
+    found = {name: tensor for name, tensor in moved.items() if tensor is not None}
+    return offered | found, [name for name in named if name not in found]
+
+
+def _note_names(source: NamedSource, declared: Mapping[str, list[Axis]], is_declaring: bool) -> None:
+    before, now = source.before, {key: names for key, names in source.now.items() if names.noun}
+    if not before:
+        if nouns := [names.noun for names in now.values() if names.names]:
+            note(
+                f"{source.path} does not say which {listed(nouns)} its weights are for, so rows are taken in their"
+                " order, which is right only for the same training data; a run's folder or checkpoint says it"
+            )
+        return
+    used, undeclared = {axis.names for axes in declared.values() for axis in axes}, []
+    for key, names in now.items():
+        old = before[key].names if key in before else []
+        was, present = set(old), set(names.names)
+        new, gone = [name for name in names.names if name not in was], [name for name in old if name not in present]
+        if key not in used and not is_declaring:
+            undeclared += [names.noun] * (old != names.names)
+        elif was or present:
+            changes = [
+                f"{len(some):,} {how} ({listed(some, 4)})" for how, some in (("new", new), ("gone", gone)) if some
+            ]
+            note(f"{names.noun}: {len(was & present):,} kept, {', '.join(changes) or '0 new'}")
+    if undeclared:
+        note(
+            f"the {listed(undeclared)} have changed since {source.path}, and the model does not say which rows are"
+            " theirs, so a tensor of the same shape keeps its rows in their old order; give it named_axes()"
+        )
 
 
 def _state_dict_in(stored: Any, own: Mapping[str, Any]) -> dict[str, Tensor]:

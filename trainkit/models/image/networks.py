@@ -10,6 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from trainkit.engine.storage.axes import Axes, class_axes
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.registry import register
 from trainkit.signature import Count, about
@@ -48,6 +49,9 @@ class ImageCnn(nn.Module):
             nn.Linear(hidden, num_classes),
         )
 
+    def named_axes(self) -> Axes:
+        return class_axes("head.5")
+
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.stages(_channels_last(images)))
         return logits
@@ -79,6 +83,9 @@ class ResNet(nn.Module):
                 channels = width * 2**stage
         # Means over a whole image differ little at first; normalizing them speeds up the first epochs.
         self.head = nn.Sequential(nn.LayerNorm(channels), nn.Linear(channels, num_classes))
+
+    def named_axes(self) -> Axes:
+        return class_axes("head.1")
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.blocks(self.stem(_channels_last(images))).mean((2, 3)))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from trainkit.data.pretrained.language import Memory
+from trainkit.engine.storage.axes import Axes, Axis, class_axes
 from trainkit.models.pretrained.lora import for_adapters_of, merge_lora
 
 _NEVER = -30.0  # the logit of a tag that train lacks: never the highest, and yet its loss is finite
@@ -20,6 +21,7 @@ class Pretrained(nn.Module):
     """It shares the network's parts and is no part of it, so that parameters keep the names of transformers."""
 
     pipeline: ClassVar[str]
+    classes: ClassVar[str | None] = "labels"  # the names that its head scores
     network: Any
 
     def __init__(self, network: nn.Module, num_classes: int) -> None:
@@ -42,6 +44,20 @@ class Pretrained(nn.Module):
     def fit_initial_weights(self, offered: dict[str, Tensor]) -> dict[str, Tensor]:
         """For `trainer.init_from`."""
         return for_adapters_of(self.state_dict(), offered)
+
+    def named_axes(self) -> Axes:
+        network, axes = self.network, dict[str, Axis]()
+        paths = {module: path for path, module in network.named_modules()}
+        if network.main_input_name == "input_ids":
+            for table in filter(None, (network.get_input_embeddings(), network.get_output_embeddings())):
+                axes |= {f"{paths[table]}.{name}": Axis("tokens") for name, _ in table.named_parameters(recurse=False)}
+        if self.classes:  # some heads have a hidden layer first, and some a second classifier
+            body, size = set(network.base_model.modules()), network.config.num_labels
+            for module, path in paths.items():
+                if module not in body and isinstance(module, nn.Linear) and module.out_features == size:
+                    axes |= class_axes(path, self.classes)
+        tensors = self.state_dict()
+        return {name: axis for name, axis in axes.items() if name in tensors}
 
     def _logits(self, inputs: dict[str, Tensor], **options: Any) -> Tensor:
         """On a CPU, padding costs as much as tokens do, so rows of like length go through the network together."""
@@ -79,6 +95,7 @@ class TextClassifier(Pretrained):
 
 class Tagger(Pretrained):
     pipeline = "token-classification"
+    classes = "tags"
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, word_places: Tensor) -> Tensor:
         """From (batch, windows, time) and each word's window and place, (batch, words, 2), to (batch, words, tags)."""
@@ -91,6 +108,7 @@ class Tagger(Pretrained):
 
 class LanguageModel(Pretrained):
     pipeline = "text-generation"
+    classes = None
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, memory: Memory | None = None) -> Tensor:
         """With a memory, the tokens follow those that were read before, and only the last one gets logits."""

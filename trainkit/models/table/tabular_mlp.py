@@ -1,11 +1,12 @@
 """An MLP over embeddings of categories, and of numbers as in Gorishniy, Rubachev and Babenko (2022)."""
 
 import itertools
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor, nn
 
+from trainkit.engine.storage.axes import Axes, Axis
 from trainkit.models.layers.dropout import Rate
 from trainkit.models.mlp import Mlp
 from trainkit.registry import register
@@ -28,11 +29,18 @@ class TabularMlp(nn.Module):
         embedding_dim: Annotated[Count | None, about("numbers per column; default: 16, fewer in wide tables")] = None,
         num_bins: Annotated[Count | None, about("pieces of a number's range; default: by the table's size")] = None,
         dropout: Rate = 0.25,
+        first_facts: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         num_columns = len(quantiles) + len(category_sizes)
-        size = embedding_dim or max(2, min(16, 1024 // num_columns))
-        num_bins = num_bins or max(4, min(256, num_samples // 32, 4096 // max(len(quantiles), 1)))
+        # Sizes follow the first run's data, so that later runs can keep its weights.
+        first = first_facts or {
+            "num_numbers": len(quantiles),
+            "category_sizes": category_sizes,
+            "num_samples": num_samples,
+        }
+        size = embedding_dim or max(2, min(16, 1024 // (first["num_numbers"] + len(first["category_sizes"]))))
+        num_bins = num_bins or max(4, min(256, first["num_samples"] // 32, 4096 // max(first["num_numbers"], 1)))
         self.numbers = _NumberEmbedding(quantiles, num_bins, size)
         self.categories = nn.Embedding(sum(category_sizes), size)
         self.offsets: Tensor
@@ -41,6 +49,14 @@ class TabularMlp(nn.Module):
             self.categories.weight.mul_(0.1)[self.offsets] = 0
         self.mlp = Mlp(num_columns * size, num_classes or 1, hidden=hidden, dropout=dropout)
         self.target = None if num_classes else (target_mean, target_std)
+
+    def named_axes(self) -> Axes:
+        first_layer = "mlp.layers.0.0" if self.mlp.layers else "mlp.head"
+        return {
+            **{f"numbers.{name}": Axis("numbers") for name in self.numbers.state_dict()},
+            "categories.weight": Axis("categories"),
+            f"{first_layer}.weight": Axis("inputs", dim=1, each=self.categories.embedding_dim, new="zeros"),
+        }
 
     def forward(self, numbers: Tensor, categories: Tensor) -> Tensor:
         """Logits as (batch, classes), or numbers in the target's units as (batch,)."""

@@ -8,12 +8,13 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trainkit.engine.storage.axes import Axes, Axis, class_axes
 from trainkit.models.layers.character_cnn import CharacterCnn
 from trainkit.models.layers.crf import Crf, best_paths
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.models.layers.packed_tokens import PackedTokens, spans_in
 from trainkit.models.layers.ragged_lstm import RaggedBiLstm
-from trainkit.models.text.token_encoder import EmbeddingDim, WordDropout, token_embedding
+from trainkit.models.text.token_encoder import EmbeddingDim, StartingVectors, WordDropout, token_embedding
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -34,7 +35,7 @@ class BiLstmCrf(nn.Module):
         num_tags: Count,
         num_classes: Count,
         allowed_transitions: list[list[bool]] | None = None,
-        vectors: Tensor | None = None,
+        vectors: StartingVectors = None,
         embedding_dim: EmbeddingDim = 64,
         num_filters: Annotated[Count, about("of the convolution over a token's characters")] = 96,
         kernel_size: Annotated[Count, Field(le=16), about("in characters")] = 4,
@@ -61,6 +62,21 @@ class BiLstmCrf(nn.Module):
         penalties = _FORBIDDEN * ~torch.tensor(allowed_transitions) if constrained and allowed_transitions else None
         self.register_buffer("penalties", penalties, persistent=False)
         self.num_classes, self.dropout, self.word_dropout = num_classes, Dropout(dropout), word_dropout
+
+    def named_axes(self) -> Axes:
+        start = self.embedding.embedding_dim + self.shapes.embedding_dim
+        inputs = Axis("features", dim=1, each=_FEATURE_DIM, start=start, new="zeros")
+        moves = [Axis("tags", dim, new="mean") for dim in (0, 1)]
+        return {
+            "embedding.weight": Axis("tokens"),
+            "characters.embedding.weight": Axis("characters"),
+            "shapes.weight": Axis("shapes"),
+            "features": Axis("features"),
+            **{f"features.{place}.weight": Axis("features", member=place) for place in range(len(self.features))},
+            **{f"layers.0.{direction}.weight_ih_l0": inputs for direction in ("ahead", "back")},
+            **class_axes("output", "tags"),
+            **({} if self.crf is None else {"crf.transitions": moves}),
+        }
 
     def forward(self, tokens: Tensor, characters: Tensor, features: Tensor) -> dict[str, Tensor]:
         """From (batch, time), (batch, time, width) and (batch, time, features), padded at the end with 0.

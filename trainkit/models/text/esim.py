@@ -5,10 +5,11 @@ from typing import Annotated
 import torch
 from torch import Tensor, nn
 
+from trainkit.engine.storage.axes import Axes, class_axes
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.models.layers.packed_tokens import PackedTokens, spans_in
 from trainkit.models.layers.ragged_lstm import RaggedBiLstm
-from trainkit.models.text.token_encoder import EmbeddingDim, TokenEncoder, WordDropout
+from trainkit.models.text.token_encoder import EmbeddingDim, StartingVectors, TokenEncoder, WordDropout
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -32,7 +33,7 @@ class Esim(nn.Module):
         hidden_size: Annotated[Count, about("in each direction")] = 48,
         dropout: Annotated[Rate, about("before each layer")] = 0.2,
         word_dropout: WordDropout = 0.1,
-        vectors: Tensor | None = None,
+        vectors: StartingVectors = None,
     ) -> None:
         super().__init__()
         self.encoder = TokenEncoder(vocab_size, num_subwords, embedding_dim, word_dropout, vectors, std=0.1)
@@ -44,6 +45,9 @@ class Esim(nn.Module):
         self.hidden = nn.Linear(8 * hidden_size, 2 * hidden_size)
         self.output = nn.Linear(2 * hidden_size, num_classes)
         self.dropout = Dropout(dropout)
+
+    def named_axes(self) -> Axes:
+        return class_axes("output")
 
     def forward(self, tokens: Tensor, subwords: Tensor, matches: Tensor) -> Tensor:
         """From (batch, 2, time), (batch, 2, time, subwords) and (batch, time, time) to logits (batch, classes)."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trainkit.engine.storage.axes import Axes, Axis
 from trainkit.errors import InputError
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.registry import register
@@ -36,6 +37,9 @@ class Gpt(nn.Module):
         self.blocks = nn.ModuleList(Block(embedding_dim, num_heads, dropout) for _ in range(num_layers))
         self.norm = nn.LayerNorm(embedding_dim)
         self.output = nn.Linear(embedding_dim, vocab_size)
+
+    def named_axes(self) -> Axes:
+        return dict.fromkeys(["embedding.weight", "output.weight", "output.bias"], Axis("tokens"))
 
     def forward(self, tokens: Tensor) -> Tensor:
         """From (batch, time) to the logits of each next token, (batch, time, vocab_size)."""

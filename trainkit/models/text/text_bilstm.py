@@ -4,10 +4,11 @@ from typing import Annotated
 
 from torch import Tensor, nn
 
+from trainkit.engine.storage.axes import Axes, class_axes
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.models.layers.packed_tokens import spans_in
 from trainkit.models.layers.ragged_lstm import RaggedBiLstm
-from trainkit.models.text.token_encoder import EmbeddingDim, TokenEncoder, WordDropout
+from trainkit.models.text.token_encoder import EmbeddingDim, StartingVectors, TokenEncoder, WordDropout
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -26,7 +27,7 @@ class TextBiLstm(nn.Module):
         num_layers: Count = 1,
         dropout: Annotated[Rate, about("after each layer")] = 0.5,
         word_dropout: WordDropout = 0.15,
-        vectors: Tensor | None = None,
+        vectors: StartingVectors = None,
     ) -> None:
         super().__init__()
         self.encoder = TokenEncoder(vocab_size, num_subwords, embedding_dim, word_dropout, vectors)
@@ -34,6 +35,9 @@ class TextBiLstm(nn.Module):
         self.layers = nn.ModuleList(RaggedBiLstm(width, hidden_size) for width in widths)
         self.dropout = Dropout(dropout)
         self.output = nn.Linear(2 * hidden_size, num_classes)
+
+    def named_axes(self) -> Axes:
+        return class_axes("output")
 
     def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
         """From (batch, time) and (batch, time, subwords), padded at the end with 0, to logits (batch, classes)."""

@@ -1,6 +1,7 @@
 """The convolutional text classifier of Kim (2014), averaged with a bag of n-grams."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -8,12 +9,13 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trainkit.engine.storage.axes import Axes, class_axes
 from trainkit.models.layers.cpu import is_eager_on_cpu, rounded_up
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.models.layers.pooled_convolution import pooled_convolution
 from trainkit.models.layers.row_sums import Entries, row_sums
-from trainkit.models.text.ngram_bag import Bag
-from trainkit.models.text.token_encoder import EmbeddingDim, TokenEncoder, WordDropout
+from trainkit.models.text.ngram_bag import Bag, fitting_buckets
+from trainkit.models.text.token_encoder import EmbeddingDim, StartingVectors, TokenEncoder, WordDropout
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -40,11 +42,13 @@ class TextCNN(nn.Module):
         dropout: Annotated[Rate, about("of the pooled features")] = 0.5,
         word_dropout: WordDropout = 0.1,
         bag_share: Annotated[Rate, about("the share of texts that train the bag; 0 leaves it out")] = 0.45,
-        vectors: Tensor | None = None,
+        vectors: StartingVectors = None,
+        stand_ins: Sequence[int] = (),
+        first_facts: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         # An optimizer visits every weight at each step, and larger tables of subwords score no better.
-        num_rows = min(num_subwords, max(vocab_size // 2, 2048))
+        num_rows = min(num_subwords, max((vocab_size - len(stand_ins)) // 2, 2048))
         self.encoder = TokenEncoder(vocab_size, num_rows, embedding_dim, word_dropout, vectors)
         self.positions = nn.Parameter(torch.zeros(_POSITIONS, embedding_dim))
         # One convolution of the largest size is faster than several. `mask` cuts each filter down to its own.
@@ -56,8 +60,12 @@ class TextCNN(nn.Module):
         self.bias = nn.Parameter(torch.zeros(len(sizes)))
         self.dropout = Dropout(dropout)
         self.output = nn.Linear(len(sizes), num_classes)
-        self.bag = _small_bag(vocab_size, num_subwords, num_classes) if bag_share else None
+        first_classes = (first_facts or {}).get("num_classes", num_classes)
+        self.bag = _small_bag(vocab_size, num_subwords, num_classes, stand_ins, first_classes) if bag_share else None
         self.bag_share, self.margin = bag_share, max(kernel_sizes) - 1
+
+    def named_axes(self) -> Axes:
+        return class_axes("output")
 
     def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
         """From (batch, time) and (batch, time, subwords), padded at the end with 0, to logits (batch, classes)."""
@@ -96,10 +104,21 @@ class TextCNN(nn.Module):
         return pooled_convolution(embedded, filters, self.bias, num_windows)
 
 
-def _small_bag(vocab_size: int, num_subwords: int, num_classes: int) -> Bag:
-    """With few classes, an n-gram's embedding is simply its score for each."""
-    width, num_rows = min(num_classes, _BAG_WIDTH), max(2 * vocab_size, 8192)
-    is_direct = width == num_classes
+def _small_bag(
+    vocab_size: int, num_subwords: int, num_classes: int, stand_ins: Sequence[int], first_classes: int
+) -> Bag:
+    """With few classes, an n-gram's embedding is simply its score for each.
+
+    Its form and the sizes of its hashed tables follow the first run's data, so that later runs can keep its weights.
+    """
+    is_direct = first_classes <= _BAG_WIDTH and num_classes <= 4 * _BAG_WIDTH
+    first_tokens, width = vocab_size - len(stand_ins), num_classes if is_direct else _BAG_WIDTH
+    num_rows, num_buckets = (
+        max(2 * first_tokens, 8192),
+        fitting_buckets(4 * first_tokens, min(first_classes, _BAG_WIDTH)),
+    )
     encoder = TokenEncoder(vocab_size, min(num_subwords, num_rows), width, 0, None, std=0 if is_direct else 0.02)
     output = nn.Identity() if is_direct else nn.Linear(width, num_classes)
-    return Bag(encoder, output, 4 * vocab_size, ngrams=3, dropout=0.1, gain=_BAG_GAIN if is_direct else 1)
+    return Bag(
+        encoder, output, num_buckets, ngrams=3, dropout=0.1, stand_ins=stand_ins, gain=_BAG_GAIN if is_direct else 1
+    )

@@ -7,14 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trainkit.engine.storage.axes import Axes, Axis
 from trainkit.errors import InputError
 from trainkit.models.layers.cpu import Array, is_eager_on_cpu
 from trainkit.models.layers.dropout import Rate
 from trainkit.models.layers.row_sums import Entries, Term, row_sums
+from trainkit.registry import InitialValues
 from trainkit.signature import Count, about
 
 EmbeddingDim = Annotated[Count, about("numbers per token; with data.vectors, as many as they have")]
 WordDropout = Annotated[Rate, about("the share of words that training takes for unknown")]
+StartingVectors = Annotated[Tensor | None, InitialValues]
 
 _UNKNOWN = 1
 
@@ -54,6 +57,9 @@ class TokenEncoder(nn.Module):
         self.embedding = token_embedding(vocab_size, width, vectors, std)
         self.subwords = nn.Parameter(torch.zeros(num_subwords, width))
         self.word_dropout = word_dropout
+
+    def named_axes(self) -> Axes:
+        return {"embedding.weight": Axis("tokens")}
 
     def forward(self, tokens: Tensor, subwords: Tensor) -> Tensor:
         """From (...) and (..., subwords) to (..., width), which is zero for padding."""

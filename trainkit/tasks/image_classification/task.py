@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -24,7 +24,9 @@ from trainkit.data.readers.text import reading
 from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test
+from trainkit.data.splits.seen import Contents, digest
 from trainkit.data.task import RunModel, View
+from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.heads import Head, Outcome
 from trainkit.notes import note
@@ -91,19 +93,35 @@ class ImageClassification(FileTask[Example]):
             read=self._examples,
             settings={},
             rules=self.rules,
+            contents=_contents,
             class_of=lambda e: e.label,
         )
         self._train: Decoded | None = None
         self._idx: IdxFile | None = None
 
     def fit(self) -> None:
+        self._train = self.encoder.fit(*self._fit_labels())
+
+    def fit_from(self, older: Self) -> None:
+        self.labels = older.labels  # for their spellings
+        if isinstance(self.encoder, ImageEncoder) and isinstance(older.encoder, ImageEncoder):
+            self._train = self.encoder.fit_from(older.encoder, *self._fit_labels())
+        else:
+            self.fit()
+        self.labels = self.labels.after(older.labels, self.skip_labels, self.label_map)
+
+    def names(self) -> dict[str, Names]:
+        return self.labels.named()
+
+    def _fit_labels(self) -> tuple[Path, list[Source]]:
+        """Gives what the encoder is fitted on."""
         path, examples = self.files.path("train"), self.files.samples("train")
         labeled = [(example.line, example.label) for example in examples]
         if len({label for _, label in labeled}) < 2:
             _refuse_wrapper(path, examples)
             raise InputError(f"{path}: every image has the class {labeled[0][1]!r}; it takes two or more", "data.train")
         self.labels, self.num_samples = Labels.fit(path, labeled), len(examples)
-        self._train = self.encoder.fit(path, [example.source for example in examples])
+        return path, [example.source for example in examples]
 
     def facts(self) -> dict[str, Any]:
         shape = self.encoder.shape
@@ -133,15 +151,11 @@ class ImageClassification(FileTask[Example]):
         return dataset
 
     def fingerprint(self, split: str) -> str:
-        digest = hashlib.sha256()
+        running = hashlib.sha256()
         for _, source, label in self.files.samples(split):
-            digest.update(os.fsencode(label))
-            if isinstance(source, Path):
-                with reading(source):
-                    digest.update(source.read_bytes())
-            else:
-                digest.update(source.tobytes())
-        return digest.hexdigest()
+            running.update(os.fsencode(label))
+            running.update(_bytes_of(source))
+        return running.hexdigest()
 
     @property
     def head(self) -> Head:
@@ -178,10 +192,11 @@ class ImageClassification(FileTask[Example]):
 
     def state_dict(self) -> dict[str, Any]:
         fitted = {"labels": list(self.labels.names), "num_samples": self.num_samples}
-        return self.encoder.state_dict() | fitted | self.rules.state_dict()
+        return self.encoder.state_dict() | fitted | self.rules.state_dict() | self.files.history.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rules.load_state_dict(state)
+        self.files.history.load_state_dict(state)
         self.labels, self.num_samples, self._train = Labels(state["labels"]), state["num_samples"], None
         self.encoder.load_state_dict(state)
 
@@ -224,6 +239,17 @@ class ImageClassification(FileTask[Example]):
             f"a record's `image` is {shown(image)};"
             " give a path, a Pillow image, or a uint8 array of (height, width) or (height, width, channels)"
         )
+
+
+def _bytes_of(source: Path | Pixels) -> bytes:
+    if not isinstance(source, Path):
+        return source.tobytes()
+    with reading(source):
+        return source.read_bytes()
+
+
+def _contents(examples: Sequence[Example]) -> Contents:
+    return {"image": [digest(_bytes_of(one.source)) for one in examples]}, [one.label for one in examples]
 
 
 def _in_class_folders(root: Path) -> Iterator[Example]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from trainkit.data.columns.text.sequences import padded
+from trainkit.engine.storage.axes import Names
 
 _UNKNOWN = 0
 _START = "\n"
@@ -26,6 +27,13 @@ class Alphabet:
     def fit(self, texts: Iterable[str]) -> None:
         marks = [_START, *[_END_OF_PROMPT, _END_OF_RESPONSE] * self.pairs]
         self.load_state_dict({"characters": "".join(sorted(set(marks).union(*texts)))})
+
+    def follow(self, older: object, texts: Iterable[str]) -> None:
+        if isinstance(older, Alphabet):
+            self.load_state_dict({"characters": "".join(dict.fromkeys(older.characters + self.characters))})
+
+    def names(self) -> dict[str, Names]:
+        return {"tokens": Names(["<unknown>", *self.characters], "characters", read_as=lambda _: "<unknown>")}
 
     def facts(self) -> dict[str, Any]:
         return {"vocab_size": len(self.numbers) + 1}

@@ -1,11 +1,18 @@
 """The splits of one stream of text, whose held-out shares are its tail."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from trainkit.data.splits.files import FileSplits
+from trainkit.data.splits.history import Parts
 from trainkit.data.splits.holdout import in_order
+from trainkit.data.splits.seen import Contents
 from trainkit.errors import InputError, counted
+
+_LINE = re.compile(r".*\n|.+")
+_TELLING_LENGTH = 30  # a shorter line, such as a heading, recurs in any text
 
 
 class Passage(NamedTuple):
@@ -16,11 +23,33 @@ class Passage(NamedTuple):
         return self.line + self.text.count("\n", 0, place)
 
 
+def lines_in(passages: Sequence[Passage]) -> Contents:
+    lines = [line for passage in passages for line in _LINE.findall(passage.text)]
+    return {"text": lines}, [""] * len(lines)
+
+
 class TailSplits(FileSplits[Passage]):
-    """Each split is a single passage. Test is the very end."""
+    """Each split is a single passage. Test is the very end.
+
+    Where earlier runs trained on that tail, the shares are the last lines that they did not train on.
+    """
+
+    _scattered: Parts | None = None  # the indices of each split's lines, where the shares are not the tail
+
+    def lines_of(self, split: str) -> set[int]:
+        (passage,) = self.samples(split)
+        if self._scattered:
+            return {index + 1 for index in self._scattered[split]}
+        return set(range(passage.line, passage.line_of(len(passage.text) - 1) + 1))
 
     def _carve(self, path: Path) -> dict[str, list[Passage]]:
         ((_, whole),) = self.read(path, {})
+        if self.history.has_say:
+            lines = [Passage(number, text) for number, text in enumerate(_LINE.findall(whole.text), 1)]
+            if chosen := self.history.steer(lines, (), lambda trained, _: self._unseen_tail(lines, trained.tolist())):
+                chosen["train"] = sorted(set(range(len(lines))).difference(*chosen.values()))
+                self._scattered = chosen
+                return {name: [Passage(at[0] + 1, "".join(lines[i].text for i in at))] for name, at in chosen.items()}
         parts, end = {}, len(whole.text)
         for name in in_order(self.shares):
             start = end - max(1, round(self.shares[name] * len(whole.text)))
@@ -29,3 +58,23 @@ class TailSplits(FileSplits[Passage]):
                 raise InputError(f"cannot hold out {self.shares[name]:g} of {size}; give more text", f"data.{name}")
             parts[name], end = [Passage(whole.line_of(start), whole.text[start:end])], start
         return parts | {"train": [Passage(whole.line, whole.text[:end])]}
+
+    def _unseen_tail(self, lines: list[Passage], is_trained: list[bool]) -> Parts | None:
+        """None if the ordinary tail will do. A short line that looks trained goes with the line before it."""
+        sizes = [len(line.text) for line in lines]
+        total = sum(sizes)
+        least = _TELLING_LENGTH if 2 * sum(size for size in sizes if size >= _TELLING_LENGTH) > total else 1
+        free, is_barred = [], False
+        for index, line in enumerate(lines):
+            is_barred = is_trained[index] if len(line.text.strip()) >= least else is_barred and is_trained[index]
+            if not is_barred:
+                free.append(index)
+        parts: Parts = {}
+        for name in in_order(self.shares):
+            parts[name], left = [], self.shares[name] * total
+            while free and left > 0:
+                parts[name].append(free.pop())
+                left -= sizes[parts[name][-1]]
+            parts[name].reverse()
+        taken = [index for part in parts.values() for index in part]
+        return None if all(parts.values()) and min(taken) == len(lines) - len(taken) else parts

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from trainkit.data.columns.text.sequences import padded_targets
-from trainkit.data.encoder import EncodesLanguage, limit_of
+from trainkit.data.encoder import EncodesLanguage, follow, limit_of
 from trainkit.data.readers.records import Dropped, Record, text_in
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
 from trainkit.data.readers.tables.options import Encoding, TableOptions
@@ -20,15 +20,17 @@ from trainkit.data.readers.text import first_filled, read_blocks, read_lines
 from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
+from trainkit.data.splits.seen import Contents
 from trainkit.data.task import RunModel, logits_of
 from trainkit.engine.devices.randomness import generator_for
+from trainkit.engine.storage.axes import Names, names_of
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 from trainkit.registry import register
 from trainkit.signature import Count, about
 from trainkit.tasks.language_modeling.alphabet import Alphabet
 from trainkit.tasks.language_modeling.datasets import PromptPair, PromptPairs, Sample, Windows
-from trainkit.tasks.language_modeling.tails import Passage, TailSplits
+from trainkit.tasks.language_modeling.tails import Passage, TailSplits, lines_in
 
 if TYPE_CHECKING:
     from trainkit.data import survey
@@ -82,10 +84,20 @@ class LanguageModeling(FileTask[Any]):
         if self.has_pairs:
             settings |= self.columns
             self.files = FileSplits(
-                train, dev, test, split_seed, None, read=self._prompt_pairs, settings=settings, rules=self.rules
+                train,
+                dev,
+                test,
+                split_seed,
+                None,
+                read=self._prompt_pairs,
+                settings=settings,
+                rules=self.rules,
+                contents=_contents,
             )
         else:
-            self.files = TailSplits(train, dev, test, 0, None, read=self._passages, settings=settings, rules=self.rules)
+            self.files = TailSplits(
+                train, dev, test, 0, None, read=self._passages, settings=settings, rules=self.rules, contents=lines_in
+            )
         self._alphabet = Alphabet(length, self.has_pairs)
         self.encoder: EncodesLanguage = self._alphabet  # a model may put its own here
         self.needs = {"kind": "language", "max_length": length, "pairs": self.has_pairs}
@@ -96,6 +108,13 @@ class LanguageModeling(FileTask[Any]):
         texts = [text for _, *texts in self.files.samples("train") for text in texts]
         self.encoder.fit(texts)
         self.num_characters = sum(map(len, texts))
+
+    def fit_from(self, older: Self) -> None:
+        self.fit()
+        follow(self.encoder, older.encoder, ())
+
+    def names(self) -> dict[str, Names]:
+        return names_of(self.encoder)
 
     def fitted_defaults(self) -> dict[str, Any]:
         """A batch has about 1,000 tokens. A short text gets smaller ones, and dropout, as it is read often."""
@@ -125,10 +144,7 @@ class LanguageModeling(FileTask[Any]):
 
     def places(self, split: str) -> tuple[Path, set[int] | None]:
         path, lines = super().places(split)
-        if lines is not None and not self.has_pairs:
-            (passage,) = self.files.samples(split)
-            lines = set(range(passage.line, passage.line_of(len(passage.text) - 1) + 1))
-        return path, lines
+        return path, self.files.lines_of(split) if lines and isinstance(self.files, TailSplits) else lines
 
     def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
         inputs = self.encoder.collate([tokens for tokens, _ in samples])
@@ -160,10 +176,16 @@ class LanguageModeling(FileTask[Any]):
         return self._alphabet.prompt(text)[-self._alphabet.max_length :], None
 
     def state_dict(self) -> dict[str, Any]:
-        return self.encoder.state_dict() | {"num_tokens": self.num_characters} | self.rules.state_dict()
+        return (
+            self.encoder.state_dict()
+            | {"num_tokens": self.num_characters}
+            | self.rules.state_dict()
+            | self.files.history.state_dict()
+        )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rules.load_state_dict(state)
+        self.files.history.load_state_dict(state)
         self.encoder.load_state_dict(state)
         self.num_characters = state["num_tokens"]
 
@@ -235,6 +257,10 @@ class LanguageModeling(FileTask[Any]):
                 break
             added.append(token)
         return encoder.decode(prompt, added)
+
+
+def _contents(pairs: Sequence[PromptPair]) -> Contents:
+    return {"prompt": [pair.prompt for pair in pairs]}, [pair.response for pair in pairs]
 
 
 def _is_table(path: Path) -> bool:

@@ -16,6 +16,7 @@ from trainkit.data.columns.text.encoder import TokenOptions
 from trainkit.data.columns.text.vectors import WordVectors
 from trainkit.data.columns.text.vocabulary import Vocabulary, commonest, count_tokens
 from trainkit.data.encoder import KnownTokens
+from trainkit.engine.storage.axes import Names
 
 Rows = NDArray[np.int32]
 """A row for each token: its word, its characters, its shape, and a number for each feature."""
@@ -36,6 +37,12 @@ class Symbols:
     @classmethod
     def fit(cls, counts: Counter[str], max_size: int) -> "Symbols":
         return cls(commonest(counts, 2)[:max_size])
+
+    def after(self, older: "Symbols") -> "Symbols":
+        return Symbols(older.numbers | self.numbers)
+
+    def names(self, noun: str = "") -> Names:
+        return Names([_PADDING, _UNKNOWN, _EDGE, *self.numbers], noun, read_as=lambda _: _UNKNOWN)
 
     def encode(self, values: Iterable[str]) -> list[int]:
         return [self.numbers.get(value, _UNKNOWN) for value in values]
@@ -65,6 +72,25 @@ class WordEncoder:
                 characters[character] += count
         self._use(vocabulary, [Symbols.fit(one, options.max_vocab_size) for one in (characters, shapes, *features)])
 
+    def extend(self, older: "WordEncoder", sentences: Sequence[Sequence[list[str]]], places: Sequence[int]) -> None:
+        """`places` has, for each feature, its place among the older encoder's, or -1."""
+        spellings = count_tokens((map(composed, columns[0]) for columns in sentences), lowercase=False)
+        words = self.words.after(older.words, spellings, self.options.max_vocab_size)
+        self.vectors.follow(older.vectors, self.words, words)
+        features = [
+            symbols if place < 0 else symbols.after(older.features[place])
+            for symbols, place in zip(self.features, places, strict=True)
+        ]
+        self._use(words, [self.characters.after(older.characters), self.shapes.after(older.shapes), *features])
+
+    def named(self, features: Sequence[str]) -> dict[str, Names]:
+        return {
+            "tokens": self.words.names(),
+            "characters": self.characters.names("characters"),
+            "shapes": self.shapes.names(),
+            "features": Names(list(features), "features", members=[symbols.names() for symbols in self.features]),
+        }
+
     def facts(self) -> dict[str, Any]:
         return {
             "vocab_size": len(self.words.tokens),
@@ -75,13 +101,13 @@ class WordEncoder:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "vocabulary": list(self.words.tokens),
+            **self.words.state_dict(),
             "symbols": [list(symbols.numbers) for symbols in (self.characters, self.shapes, *self.features)],
             "vector_width": self.vectors.width,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._use(Vocabulary(state["vocabulary"], self.options.lowercase), list(map(Symbols, state["symbols"])))
+        self._use(Vocabulary.from_state(state, self.options.lowercase), list(map(Symbols, state["symbols"])))
         self.vectors.width = state["vector_width"]
 
     def description(self, features: Sequence[str]) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trainkit.data.columns.label import still_known
+from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.heads import TagHead
 from trainkit.heads.head import UNSEEN
@@ -75,6 +77,16 @@ class Tagset:
                 f" ({listed(map(shown, sorted(strays)))}); data.label_map renames them"
             )
         return cls(sorted({*counts, "O"}), Scheme.of(sentence.tags for sentence in sentences))
+
+    def after(self, older: "Tagset", retired: Iterable[str]) -> "Tagset":
+        """Every tagset of spans has O, so that one does not make two of them akin."""
+        before, now = ([tag for tag in one.tags if tag != "O" or not one.scheme] for one in (older, self))
+        kept = still_known(before, now, retired)
+        return Tagset(sorted({*self.tags, *kept}), self.scheme)
+
+    def names(self) -> dict[str, Names]:
+        """A model may score the `tags` alone, or all the `labels`."""
+        return {"tags": Names(self.tags, "tags"), "labels": Names(self.labels)}
 
     def facts(self) -> dict[str, Any]:
         facts = {"num_classes": len(self.labels), "num_tags": len(self.tags), "labels": list(self.labels)}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from torch import Tensor
 
@@ -21,7 +21,9 @@ from trainkit.data.readers.tables.options import Encoding
 from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
+from trainkit.data.splits.seen import Contents
 from trainkit.data.task import RunModel, View
+from trainkit.engine.storage.axes import Names, names_of
 from trainkit.errors import InputError, counted, listed
 from trainkit.heads import Head, Outcome
 from trainkit.notes import note
@@ -53,6 +55,10 @@ class TaggedSentences:
     def __getitem__(self, index: int) -> Sample:
         sentence = self.sentences[index]
         return self.encoder.encode(sentence.columns), self.tagset.encode(sentence.tags)
+
+
+def _contents(sentences: Sequence[Tagged]) -> Contents:
+    return {"tokens": [" ".join(one.columns[0]) for one in sentences]}, [" ".join(one.tags) for one in sentences]
 
 
 @register("data", "sequence_labeling")
@@ -105,7 +111,15 @@ class SequenceLabeling(FileTask[Tagged]):
         settings = {"wanted": self.wanted, "map": label_map, "format": format, "encoding": encoding, "columns": columns}
         self.rules = Rules()
         self.files = FileSplits(
-            train, dev, test, split_seed, None, read=self._tagged, settings=settings, rules=self.rules
+            train,
+            dev,
+            test,
+            split_seed,
+            None,
+            read=self._tagged,
+            settings=settings,
+            rules=self.rules,
+            contents=_contents,
         )
 
     def fit(self) -> None:
@@ -123,6 +137,18 @@ class SequenceLabeling(FileTask[Tagged]):
         self.encoder.fit([sentence.columns for sentence in sentences])
         self.num_tokens = sum(len(sentence.tags) for sentence in sentences)
         self.num_samples = sum(-(-len(sentence.tags) // self.max_length) for sentence in sentences)
+
+    def fit_from(self, older: Self) -> None:
+        self.fit()
+        self.tagset = self.tagset.after(older.tagset, self.label_map)
+        if isinstance(self.encoder, WordEncoder) and isinstance(older.encoder, WordEncoder):
+            places = Names(older.roles.features).places_of(self.roles.features)
+            self.encoder.extend(older.encoder, [one.columns for one in self.files.samples("train")], places)
+
+    def names(self) -> dict[str, Names]:
+        is_own = self.encoder is self._own_encoder
+        inputs = self._own_encoder.named(self.roles.features) if is_own else names_of(self.encoder)
+        return inputs | self.tagset.names()
 
     def fitted_defaults(self) -> dict[str, Any]:
         """A batch has at most about 800 tokens, and a small set still gets many steps an epoch."""
@@ -215,10 +241,12 @@ class SequenceLabeling(FileTask[Tagged]):
             "num_samples": self.num_samples,
             "num_tokens": self.num_tokens,
             **self.rules.state_dict(),
+            **self.files.history.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rules.load_state_dict(state)
+        self.files.history.load_state_dict(state)
         self.roles = self._roles(state["format"], state["columns"])
         self.encoder.load_state_dict(state)
         if (count := len(self.encoder.facts().get("feature_sizes", ())[1:])) != len(self.roles.features):

@@ -21,9 +21,11 @@ from trainkit.data.columns.numbers import Decimal, Floats, Found, Notation, Numb
 from trainkit.data.columns.rows import Chunk, Table
 from trainkit.data.readers.tables.header import folded
 from trainkit.data.rules import Rules
+from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 from trainkit.tasks.tabular.dataset import Encoded
+from trainkit.tasks.tabular.retraining import Column, kept_column, names_in
 
 _MAX_STRAY_NOTES = 20
 
@@ -62,13 +64,23 @@ class TableEncoder:
     def names(self) -> list[str]:
         return [*self.numbers, *self.dates, *self.categories]
 
-    def fit(self, table: Table, categorical: Collection[str], with_label: bool) -> Encoded:
-        self._fit_kinds(table, categorical)
+    def fit(
+        self, table: Table, categorical: Collection[str], with_label: bool, older: "TableEncoder | None" = None
+    ) -> Encoded:
+        """A column that `older` has keeps its kind, its scaling and its categories."""
+        columns: list[Column] = [*older._scaled_columns, *older.categories.values()] if older else []
+        known = {folded(column.name): column for column in columns}
+        self._fit_kinds(table, categorical, known)
         reading = self._read_whole(table, with_label, self.trained_orders)
         self.notation = Notation.fit([values for name, values in reading.values.items() if name not in self.dates])
+        if older and not self.notation.marks:
+            self.notation = older.notation
         encoded = self._encoded(reading, table.where, table.label)
         for column, values in self._with_parts(encoded.numbers.numpy()):
-            column.fit(values)
+            if isinstance(old := known.get(folded(column.name)), NumberColumn) and type(old) is type(column):
+                column.summary = old.summary
+            else:
+                column.fit(values)
         self._gather_summaries()
         return self._scaled(encoded)
 
@@ -150,6 +162,9 @@ class TableEncoder:
             "category_sizes": sizes,
         }
 
+    def named(self) -> dict[str, Names]:
+        return names_in(self._scaled_columns, self.categories.values())
+
     def state_dict(self) -> dict[str, Any]:
         return {
             "numbers": list(self.numbers),
@@ -188,19 +203,32 @@ class TableEncoder:
         rows = [np.empty((0, NUM_QUANTILES + 2), np.float32), *(column.summary for column in self._scaled_columns)]
         self.center, self.scale, self.quantiles = torch.from_numpy(np.vstack(rows)).split([1, 1, NUM_QUANTILES], 1)
 
-    def _fit_kinds(self, table: Table, categorical: Collection[str]) -> None:
+    def _fit_kinds(self, table: Table, categorical: Collection[str], known: dict[str, Column]) -> None:
         self.numbers, self.dates, self.categories, self.units = {}, {}, {}, {}
         counts, outcomes = count_cells(table.chunks("typed")), dict[str, list[str]]()
         for name in sorted(counts, key=lambda name: (folded(name), name)):
             contents = Contents.of(counts.pop(name), self.missing)
             self.units |= {name: contents.unit} if contents.unit else {}
             if name != table.label:
-                outcome = self._fit_column(table, name, contents, folded(name) in map(folded, categorical))
+                is_categorical = folded(name) in map(folded, categorical)
+                kept = kept_column(known.get(folded(name)), name, contents, is_categorical, self.date_order)
+                outcome = self._keep(kept) if kept else self._fit_column(table, name, contents, is_categorical)
                 outcomes.setdefault(outcome, []).append(name)
         for outcome, names in outcomes.items():
             note(f"{table.path}: {outcome}: {listed(names, 20)}")
         if not self.names:
             raise InputError(f"{table.path}: no column beside {table.label!r} is left to learn from", "data.train")
+
+    def _keep(self, column: Column) -> str:
+        if isinstance(column, CategoryColumn):
+            self.categories[column.name] = column
+            return "read as categories"
+        if isinstance(column, DateColumn):
+            self.dates[column.name] = column
+            return "read as dates"
+        self.numbers[column.name] = column
+        self.units |= {column.name: column.unit} if column.unit else {}
+        return "read as numbers"
 
     def _fit_column(self, table: Table, name: str, contents: Contents, is_categorical: bool) -> str:
         """Says what became of it."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field
@@ -27,7 +27,9 @@ from trainkit.data.readers.tables.table import read_table
 from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
+from trainkit.data.splits.seen import Contents as RowContents
 from trainkit.data.task import RunModel, View
+from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, listed
 from trainkit.heads import Head, NumberHead, Outcome
 from trainkit.notes import note
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
     from trainkit.data import survey
     from trainkit.data.profile import Guess, Profile
 
-Names = Annotated[list[str], Field(min_length=1)] | None
+ColumnNames = Annotated[list[str], Field(min_length=1)] | None
 
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: \d+(\.\d+)*|\.\.\.1")  # as pandas and R name it
 _MOST_DEVIATIONS = 1000  # of the labels' mean from 0, at which float32 still has four digits for their spread
@@ -69,7 +71,7 @@ class Tabular(FileTask[Row]):
         *,
         label: Annotated[str, about("the column to predict")] = "label",
         label_type: Annotated[LabelType | None, about("default: by the label's values")] = None,
-        features: Annotated[Names, about("the columns to learn from; default: all others")] = None,
+        features: Annotated[ColumnNames, about("the columns to learn from; default: all others")] = None,
         ignore: Annotated[list[str] | None, about("columns to leave out")] = None,
         categorical: Annotated[list[str] | None, about("columns that are categories whatever they hold")] = None,
         missing: Annotated[list[str] | None, about("marks of a missing value, in any column")] = None,
@@ -102,21 +104,47 @@ class Tabular(FileTask[Row]):
         settings = {"label": label, "skip": skip_labels, "map": label_map, "missing": missing, "decimal": decimal}
         settings |= self.table.settings | {"date_order": date_order}
         splits = (train, dev, test, split_seed, split)
-        self.files = FileSplits(*splits, read=self._rows, settings=settings, rules=self.rules, class_of=self._class_of)
+        self.files = FileSplits(
+            *splits,
+            read=self._rows,
+            settings=settings,
+            rules=self.rules,
+            contents=self._contents,
+            class_of=self._class_of,
+        )
         self._train: Encoded | None = None
         self._absent: set[str] = set()
 
     def fit(self) -> None:
+        self._fit(None, {})
+
+    def fit_from(self, older: Self) -> None:
+        """The same column of labels stays classes or numbers, and keeps its scaling."""
+        is_same_label = folded(self.label) == folded(older.label)
+        self.label_type = self.label_type or (older.label_type if is_same_label else None)
+        self.labels = older.labels  # for their spellings
+        self._fit(older.encoder, older.target if is_same_label else {})
+        if not (self.target or older.target):
+            self.labels = self.labels.after(older.labels, self.skip_labels, self.label_map)
+
+    def names(self) -> dict[str, Names]:
+        of_label = (
+            {"labels": Names([f"number in {folded(self.label)}"], "targets")} if self.target else self.labels.named()
+        )
+        return self.encoder.named() | of_label
+
+    def _fit(self, older: TableEncoder | None, scaling: dict[str, float]) -> None:
         table = Table(self.files.path("train"), self.files.samples("train"), self.label)
         self.num_samples, self.labels, self.target = len(table.rows), Labels(), {}
         if self.label_type == "classes":
             self.labels = Labels.fit(table.path, table.labeled())
-        self._train = self.encoder.fit(table, self.picked["categorical"], self.label_type == "numbers")
+        self._train = self.encoder.fit(table, self.picked["categorical"], self.label_type == "numbers", older)
         next(read_table(table.path, self._inputs(), self.table))  # refuses a name that two columns have
         if (targets := self._train.labels) is not None:
             if targets.min() == targets.max():
                 raise InputError(f"{table.path}: every training label is {targets[0]:g}; name another", "data.label")
-            self.target = {"target_mean": targets.double().mean().item(), "target_std": targets.double().std().item()}
+            mean, std = targets.double().mean().item(), targets.double().std().item()
+            self.target = scaling or {"target_mean": mean, "target_std": std}
             if offset := self._offset:
                 note(f"{self.label!r} is large beside its spread, so the model and its loss get it less {offset:.16g}")
 
@@ -196,10 +224,13 @@ class Tabular(FileTask[Row]):
 
     def state_dict(self) -> dict[str, Any]:
         fitted = {"labels": list(self.labels.names), "target": self.target, "num_samples": self.num_samples}
-        return fitted | {"columns": self.encoder.state_dict()} | self.rules.state_dict()
+        return (
+            fitted | {"columns": self.encoder.state_dict()} | self.rules.state_dict() | self.files.history.state_dict()
+        )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rules.load_state_dict(state)
+        self.files.history.load_state_dict(state)
         self.labels, self.target, self.num_samples = Labels(state["labels"]), state["target"], state["num_samples"]
         self.label_type, self._train = "numbers" if self.target else "classes", None
         self.encoder.load_state_dict(state["columns"])
@@ -239,6 +270,13 @@ class Tabular(FileTask[Row]):
         dropped.report()
         if not any_kept:
             raise InputError(f"{path}: {self.label!r} is missing in every row")
+
+    def _contents(self, rows: Sequence[Row]) -> RowContents:
+        """Once fitted, only the model's inputs: a column that was left out may number the rows anew each time."""
+        chunks, columns = list(Table(Path(), rows, self.label).chunks("hashed")), {}
+        for name in filter(self._is_input, chunks[0]):
+            columns[folded(name)] = [cell for chunk in chunks for cell in chunk[name]]
+        return columns, [row.label for row in rows]
 
     def _class_of(self, row: Row) -> Cell | None:
         return row.label if self.label_type == "classes" else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -14,14 +14,16 @@ from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_kn
 from trainkit.data.columns.lookalikes import note_image_paths
 from trainkit.data.columns.text.encoder import TextEncoder
 from trainkit.data.columns.unlabeled import read_unlabeled
-from trainkit.data.encoder import EncodesTexts, Texts, limit_of
+from trainkit.data.encoder import EncodesTexts, Texts, follow, limit_of
 from trainkit.data.readers.records import Record, text_in
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_table
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, Test
+from trainkit.data.splits.seen import Contents, digest
 from trainkit.data.task import RunModel, View
+from trainkit.engine.storage.axes import Names, names_of
 from trainkit.errors import InputError, counted
 from trainkit.heads import Head, Outcome
 from trainkit.notes import note
@@ -46,6 +48,7 @@ class Example(NamedTuple):
     texts: Texts
     label: str
     num_cut: int
+    digest: bytes  # of the texts as written, whatever the encoder keeps of them
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,14 @@ class LabeledTexts:
         return self.examples[index].texts, self.targets[index]
 
 
+def _contents(examples: Sequence[Example]) -> Contents:
+    return {"texts": [one.digest for one in examples]}, [one.label for one in examples]
+
+
 class TextTask(FileTask[Example]):
     """`texts` has the columns of texts by the option that names each."""
 
-    fact_names = ("vocab_size", "num_subwords", "vectors", *Labels().facts())
+    fact_names = ("vocab_size", "num_subwords", "stand_ins", "vectors", *Labels().facts())
     encoder_options = ("lowercase", "min_count", "max_vocab_size", "vectors")
     defaults: ClassVar[dict[str, Any]] = {
         "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
@@ -95,7 +102,12 @@ class TextTask(FileTask[Example]):
         settings = {**self.wanted, **table.settings, "skip": skip_labels, "map": label_map}
         self.rules = table.rules
         self.files = FileSplits(
-            *splits, read=self._examples, settings=settings, rules=self.rules, class_of=lambda one: one.label
+            *splits,
+            read=self._examples,
+            settings=settings,
+            rules=self.rules,
+            contents=_contents,
+            class_of=lambda one: one.label,
         )
         self.table, self.labels, self.num_samples = table, Labels(), 0
         self._has_cut = False
@@ -108,6 +120,15 @@ class TextTask(FileTask[Example]):
         self.labels = Labels.fit(path, [(example.line, example.label) for example in examples])
         self.encoder.fit([example.texts for example in examples])
         self.num_samples = len(examples)
+
+    def fit_from(self, older: Self) -> None:
+        self.labels = older.labels  # for their spellings
+        self.fit()
+        self.labels = self.labels.after(older.labels, self.skip_labels, self.label_map)
+        follow(self.encoder, older.encoder, [example.texts for example in self.files.samples("train")])
+
+    def names(self) -> dict[str, Names]:
+        return names_of(self.encoder) | self.labels.named()
 
     def sized_defaults(self, most_samples: int, decay: float) -> dict[str, Any]:
         """A small set gets small batches, or its run would end after too few steps to learn.
@@ -163,10 +184,11 @@ class TextTask(FileTask[Example]):
 
     def state_dict(self) -> dict[str, Any]:
         fitted = {"labels": list(self.labels.names), "num_samples": self.num_samples}
-        return self.encoder.state_dict() | fitted | self.rules.state_dict()
+        return self.encoder.state_dict() | fitted | self.rules.state_dict() | self.files.history.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rules.load_state_dict(state)
+        self.files.history.load_state_dict(state)
         self.encoder.load_state_dict(state)
         self.labels, self.num_samples = Labels(state["labels"]), state["num_samples"]
 
@@ -179,8 +201,9 @@ class TextTask(FileTask[Example]):
         for name in self.texts.values():
             note_image_paths(path, name, [record.text(name) for record, _ in head])
         for record, label in chain(head, labeled):
-            texts, num_cut = self.encoder.split([record.text(name) for name in self.texts.values()])
-            yield record, Example(record.line, texts, label, num_cut)
+            written = [record.text(name) for name in self.texts.values()]
+            texts, num_cut = self.encoder.split(written)
+            yield record, Example(record.line, texts, label, num_cut, digest("\t".join(written)))
 
     def _dataset(self, path: Path, examples: list[Example]) -> LabeledTexts:
         cut = f"cut to {limit_of(self.encoder, 'data.max_length')} tokens"

@@ -60,9 +60,10 @@ class _TrialBuilder:
             experiment = check_config(root, False, fitted=self._defaults.get(data))
             if not build:
                 return
-            if not self._task or self._task[0] != data:
+            fitted_on = f"{data} after {experiment.option('init_from')}"
+            if not self._task or self._task[0] != fitted_on:
                 self._task = None
-                self._task = data, fitted_task(experiment)
+                self._task = fitted_on, fitted_task(experiment)
             task = self._task[1]
             self._defaults[data] = task.fitted_defaults() if isinstance(task, FitsDefaults) else None
             trainer = build_trainer(experiment, None, task)

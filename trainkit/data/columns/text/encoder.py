@@ -4,6 +4,7 @@ import sys
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -17,6 +18,7 @@ from trainkit.data.columns.text.vectors import WordVectors
 from trainkit.data.columns.text.vocabulary import Vocabulary, count_tokens, shape_of
 from trainkit.data.encoder import KnownTokens, Texts
 from trainkit.data.tokenizer import tokenize
+from trainkit.engine.storage.axes import Names
 
 _SIZES = (3, 4, 5)
 _MOST_SUBWORDS = 24
@@ -53,9 +55,19 @@ class TextEncoder:
         vocabulary = self.vectors.fit(counts, options.lowercase, options.min_count, options.max_vocab_size)
         self._use(vocabulary, min(4 * len(counts) + 64, 2**15))
 
+    def follow(self, older: object, samples: Sequence[Texts]) -> None:
+        if isinstance(older, TextEncoder):
+            fitted, spellings = self.inputs.vocabulary, count_tokens(chain.from_iterable(samples), lowercase=False)
+            extended = fitted.after(older.inputs.vocabulary, spellings, self.options.max_vocab_size)
+            self.vectors.follow(older.vectors, fitted, extended)
+            self._use(extended, older.inputs.num_subwords)
+
+    def names(self) -> dict[str, Names]:
+        return {"tokens": self.inputs.vocabulary.names()}
+
     def facts(self) -> dict[str, Any]:
         sizes = {"vocab_size": len(self.inputs.vocabulary.tokens), "num_subwords": self.inputs.num_subwords}
-        return sizes | self.vectors.facts()
+        return sizes | {"stand_ins": self.inputs.vocabulary.stand_ins} | self.vectors.facts()
 
     def collate(self, samples: Sequence[Texts]) -> dict[str, Tensor]:
         tokens, subwords = self.inputs.collate([text for (text,) in samples])
@@ -72,13 +84,13 @@ class TextEncoder:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "vocabulary": list(self.inputs.vocabulary.tokens),
+            **self.inputs.vocabulary.state_dict(),
             "num_subwords": self.inputs.num_subwords,
             "vector_width": self.vectors.width,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._use(Vocabulary(state["vocabulary"], self.options.lowercase), state["num_subwords"])
+        self._use(Vocabulary.from_state(state, self.options.lowercase), state["num_subwords"])
         self.vectors.width = state["vector_width"]
 
     def _use(self, vocabulary: Vocabulary, num_subwords: int) -> None:

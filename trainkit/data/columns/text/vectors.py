@@ -53,6 +53,13 @@ class WordVectors:
         )
         return vocabulary
 
+    def follow(self, older: "WordVectors", fitted: Vocabulary, extended: Vocabulary) -> None:
+        """For the `extended` vocabulary. Without a file, the old width stays, so that the old embedding fits."""
+        if self.path is None:
+            self.width = older.width
+        else:  # the row of a reserved token is NaN
+            self._rows = self._rows[fitted.encode(extended.tokens)]
+
     def facts(self) -> dict[str, Any]:
         """`vectors` has a row for each token, of NaN where the file has none."""
         return {"embedding_dim": self.width, "vectors": lambda: self._rows} if self.width else {}

@@ -7,6 +7,9 @@ from random import Random
 from typing import Any
 
 from trainkit.data.tokenizer import TOKEN
+from trainkit.engine.storage.axes import Names
+from trainkit.errors import counted
+from trainkit.notes import note
 
 # No token is spelt like these, since the tokenizer splits off brackets. Padding is number 0.
 RESERVED = ("<padding>", "<unknown>", "<number>", "<CAPITALS>", "<Capitalized>")
@@ -14,20 +17,53 @@ _STRANGERS = ("Zyxwv", "1984", "QRS", "?")
 
 
 class Vocabulary:
-    """A token that it lacks is known by its shape, which still tells a name from a number or an acronym."""
+    """A token that it lacks is known by its shape, which still tells a name from a number or an acronym.
 
-    def __init__(self, tokens: Iterable[str], lowercase: bool) -> None:
+    The last `num_added` tokens came with later runs, and keep their letter case. Each then had one shape in the run
+    before, whose weights it can start from, so that adding it changes no prediction.
+    """
+
+    def __init__(self, tokens: Iterable[str], lowercase: bool, num_added: int = 0) -> None:
         self.tokens = list(tokens)
         self.lowercase = lowercase
-        self.numbers = {token: number for number, token in enumerate(self.tokens)}
+        num_first = len(self.tokens) - num_added
+        self.numbers = {token: number for number, token in enumerate(self.tokens[:num_first])}
+        self.added = {token: number for number, token in enumerate(self.tokens[num_first:], num_first)}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], lowercase: bool) -> "Vocabulary":
+        return cls(state["vocabulary"], lowercase, state.get("num_added", 0))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"vocabulary": list(self.tokens)} | ({"num_added": len(self.added)} if self.added else {})
+
+    def after(self, older: "Vocabulary", spellings: Mapping[str, int], max_size: int) -> "Vocabulary":
+        """The older tokens under their old numbers, then the spellings of this one's tokens that it lacked."""
+        kept, taken = Vocabulary(older.tokens, self.lowercase, len(older.added)), set(older.tokens)
+        new = [one for one in commonest(spellings, 1) if kept.is_unknown(one) and not self.is_unknown(one)]
+        new = [one for one in new if one not in taken]
+        room = max(max_size + len(RESERVED) - len(older.tokens), 0)
+        if len(new) > room:
+            note(f"data.max_vocab_size leaves no room for {counted(len(new) - room, 'new token')}")
+        return Vocabulary([*older.tokens, *new[:room]], self.lowercase, len(older.added) + len(new[:room]))
+
+    def names(self) -> Names:
+        return Names(self.tokens, "tokens", read_as=lambda token: self.as_seen([str(token)])[0])
+
+    def stand_ins(self) -> list[int]:
+        """For each added token, the number that the first run read it as."""
+        return [self.numbers[shape_of(token)] for token in self.added]
 
     @classmethod
     def of(cls, known: Iterable[str], lowercase: bool) -> "Vocabulary":
         return cls([*RESERVED, *known], lowercase)
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
-        numbers, lowercase = self.numbers, self.lowercase
-        return [numbers.get(token.casefold() if lowercase else token) or numbers[shape_of(token)] for token in tokens]
+        numbers, added, lowercase = self.numbers, self.added, self.lowercase
+        return [
+            numbers.get(token.casefold() if lowercase else token) or added.get(token) or numbers[shape_of(token)]
+            for token in tokens
+        ]
 
     def as_seen(self, tokens: Iterable[str]) -> list[str]:
         return [self.tokens[number] for number in self.encode(tokens)]
@@ -38,7 +74,7 @@ class Vocabulary:
         return [random.choice(known if known and random.random() < 0.8 else _STRANGERS) for _ in range(length)]
 
     def description(self) -> dict[str, Any]:
-        return {"token_pattern": TOKEN.pattern, "lowercase": self.lowercase, "vocabulary": self.tokens}
+        return {"token_pattern": TOKEN.pattern, "lowercase": self.lowercase, **self.state_dict()}
 
     def is_unknown(self, token: str) -> bool:
         return self.encode([token])[0] < len(RESERVED)
