@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -13,12 +12,14 @@ from trainkit.assembly.classes import class_counts, prepare_judging
 from trainkit.assembly.earlier import EarlierRun
 from trainkit.assembly.experiment import check_config
 from trainkit.assembly.optimizing import build_optimizers
+from trainkit.assembly.samplers import SAMPLERS, build_samplers
 from trainkit.assembly.size import built_if_it_fits
 from trainkit.assembly.spec import Experiment, Facts, Spec, built
 from trainkit.config.node import Node
 from trainkit.config.save import flattened, is_credential
 from trainkit.data.encoder import AdaptsDefaults, BringsEncoder, TakesEncoder
 from trainkit.data.task import Collates, Declared, FitsDefaults, Task
+from trainkit.engine.batches.data_loaders import dataset_of, unpacked_for_training
 from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.devices.hardware import pick_device
 from trainkit.engine.devices.randomness import seed_all
@@ -59,7 +60,8 @@ def build_task(experiment: Experiment) -> Task:
 
 
 def batching_options(experiment: Experiment, task: Task, facts: Facts) -> dict[str, Any]:
-    options = built(experiment["data"].extras, facts, "data")
+    """But for the samplers, which only training needs."""
+    options = built({name: it for name, it in experiment["data"].extras.items() if name not in SAMPLERS}, facts, "data")
     return options | {"collate": options.get("collate") or (task.collate if isinstance(task, Collates) else None)}
 
 
@@ -124,11 +126,11 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     earlier = None if resumed_data else EarlierRun.of(experiment, build_task)
     began_from = (resumed_data or {}).get("facts", {}).get("first_facts")
     facts.add(first_facts=earlier.first_facts(task) if earlier else began_from)
-    batching = batching_options(experiment, task, facts)
+    batching = batching_options(experiment, task, facts) | build_samplers(experiment, facts, dataset_of(train))
     limits = TrainerOptions(**{name: experiment.option(name) for name in ("epochs", "max_steps", "max_time")})
-    steps_per_epoch = make_loader(train, replace(Batching(**batching), workers=0), experiment.seed).steps_per_epoch
+    steps_per_epoch = make_loader(*unpacked_for_training(train, Batching(**batching)), experiment.seed).steps_per_epoch
     facts.add(steps_per_epoch=steps_per_epoch, total_steps=limits.total_steps(steps_per_epoch))
-    facts.add(**{CLASS_COUNTS: partial(class_counts, train, batching.get("target", -1))})
+    facts.add(**{CLASS_COUNTS: partial(class_counts, dataset_of(train), batching.get("target", -1))})
 
     model, loss, metrics = build_scored_model(experiment, facts, check_size=not resumed)
     objective = Objective(model, loss)

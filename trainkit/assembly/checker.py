@@ -9,6 +9,7 @@ from torch import nn
 
 from trainkit.assembly.code import load_object
 from trainkit.assembly.kinds import EXTRAS, RUN_FACTS, home_of, own_options, registry_of
+from trainkit.assembly.samplers import SAMPLERS, TRAIN_SET_NAMES
 from trainkit.assembly.spec import Setting, Spec, map_specs
 from trainkit.assembly.trust import UntrustedCodeError
 from trainkit.assembly.values import NotPlainError, plain, readings, with_absolute_paths
@@ -140,6 +141,8 @@ class Checker:
     def _may_be_fact(self, spec: Spec, name: str) -> bool:
         if spec.kind in ("data", "dataset"):
             return False
+        if name in TRAIN_SET_NAMES and spec.key.removeprefix("data.").startswith(SAMPLERS):
+            return True
         return self.fact_names is None or name in (*self.fact_names, *RUN_FACTS)
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib
-import importlib.util
 import re
 import sys
 from importlib.machinery import PathFinder
@@ -13,6 +12,7 @@ from typing import Any
 from trainkit.config.load import absolute
 from trainkit.config.node import CODE, Origin
 from trainkit.errors import InputError, suggest
+from trainkit.files.modules import import_file
 
 
 def load_object(address: str, origin: Origin) -> tuple[Any, str]:
@@ -77,11 +77,4 @@ def _load_file(file: Path) -> ModuleType:
     if is_ours and all(part.isidentifier() for part in parts):
         return importlib.import_module(".".join(parts))
     name = f"{file.stem.replace('.', '_')}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}"
-    spec: Any = importlib.util.spec_from_file_location(name, file)
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module
+    return import_file(name, file)

@@ -39,6 +39,7 @@ class Rules:
     one_spelling_of_labels = _Since(2)  # 1.0 is the label 1, and TRUE the label true
     lines_may_lack_labels = _Since(2)  # the first word of such a line is no label
     merged_cells_are_filled = _Since(2)
+    huge_datasets_are_not_listed = _Since(2)  # their shares are computed, and their classes come from a sample
 
     def state_dict(self) -> dict[str, int]:
         """Its key stands beside the task's own."""

@@ -1,15 +1,18 @@
 """The options of the loop and of batching, declared once for configs and for Python."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AfterValidator, ConfigDict, Field, with_config
+from torch import Tensor
 
 from trainkit.durations import Interval, Span, Time
 from trainkit.engine.devices.hardware import check_device
 from trainkit.engine.protocols import Sampler
+from trainkit.errors import InputError
 from trainkit.files.layout import check_best_name
 from trainkit.registry import Component
 from trainkit.signature import Count, about, checked, signature_of
@@ -21,9 +24,19 @@ Globs = str | list[str]
 When = Annotated[Interval | Callable[[Any], bool], Component("trigger")]
 
 
+def _check_iterable(sampler: Any) -> Any:
+    if isinstance(sampler, Iterator):
+        raise ValueError("can be gone through only once; give a list, or an object whose __iter__ starts again")
+    if sampler is not None and (isinstance(sampler, str | Mapping) or not isinstance(sampler, Iterable)):
+        raise ValueError("expected one of torch's batch samplers, or anything else that yields lists of indices")
+    return sampler.tolist() if isinstance(sampler, np.ndarray | Tensor) else sampler
+
+
 def _check_sampler(sampler: Any) -> Any:
+    if isinstance(sampler, Iterable) and not isinstance(sampler, str | Mapping | Sampler):
+        return _check_iterable(sampler)
     if sampler not in (None, "balanced") and not isinstance(sampler, Sampler):
-        raise ValueError("expected balanced, or an object with indices(dataset, epoch, generator)")
+        raise ValueError("expected balanced, a torch sampler, or an object with indices(dataset, epoch, generator)")
     return sampler
 
 
@@ -62,8 +75,29 @@ class Batching:
         Callable[[list[Any]], Any] | None, Component("function"), about("joins a list of samples into a batch")
     ] = None
     sampler: Annotated[
-        Any, AfterValidator(_check_sampler), Component("sampler"), about("balanced, or your own order")
+        Any, AfterValidator(_check_sampler), Component("sampler"), about("balanced, torch's, or your own order")
     ] = None
+    batch_sampler: Annotated[
+        Any, AfterValidator(_check_iterable), Component("sampler"), about("yields the indices of each training batch")
+    ] = None
+    batch_tokens: Annotated[Count | None, about("tokens per step, padding included, in place of batch_size")] = None
+    max_dev_batches: Annotated[Count | None, about("the most batches that a validation scores")] = None
+    start_method: Annotated[
+        Literal["fork", "spawn", "forkserver"] | None, about("of the workers; default: fork on Linux, else spawn")
+    ] = None
+
+    def __post_init__(self) -> None:
+        given = [name for name in ("batch_sampler", "batch_tokens") if getattr(self, name) is not None]
+        given += ["drop_last"] * self.drop_last
+        if given[:1] == ["batch_sampler"] or (self.batch_tokens and self.is_iterated):
+            given += ["sampler"] * (self.sampler is not None)
+        if len(given) > 1:
+            raise InputError(f"makes the batches itself, so leave out data.{given[1]}", f"data.{given[0]}")
+
+    @property
+    def is_iterated(self) -> bool:
+        """Whether the order comes from a sampler of torch's kind."""
+        return self.batch_sampler is not None or not isinstance(self.sampler, str | Sampler | None)
 
 
 @dataclass(frozen=True)

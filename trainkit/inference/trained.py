@@ -114,7 +114,9 @@ class Trained:
             dataset = self._read(Path(data)) if data else self._dataset(split or "dev")
             reader = OutputReader(self._task, self._eval_loop, lambda: dataset)
             result = self._eval_loop.score(
-                dataset, (lambda *batch: pairs.update(reader.pairs(*batch))) if by_class else None
+                dataset,
+                (lambda *batch: pairs.update(reader.pairs(*batch))) if by_class else None,
+                is_dev=data is None and split in (None, "dev"),
             )
         pairs = sum(self._eval_loop.group.gather(pairs), Counter())
         return dict(without_nan(result | (per_class(pairs) if pairs else {})))

@@ -37,7 +37,7 @@ class Evaluator:
         self._tests = TestProgress(self._eval_loop)
 
     def run(self, dataset: Any) -> dict[str, Any]:
-        """`{"samples": ..., "metrics": {...}}` over the whole dataset. A score that is not finite is None."""
+        """`{"samples": ..., "metrics": {...}}` of a dataset or DataLoader. A score that is not finite is None."""
         return dict(without_nan(self._eval_loop.score(dataset)))
 
     def test_minibatch(self, batch: Any) -> dict[str, float]:

@@ -4,6 +4,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from trainkit.engine.batches.batch import map_tensors
+from trainkit.engine.batches.data_loaders import dataset_of
 from trainkit.engine.batches.datasets import length_of, state_of
 from trainkit.engine.devices.randomness import RandomState, seed_process
 from trainkit.engine.options import Frozen
@@ -30,7 +31,7 @@ def provenance_of_objects(trainer: TrainerView) -> Provenance:
         "optimizer": [{"type": type(optimizer).__name__} for optimizer in trainer.optimizers],
         "scheduler": list(map(_described, train_step.optimizers.schedulers)),
     }
-    splits = {"train": trainer.train_set, "dev": trainer.dev_set}
+    splits = {"train": trainer.train_set, "dev": dataset_of(trainer.dev_set)}
     lengths = {name: f"length {length_of(data)}" for name, data in splits.items() if data is not None}
     defaulted = {
         f"{name}.{f.name}" for name, it in sections.items() for f in fields(it) if getattr(it, f.name) == f.default

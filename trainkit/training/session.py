@@ -201,6 +201,7 @@ class Session:
         trainer.progress.stop_clock()
         if trainer.loader:
             trainer.loader.close()
+        trainer.eval_loop.close()
         self.is_open = False
         self._extensions.finalize(trainer, failing)
 

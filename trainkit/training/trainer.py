@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from trainkit.engine.batches.batch import from_collated
+from trainkit.engine.batches.data_loaders import unpacked_for_training
 from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.batches.loading import Loaded
 from trainkit.engine.devices.group import join
@@ -64,9 +65,10 @@ class Trainer(TrainerView):
         seed: int | None = None,
         **options: Any,
     ) -> None:
-        self.batching, given = split_options(options)
+        batching, given = split_options(options)
         self.options = replace(given, compile=given.compile or unwrapped(model) is not model)
-        self.train_set, self.dev_set, self.test_set = train, dev, test
+        self.train_set, self.batching = unpacked_for_training(train, batching)
+        self.dev_set, self.test_set = dev, test
         self.seed, self.out = seed or 0, given.out
         if given.validate and dev is None:
             raise InputError("is true, but there is no dev data; give some, or remove it", "trainer.validate")
@@ -75,12 +77,12 @@ class Trainer(TrainerView):
             note("trainer.strategy is fsdp, but one process shards nothing; set trainer.processes")
         self.group = group = replace(group, is_sharded=given.strategy == "fsdp" and group.size > 1)
 
-        self.eval_loop = make_eval_loop(model, loss, metrics, self.batching, given, self.seed, group)
+        self.eval_loop = make_eval_loop(model, loss, metrics, batching, given, self.seed, group)
         objective, scoring = self.eval_loop.objective, self.eval_loop.scoring
         self.model, self.device = objective.model, self.eval_loop.precision.device
         self.loader = None
         if train is not None:
-            self.loader = make_loader(train, self.batching, self.seed, given.micro_batch_size, group=group)
+            self.loader = make_loader(self.train_set, self.batching, self.seed, given.micro_batch_size, group=group)
             self.eval_loop.materialize(train)
         if source := given.init_from:
             init_from(self.model, source if isinstance(source, WeightSource) else WeightSource(source))

@@ -8,30 +8,9 @@ from torch import nn
 from torch.utils.data import IterableDataset
 
 import trainkit
+from tests.engine.batches.spy import Spy, seen
 from tests.fixtures.toy import Blobs
 from tests.support import assert_same_weights, toy_trainer
-
-
-class Spy(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.weight, self.seen = nn.Parameter(torch.ones(())), []
-
-    def forward(self, values):
-        self.seen.append(values.tolist())
-        return self.weight * values
-
-    def loss(self, output, target):
-        return output
-
-
-def seen(data, stop_at=None, **options):
-    """The batches that a run gets. With `stop_at`, a new Trainer takes over from a checkpoint after that step."""
-    model = Spy()
-    if stop_at:
-        toy_trainer(model, data(), out="run", **options | {"max_steps": stop_at}).run()
-    toy_trainer(model, data(), out=stop_at and "run", **options).run(resume=bool(stop_at))
-    return model.seen
 
 
 class Stream(IterableDataset):
@@ -169,7 +148,6 @@ def test_samples_of_every_form_train_alike(sample, target, inputs):
         ([({"pionts": torch.ones(4)}, 1)] * 4, r"Net\.forward\(points\) cannot take.*pionts"),
         ([(torch.ones(n), 1) for n in (3, 4)], r"data\.collate: needed"),
         ([(torch.ones(4), 7)] * 4, "classes are numbered 0 to 2"),
-        (torch.utils.data.DataLoader([1]), "pass its dataset"),
         ([], "no samples"),
     ],
 )

@@ -3,7 +3,7 @@
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -135,16 +135,26 @@ def micro_slices(size: int, most: int | None) -> list[slice]:
     return [slice(*ends) for ends in itertools.pairwise(size * i // num_parts for i in range(num_parts + 1))]
 
 
-def from_collated(collated: Any, key: TargetKey, most: int | None = None) -> list[Batch]:
-    """The micro-batches of a batch that the user put together."""
+def as_samples(collated: Any) -> Stacked:
+    """Of a batch that the user put together."""
     size = next((len(tensor) for tensor in tensors_in(collated) if tensor.dim()), 0)
     if not size:
         raise InputError("a batch needs a tensor with at least one sample along its first dimension")
-    batch = replace(split_target(collated, key), size=size)
+    return Stacked(collated, size)
+
+
+def check_divisible(samples: Stacked, key: str) -> None:
+    if any(tensor.shape[:1] != (samples.size,) for tensor in tensors_in(samples.collated)):
+        raise InputError("needs the samples along the first dimension of every tensor", key)
+
+
+def from_collated(collated: Any, key: TargetKey, most: int | None = None) -> list[Batch]:
+    """The micro-batches of a batch that the user put together."""
+    size = len(samples := as_samples(collated))
+    batch = split_target(collated, key, size)
     if not most or size <= most:
         return [batch]
-    if any(tensor.shape[:1] != (size,) for tensor in tensors_in(collated)):
-        raise InputError("needs the samples along the first dimension of every tensor", "trainer.micro_batch_size")
+    check_divisible(samples, "trainer.micro_batch_size")
     return [batch.map(lambda tensor, s=s: tensor[s], s.stop - s.start) for s in micro_slices(size, most)]  # type: ignore[misc]
 
 

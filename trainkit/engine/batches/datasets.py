@@ -11,18 +11,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
+from torch.utils.data import IterableDataset, Subset, TensorDataset
 
 from trainkit.engine.batches.batch import Batch, Stacked, TargetKey, split_target
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.protocols import Indexable, has_state
 from trainkit.errors import InputError
 
+_HUGGING_FACE_STREAM = "datasets.iterable_dataset.IterableDataset"
+
 
 def is_indexable(dataset: Any) -> bool:
-    """False for a stream. Raises for anything that is neither."""
-    if isinstance(dataset, DataLoader):
-        raise InputError("got a DataLoader; pass its dataset, with batch_size, collate and workers", "data")
+    """False for a stream or a DataLoader. Raises for anything that is neither."""
     if isinstance(dataset, Indexable) and not isinstance(dataset, IterableDataset):
         return True
     if isinstance(dataset, Iterable) and not inspect.isgenerator(dataset):
@@ -32,6 +32,10 @@ def is_indexable(dataset: Any) -> bool:
         " or an __iter__ that can start again",
         "data",
     )
+
+
+def is_hugging_face_stream(dataset: Any) -> bool:
+    return any(f"{it.__module__}.{it.__name__}" == _HUGGING_FACE_STREAM for it in type(dataset).__mro__)
 
 
 def length_of(dataset: Any) -> int | None:
@@ -83,7 +87,8 @@ def state_of(thing: Any) -> Any:
 @contextmanager
 def state_kept(thing: Any) -> Iterator[None]:
     """Afterwards a stream, or a sampler, is where it was."""
-    state = state_of(thing)
+    # Hugging Face's starts anew by itself, and its state is that of the reading before.
+    state = None if is_hugging_face_stream(thing) else state_of(thing)
     try:
         yield
     finally:
@@ -103,7 +108,7 @@ def class_labels(dataset: Any, key: TargetKey) -> Tensor | None:
     """Each sample's class, or None if targets are not whole numbers. Without `targets`, reads every sample."""
     if isinstance(dataset, Subset):
         labels = class_labels(dataset.dataset, key)
-        return None if labels is None else labels[torch.as_tensor(dataset.indices)]
+        return None if labels is None else labels[torch.as_tensor(np.asarray(dataset.indices))]
     if not is_indexable(dataset):
         return None
     if type(dataset).__getitem__ is TensorDataset.__getitem__ and isinstance(key, int):

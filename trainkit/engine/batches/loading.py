@@ -1,22 +1,25 @@
 """Loading that gives the same bits in this process and in a worker."""
 
-import signal
-import sys
-import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
 
-from trainkit.engine.batches.batch import Batch, collate, micro_slices, split_target
+from trainkit.engine.batches.batch import (
+    Batch,
+    Stacked,
+    as_samples,
+    check_divisible,
+    collate,
+    micro_slices,
+    split_target,
+)
+from trainkit.engine.batches.data_loaders import LoaderBatching
 from trainkit.engine.devices.group import ALONE, Group
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.options import Batching
-from trainkit.errors import InputError
-from trainkit.signals import STOP_SIGNALS
 
 
 @dataclass(slots=True)
@@ -58,6 +61,7 @@ class Splitting:
     batching: Batching
     micro_batch_size: int | None = None
     group: Group = ALONE
+    join_last: bool = False  # a last batch of one sample joins the one before
 
     def parts(self, read: Callable[[Any], Sequence[Any]], items: Any) -> list[Batch]:
         """`items` stand for the whole batch, and `read` gives the samples of a slice of them."""
@@ -70,44 +74,22 @@ class Splitting:
                 parts.append(replace(collate_parts(read(items[: min(most or 2, 2)]), batching, None)[0], size=0))
         return parts
 
-
-def worker_loader(source: Any, workers: int, **options: Any) -> DataLoader[Any]:
-    """A loader over a source whose items are whole batches, or the InputError that loading one raised."""
-    with _no_advice_on_worker_count():
-        return DataLoader(
-            source,
-            batch_size=None,
-            collate_fn=_as_it_is,
-            num_workers=workers,
-            generator=torch.Generator(),  # without one, starting draws from the global generator
-            multiprocessing_context="fork" if sys.platform == "linux" else None,
-            **options,
-        )
+    def whole(self, item: Any, ends_epoch: bool = False) -> Loaded:
+        """For an item of the dataset that is a batch already."""
+        samples = _samples_in(item, self.batching)
+        if self.group.size > 1 or len(samples) > (self.micro_batch_size or len(samples)):
+            check_divisible(samples, "trainer.micro_batch_size" if self.micro_batch_size else "trainer.processes")
+        return Loaded(self.parts(lambda share: share, samples), range(len(samples)), ends_epoch)
 
 
-def start_workers(loader: DataLoader[Any]) -> Iterator[Any]:
-    """Workers inherit blocked stop signals, so that they outlive one sent to the whole process group."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
-        with _no_advice_on_worker_count():
-            return map(_raise_if_error, iter(loader))
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+def has_whole_batches(batching: Batching) -> bool:
+    return type(batching) is LoaderBatching and batching.convert is not None
 
 
-@contextmanager
-def _no_advice_on_worker_count() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "This DataLoader will create")
-        yield
+def single_samples(items: Iterable[Any], batching: Batching) -> Iterator[Any]:
+    """The items of a dataset, or where each is a whole batch, the samples of the first."""
+    return iter(_samples_in(next(iter(items)), batching) if has_whole_batches(batching) else items)
 
 
-def _as_it_is(item: Any) -> Any:
-    return item
-
-
-def _raise_if_error(item: Any) -> Any:
-    """torch would wrap the error in the text of a traceback."""
-    if isinstance(item, InputError):
-        raise item
-    return item
+def _samples_in(item: Any, batching: Any) -> Stacked:
+    return as_samples(batching.convert(item))

@@ -1,17 +1,23 @@
 """Runs a model without training it, and leaves no trace in its modes, the random state or a stream."""
 
 import copy
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from torch.utils.data import DataLoader, Subset
 
 from trainkit.engine.batches.batch import Batch, Caller
-from trainkit.engine.batches.datasets import state_kept
-from trainkit.engine.batches.loader import make_loader
+from trainkit.engine.batches.data_loaders import unpacked
+from trainkit.engine.batches.datasets import is_indexable, state_kept
+from trainkit.engine.batches.loader import Loader, make_loader
+from trainkit.engine.batches.permutation import Permutation
+from trainkit.engine.batches.torch_samplers import SamplerState
 from trainkit.engine.devices.group import ALONE, Group
 from trainkit.engine.devices.hardware import Precision, memory_advice
 from trainkit.engine.devices.randomness import isolated
@@ -47,25 +53,66 @@ class EvalLoop:
         in_training = min(micro_batch_size or batching.batch_size, batching.batch_size)
         self.size = batching.eval_batch_size or in_training
         batch_size = self.size * group.size
-        self.batching = replace(batching, batch_size=batch_size, shuffle=False, drop_last=False, sampler=None)
+        is_sized = batching.eval_batch_size or options.micro_batch_size
+        tokens = None if is_sized or not batching.batch_tokens else batching.batch_tokens * group.size
+        in_order: dict[str, Any] = {"shuffle": False, "drop_last": False, "sampler": None, "batch_sampler": None}
+        self.batching = replace(batching, batch_size=batch_size, batch_tokens=tokens, **in_order)
+        self._is_shuffled = batching.shuffle
+        self._kept: tuple[Any, Loader] | None = None  # the dev data, with a loader that was costly to start
         self._roots = [objective.model, *objective.modules.values()]
         for root in self._roots:
             root.to(precision.device)
         self._call, self._reporter = Caller(objective.model), Reporter(objective)
 
-    def score(self, dataset: Any, observe: Observer | None = None) -> dict[str, Any]:
-        totals = self.totals(dataset, observe=observe)
+    def score(self, data: Any, observe: Observer | None = None, is_dev: bool = False) -> dict[str, Any]:
+        """`data` is a dataset or a DataLoader. Of dev data, no more than `max_dev_batches` are scored."""
+        totals = self.totals(data, observe=observe, is_dev=is_dev)
         return {"samples": totals.num_samples, "metrics": totals.scores(self.scoring)}
 
-    def totals(self, dataset: Any, one_batch: bool = False, observe: Observer | None = None) -> Totals:
-        totals = Totals()
-        batching = replace(self.batching, workers=0) if one_batch else self.batching
-        with (
-            self.evaluating(),
-            state_kept(dataset),
-            closing(make_loader(dataset, batching, self.seed, training=False, group=self.group)) as loader,
-        ):
-            while True:
+    def validate(self, data: Any) -> dict[str, float]:
+        """The scores of dev data, as from `score`, but its workers last until `close`."""
+        if not (self._kept and self._kept[0] is data):
+            self.close()
+            dataset, batching = self._batching_for(data, is_dev=True)
+            if not (batching.workers or batching.batch_tokens):
+                return self.totals(data, is_dev=True).scores(self.scoring)
+            self._kept = data, make_loader(dataset, batching, self.seed, training=False, group=self.group)
+        self._kept[1].rewind()
+        return self._totals(data, self._kept[1], self.batching.max_dev_batches, None).scores(self.scoring)
+
+    def close(self) -> None:
+        if self._kept:
+            self._kept[1].close()
+            self._kept = None
+
+    def totals(
+        self, data: Any, one_batch: bool = False, observe: Observer | None = None, is_dev: bool = False
+    ) -> Totals:
+        dataset, batching = self._batching_for(data, is_dev)
+        most = 1 if one_batch else batching.max_dev_batches if is_dev else None
+        if one_batch:  # not worth starting workers, unless the dataset counts on being set up in one
+            needs_worker = isinstance(data, DataLoader) and data.worker_init_fn is not None
+            batching = replace(batching, workers=min(batching.workers, int(needs_worker)))
+        with closing(make_loader(dataset, batching, self.seed, training=False, group=self.group)) as loader:
+            return self._totals(data, loader, most, observe)
+
+    def _batching_for(self, data: Any, is_dev: bool) -> tuple[Any, Batching]:
+        dataset, batching = unpacked(data, self.batching)
+        is_shuffled = batching.shuffle if isinstance(data, DataLoader) else self._is_shuffled
+        most = batching.max_dev_batches if is_dev else None
+        if most and not isinstance(data, DataLoader):  # the same samples for any number of processes
+            batching = replace(batching, batch_size=self.size, batch_tokens=None)
+        if not is_indexable(dataset):
+            return dataset, replace(batching, batch_tokens=None)
+        if most and is_shuffled and (count := most * batching.batch_size) < len(dataset):
+            # The first ones might all be of one class, or windows of one passage.
+            dataset = Subset(dataset, np.sort(Permutation(len(dataset), "dev").at(np.arange(count))).tolist())
+        return dataset, replace(batching, shuffle=False)
+
+    def _totals(self, data: Any, loader: Loader, most: int | None, observe: Observer | None) -> Totals:
+        totals, (dataset, batching) = Totals(), unpacked(data, self.batching)
+        with self.evaluating(), state_kept(dataset), state_kept(SamplerState(batching)):
+            for _ in range(most) if most else itertools.count():
                 loaded, share = loader.read(), Totals()
                 for part in loaded.parts:
                     if part.size:
@@ -73,9 +120,10 @@ class EvalLoop:
                     else:
                         self.forward(part)
                 totals.add(share.over(self.group))
-                if loaded.ends_epoch or one_batch:
-                    return totals
+                if loaded.ends_epoch:
+                    break
                 loader.advance(loaded)
+        return totals
 
     def add(self, batch: Batch, totals: Totals, observe: Observer | None = None) -> None:
         """Call it inside `evaluating`."""

@@ -10,7 +10,7 @@ _MAY_CHANGE = re.compile(
     r"trainer\.(epochs|max_steps|max_time|validate_every|checkpoint_every|print_every_step|writers|device"
     r"|precision|compile|threads|micro_batch_size|clip_grad_norm|on_nonfinite|skip_limit"
     r"|tf32|processes|strategy|activation_checkpointing|blocks)\b.*"
-    r"|data\.(workers|eval_batch_size|train|dev|test)\b.*"  # the data's fingerprints are checked instead
+    r"|data\.(workers|start_method|eval_batch_size|train|dev|test)\b.*"  # the data's fingerprints are checked instead
     r"|optimizer(\.\d+)?(\.groups\.\d+)?\.(lr|weight_decay|eps|betas|momentum)"
     r"|extensions\b.*|imports"
 )

@@ -2,26 +2,29 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from torch.utils.data import Subset
+from torch.utils.data import DataLoader
 
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.rules import Rules
 from trainkit.data.splits.holdout import Share, hold_out
 from trainkit.engine.batches.batch import TargetKey
+from trainkit.engine.batches.data_loaders import dataset_of, has_own_order, with_dataset
 from trainkit.engine.batches.datasets import class_labels, first_sample, is_indexable, length_of
+from trainkit.engine.batches.permutation import MOST_LISTED
 from trainkit.engine.devices.randomness import RandomState, isolated
 from trainkit.errors import InputError
 from trainkit.notes import note
 from trainkit.registry import Component, register
 from trainkit.signature import Seed, about
+from trainkit.tasks.dataset.huge import computed_shares, subset, within_reach
 from trainkit.tasks.dataset.overlap import seem_to_overlap
 from trainkit.tasks.dataset.records import SampleForm
 
@@ -31,7 +34,7 @@ _LAZY = Component("dataset", lazy=True)
 
 @register("data", "dataset")
 class UserDatasets:
-    """Your own torch datasets, indexable or iterable."""
+    """Your own torch datasets, indexable or iterable, or DataLoaders."""
 
     fact_names = ("vocab_size", "num_classes", "num_features", "num_targets")
 
@@ -65,12 +68,15 @@ class UserDatasets:
         return {name: partial(self._fact, name) for name in self.fact_names}
 
     def dataset(self, split: str) -> Any:
-        return Subset(self._made("train"), self._held_out()[split]) if self._is_part(split) else self._made(split)
+        if not self._is_part(split):
+            return self._made(split)
+        whole, part = self._made("train"), subset(self._samples("train"), self._held_out()[split])
+        return with_dataset(whole, part, training=split == "train") if isinstance(whole, DataLoader) else part
 
     def fingerprint(self, split: str) -> str:
         name = "train" if self._is_part(split) else split
         shares = sorted(self.shares.items()) if self._is_part(split) else None
-        identity = (self.sources[name], length_of(self._made(name)), shares, self.split_seed)
+        identity = (self.sources[name], length_of(self._samples(name)), shares, self.split_seed)
         return hashlib.sha256(repr(identity).encode()).hexdigest()
 
     def sample_of(self, record: Mapping[str, Any], sizes_vary: bool) -> Any:
@@ -90,17 +96,20 @@ class UserDatasets:
 
     @cached_property
     def _example(self) -> Any:
-        return first_sample(self._made("train"), None).inputs
+        return first_sample(self._samples("train"), None).inputs
 
     def _is_part(self, split: str) -> bool:
         return split in self.shares or (split == "train" and bool(self.shares))
+
+    def _samples(self, split: str) -> Any:
+        return dataset_of(self._made(split))
 
     def _make(self, split: str) -> Any:
         """Seeded apart from `seed`, so that generated data is the same in every run and in `eval`."""
         make: Any = self.sources[split]
         with isolated(self.split_seed, "dataset", split):
             before = RandomState()
-            dataset = make()
+            dataset = dataset_of(made := make())
             if before.has_advanced():
                 self._drew.add(split)
         try:
@@ -109,31 +118,40 @@ class UserDatasets:
             raise InputError(error.message, f"data.{split}") from None
         if length_of(dataset) == 0:
             raise InputError("has no samples", f"data.{split}")
-        if split != "train" and {"train", split} <= self._drew and seem_to_overlap(self._made("train"), dataset):
+        if split != "train" and {"train", split} <= self._drew and seem_to_overlap(self._samples("train"), dataset):
             note(
                 f"data.{split} shares samples with data.train. A constructor that splits at random splits anew for"
                 " each; give it a generator with a fixed seed, or let trainkit hold out a share, as in dev: 0.2"
             )
-        return dataset
+        return made
 
     def _read_labels(self) -> Any:
+        dataset = self._samples("train")
         with suppress(InputError):  # the target may be one that `collate` makes
-            return class_labels(self._made("train"), self.target)
+            some = within_reach(dataset, self.target) if self.rules.huge_datasets_are_not_listed else dataset
+            return class_labels(some, self.target)
         return None
 
-    def _hold_out(self) -> dict[str, list[int]]:
-        if not is_indexable(self._made("train")):
-            raise InputError("a share needs an indexable train set; name a dataset", f"data.{min(self.shares)}")
+    def _hold_out(self) -> Mapping[str, Sequence[int]]:
+        dataset, key = self._samples("train"), f"data.{min(self.shares)}"
+        if not is_indexable(dataset):
+            raise InputError("a share needs an indexable train set; name a dataset", key)
+        if has_own_order(self._made("train")):
+            raise InputError("a share cannot be held out of a DataLoader with a sampler; name a dataset", key)
+        if len(dataset) > MOST_LISTED and self.rules.huge_datasets_are_not_listed:
+            return computed_shares(len(dataset), self.shares, self.split_seed)
         classes = None if self._labels() is None else self._labels().tolist()
         if classes and 2 * len(set(classes)) > len(classes):  # counts or ids
             classes = None
-        return hold_out(len(self._made("train")), self.shares, self.split_seed, classes=classes)
+        return hold_out(len(dataset), self.shares, self.split_seed, classes=classes)
 
     def _fact(self, name: str) -> int | None:
         """The train set's attribute of that name, or else what its samples show."""
-        dataset = self._made("train")
+        made, dataset = self._made("train"), self._samples("train")
         if isinstance(stated := getattr(dataset, name, None), int | np.integer):
             return int(stated)
+        if isinstance(made, DataLoader) and made.batch_sampler is None:  # its items are whole batches
+            return None
         if name == "num_classes":
             return None if self._labels() is None else int(self._labels().max()) + 1
         try:

@@ -33,6 +33,10 @@ class Windows:
         target = list(self.tokens[start : start + self.size])
         return [self.tokens[start - 1] if start else self.first, *target[:-1]], target
 
+    @property
+    def lengths(self) -> list[int]:
+        return [self.size] * len(self)
+
 
 class PromptPair(NamedTuple):
     line: int
@@ -61,3 +65,7 @@ class PromptPairs:
     def __getitem__(self, index: int) -> Sample:
         prompt, response = self.encoded[index]
         return [*prompt, *response[:-1]], [*[IGNORED] * (len(prompt) - 1), *response]
+
+    @property
+    def lengths(self) -> list[int]:
+        return [len(prompt) + len(response) - 1 for prompt, response in self.encoded]

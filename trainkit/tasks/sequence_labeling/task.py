@@ -56,6 +56,10 @@ class TaggedSentences:
         sentence = self.sentences[index]
         return self.encoder.encode(sentence.columns), self.tagset.encode(sentence.tags)
 
+    @property
+    def lengths(self) -> list[int]:
+        return [len(sentence.tags) for sentence in self.sentences]
+
 
 def _contents(sentences: Sequence[Tagged]) -> Contents:
     return {"tokens": [" ".join(one.columns[0]) for one in sentences]}, [" ".join(one.tags) for one in sentences]

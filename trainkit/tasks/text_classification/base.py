@@ -62,6 +62,10 @@ class LabeledTexts:
     def __getitem__(self, index: int) -> Sample:
         return self.examples[index].texts, self.targets[index]
 
+    @property
+    def lengths(self) -> list[int]:
+        return [sum(map(len, example.texts)) for example in self.examples]
+
 
 def _contents(examples: Sequence[Example]) -> Contents:
     return {"texts": [one.digest for one in examples]}, [one.label for one in examples]

@@ -34,7 +34,7 @@ class Validation:
 
     def __call__(self, trainer: TrainerView) -> None:
         with trainer.extension_list.evaluating():
-            scores = trainer.eval_loop.score(trainer.dev_set)["metrics"]
+            scores = trainer.eval_loop.validate(trainer.dev_set)
         trainer.observation |= {f"dev/{name}": score for name, score in scores.items()}
         if not self._has_noted and not math.isfinite(scores.get(self.watch.key, 0)):
             self._has_noted = True

@@ -8,6 +8,7 @@ from trainkit.assembly.experiment import check_config
 from trainkit.assembly.spec import Experiment
 from trainkit.config.node import Node
 from trainkit.data.survey.findings import Findings
+from trainkit.engine.batches.data_loaders import dataset_of
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.storage.run_folder import RunFolder
 from trainkit.errors import InputError
@@ -31,6 +32,7 @@ def dry_run(root: Node, report: Findings) -> None:
             return
         with silenced(), suppress(Exception):  # the one that kept the Trainer from being built
             datasets = _datasets_of(trainer, task.splits) if trainer else {s: task.dataset(s) for s in task.splits}
+        datasets = datasets and {split: dataset_of(data) for split, data in datasets.items()}
         surveys = check_data(experiment, task, datasets, report) if datasets else {}
         if trainer:
             check_model(trainer, root, surveys, report)

@@ -12,6 +12,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import Subset
 
 from trainkit.engine.batches.datasets import is_indexable, state_kept
+from trainkit.engine.batches.torch_samplers import SamplerState
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.scoring.totals import Totals
 from trainkit.errors import RunError
@@ -32,7 +33,7 @@ def no_trace(trainer: Trainer) -> Iterator[None]:
         rollback.keep_optimizer(optimizer)
     gradients = [parameter.grad for parameter in train_step.parameters]
     try:
-        with state_kept(trainer.train_set), state_kept(trainer.batching.sampler):
+        with state_kept(trainer.train_set), state_kept(SamplerState(trainer.batching)):
             yield
     finally:
         rollback.restore()
@@ -76,7 +77,7 @@ class Trials:
         trainer, dev, totals = self.trainer, self.trainer.dev_set, Totals()
         if dev is not None:
             some = Subset(dev, range(0, len(dev), -(-len(dev) // self.num_scored))) if is_indexable(dev) else dev
-            return trainer.eval_loop.totals(some).scores()["loss"]
+            return trainer.eval_loop.totals(some, is_dev=some is dev).scores()["loss"]
         with trainer.eval_loop.evaluating():
             while totals.num_samples < self.num_scored:
                 for part in next(loader).parts:

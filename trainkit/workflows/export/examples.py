@@ -10,8 +10,9 @@ from typing import Any
 
 from trainkit.data.task import Exportable, Task
 from trainkit.engine.batches.batch import Batch
+from trainkit.engine.batches.data_loaders import unpacked
 from trainkit.engine.batches.datasets import is_indexable
-from trainkit.engine.batches.loading import collate_parts
+from trainkit.engine.batches.loading import collate_parts, single_samples
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.options import Batching
 from trainkit.errors import InputError
@@ -25,7 +26,8 @@ def example_batches(task: Task, batching: Batching, are_made_up: bool) -> list[B
             random = Random(0)
             groups = [[task.example(random, length) for length in group] for group in example_lengths(random)]
         else:
-            samples = _own_samples(task)
+            dataset, batching = unpacked(_own_data(task), batching)
+            samples = itertools.cycle(single_samples(_own_samples(dataset), batching))
             groups = [list(itertools.islice(samples, size)) for size, _ in _SHAPES]
         return [collate_parts(group, batching, None)[0] for group in groups]
 
@@ -35,17 +37,20 @@ def example_lengths(random: Random) -> list[list[int]]:
     return [[longest, *(random.randint(1, longest) for _ in range(size - 1))] for size, longest in _SHAPES]
 
 
-def _own_samples(task: Task) -> Iterator[Any]:
-    """Spread over the dataset, which may be sorted by length, and round and round a short one."""
+def _own_data(task: Task) -> Any:
     split = "dev" if "dev" in task.splits else "train"
     try:
-        dataset = task.dataset(split)
+        return task.dataset(split)
     except (OSError, InputError) as error:
         raise InputError(
             f"this export takes its example batches from data.{split}, which cannot be read: {error}\n"
             f"Override data.{split} to say where it is now"
         ) from error
+
+
+def _own_samples(dataset: Any) -> Iterator[Any]:
+    """Spread over the dataset, which may be sorted by length."""
     count = sum(size for size, _ in _SHAPES)
     if not is_indexable(dataset):
-        return itertools.cycle(itertools.islice(dataset, count))
-    return itertools.cycle(dataset[index] for index in Random(0).sample(range(len(dataset)), min(count, len(dataset))))
+        return itertools.islice(dataset, count)
+    return (dataset[index] for index in Random(0).sample(range(len(dataset)), min(count, len(dataset))))

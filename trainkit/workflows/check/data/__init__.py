@@ -29,7 +29,8 @@ def check_data(experiment: Experiment, task: Task, datasets: dict[str, Any], rep
         return surveys
 
     report.data = {"splits": {}, "samples": train.shown}
-    check_balance(train, report, has_sampler=experiment["data"].extras["sampler"].value is not None)
+    samplers = [experiment["data"].extras[name].value for name in ("sampler", "batch_sampler")]
+    check_balance(train, report, has_sampler=any(sampler is not None for sampler in samplers))
     for place, (name, survey) in enumerate(surveys.items()):
         figures = report.data["splits"][name] = survey.summary() | check_duplicates(name, survey, report)
         if survey.size is not None and survey.size < _FEWEST_SAMPLES:

@@ -22,6 +22,8 @@ def estimate_cost(
     per_step = statistics.fmean(trial.seconds[len(trial.seconds) // 3 :])
     sizes, options = {name: survey.size for name, survey in surveys.items()}, trainer.options
     per_epoch = trainer.steps_per_epoch or -(-(sizes.get("train") or 0) // trainer.batching.batch_size) or None
+    if most := trainer.batching.max_dev_batches:
+        sizes["dev"] = min(filter(None, (sizes.get("dev"), most * trainer.eval_loop.size)))
     steps, seconds = options.total_steps(per_epoch), None
     if steps:
         scoring = {name: (sizes.get(name) or 0) * each for name, each in eval_seconds.items()}
