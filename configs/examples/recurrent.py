@@ -13,7 +13,7 @@ class Lanes(TensorDataset):
 
     vocab_size = 12
 
-    def __init__(self, windows: int, lanes: int, length: int = 8) -> None:
+    def __init__(self, windows: int, lanes: int, length: int = 20) -> None:
         text = torch.randint(self.vocab_size, (lanes, windows * length // 3 + 1)).repeat_interleave(3, dim=1)
         cut = text.unfold(1, length + 1, length)[:, :windows].transpose(0, 1).flatten(0, 1)  # (sample, length + 1)
         super().__init__(cut[:, :-1], cut[:, 1:])

@@ -1,6 +1,6 @@
 data:
   type: dataset
-  train: {type: ./recurrent.py:Lanes, windows: 50, lanes: "${data.batch_size}"}
+  train: {type: ./recurrent.py:Lanes, windows: 30, lanes: "${data.batch_size}"}
   dev: {type: ./recurrent.py:Lanes, windows: 10, lanes: "${data.batch_size}"}
   batch_size: 16
   shuffle: false

@@ -167,9 +167,9 @@ class Trained:
         self, items: Iterable[tuple[Any, ...]], predict: Callable[[Any], list[dict[str, Any]]], probabilities: bool
     ) -> Iterator[dict[str, Any]]:
         """Each item has the fields of a row, and what `predict` takes for it."""
-        pending, group = iter(items), self._eval_loop.group
+        pending, group, carried = iter(items), self._eval_loop.group, self._eval_loop.new_carried()
         while chunk := list(itertools.islice(pending, self._eval_loop.batching.batch_size)):
-            with self._eval_loop.evaluating():
+            with self._eval_loop.evaluating(carried):
                 share = [given for _, given in chunk[group.share(len(chunk), self._eval_loop.batching.batch_size)]]
                 shares: list[Any] = group.gather(predict(share) if share else [])
             results = list(itertools.chain.from_iterable(shares))

@@ -72,18 +72,16 @@ def make_eval_loop(
 class TestProgress:
     def __init__(self, eval_loop: EvalLoop) -> None:
         self.eval_loop, self.window = eval_loop, Totals()
-        self._carried: dict[str, Any] | None = None  # the model's state, from one batch to the next of a window
+        self._carried = eval_loop.new_carried()  # the model's state, from one batch to the next of a window
 
     def add(self, batch: Any) -> dict[str, float]:
         totals = Totals()
-        with self.eval_loop.evaluating():
-            if self._carried:
-                self.eval_loop.carried.load_state_dict(self._carried, self.eval_loop.precision.device)
+        with self.eval_loop.evaluating(self._carried):
             self.eval_loop.add(from_collated(batch, self.eval_loop.batching.target)[0], totals)
-            self._carried = self.eval_loop.carried.state_dict()
         self.window.add(totals)
         return totals.scores(self.eval_loop.scoring)
 
     def summarize(self) -> dict[str, float]:
-        window, self.window, self._carried = self.window, Totals(), None
+        window, self.window = self.window, Totals()
+        self._carried.reset()
         return window.scores(self.eval_loop.scoring) if window.num_samples else {}

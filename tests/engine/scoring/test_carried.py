@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 
 import trainkit
@@ -27,6 +28,15 @@ def test_validating_resuming_and_micro_batches_change_nothing(train):
         assert rows(name)[-1]["dev/loss"] == pytest.approx(rows("whole")[-1]["dev/loss"])
 
 
+def test_predictions_go_on_from_batch_to_batch_as_the_scores_do(train):
+    train("run")
+    trained = trainkit.load("run/last.pt", trust_code=True)
+    for _ in range(2):
+        found = list(trained.predict_file(split="dev"))
+        scores, targets = (torch.tensor([row[key] for row in found]) for key in ("prediction", "target"))
+        assert cross_entropy(scores, targets).item() == pytest.approx(rows("run")[-1]["dev/loss"], rel=1e-5)
+
+
 def test_check_and_train_name_state_that_is_not_declared(cli, train):
     assert 'set carry_across_batches = ["hidden"] on Recurrent' in train("loose", "model.declared=false").err
     for declared, expected in {"false": ["carried_state"], "true": []}.items():
@@ -39,6 +49,7 @@ def test_what_cannot_carry_state_says_so(cli, train):
     train("run", "trainer.activation_checkpointing=true").assert_refused("carry_across_batches")
     assert "set data.shuffle to false" in train("run", "data.shuffle=true").err
     cli("diagnose", "run.yaml").assert_refused("carries state")
+    cli("export", "run", "--format=onnx", "--output=graph.onnx", "--trust-code").assert_refused("carries `hidden`")
     model = research.Recurrent()
     model.carry_across_batches = ["hiden"]
     with pytest.raises(trainkit.InputError, match="'hiden', which is no plain attribute"):

@@ -53,7 +53,7 @@ class EvalLoop:
         in_training = min(micro_batch_size or batching.batch_size, batching.batch_size)
         self.size = batching.eval_batch_size or in_training
         batch_size = self.size * group.size
-        is_sized = batching.eval_batch_size or options.micro_batch_size
+        is_sized = batching.eval_batch_size or micro_batch_size
         tokens = None if is_sized or not batching.batch_tokens else batching.batch_tokens * group.size
         in_order: dict[str, Any] = {"shuffle": False, "drop_last": False, "sampler": None, "batch_sampler": None}
         self.batching = replace(batching, batch_size=batch_size, batch_tokens=tokens, **in_order)
@@ -143,8 +143,12 @@ class EvalLoop:
             return self.carried.follow(self._call, batch) if self.carried.slots else self._call(batch)
 
     @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        """Every evaluation draws the same random numbers, so that equal weights get equal scores."""
+    def evaluating(self, carried: CarriedState | None = None) -> Iterator[None]:
+        """Every evaluation draws the same random numbers, so that equal weights get equal scores.
+
+        A model that carries state starts without any, unless it goes on from `carried`.
+        """
+        outer, self.carried = self.carried, carried or self.new_carried()
         modes = {module: module.training for root in self._roots for module in root.modules()}
         for root in self._roots:
             root.eval()
@@ -158,10 +162,13 @@ class EvalLoop:
                 yield
         finally:
             self.release()
-            self.carried.reset()
+            self.carried = outer
             for module, mode in modes.items():  # parents come first, and `train` may be overridden
                 if module.training != mode:
                     module.train(mode)
+
+    def new_carried(self) -> CarriedState:
+        return CarriedState(self.objective.carried_slots)
 
     def materialize(self, dataset: Any) -> None:
         """Give lazy layers their shapes now, or their weights would depend on what happens to run first."""

@@ -9,7 +9,6 @@ from torch import Tensor
 from trainkit.data.survey.findings import Findings
 from trainkit.engine.batches.batch import Batch, Caller
 from trainkit.engine.devices.randomness import isolated
-from trainkit.engine.scoring.carried import CarriedState
 from trainkit.training.trainer import Trainer
 from trainkit.workflows.check.model.outputs import differing, gap, named_tensors
 from trainkit.workflows.check.model.trial import as_batch
@@ -24,9 +23,7 @@ def check_batch_independence(trainer: Trainer, samples: Sequence[Any], report: F
     def run(batch: Batch, seed: int = 0) -> dict[str, Tensor]:
         """In float32, where rounding hides less."""
         with trainer.eval_loop.evaluating(), isolated(seed, device=trainer.device):
-            return named_tensors(
-                CarriedState(trainer.eval_loop.objective.carried_slots).follow(call, batch.to(trainer.device))
-            )
+            return named_tensors(trainer.eval_loop.new_carried().follow(call, batch.to(trainer.device)))
 
     (whole,) = as_batch(trainer, samples).parts
     together = run(whole)

@@ -6,7 +6,6 @@ from torch import Tensor, nn
 
 from trainkit.data.survey.findings import Findings, error_text
 from trainkit.engine.batches.batch import Batch, Caller
-from trainkit.engine.scoring.carried import CarriedState
 from trainkit.engine.storage.checkpoint import read_checkpoint, write_checkpoint
 from trainkit.inference.trained import load
 from trainkit.notes import silenced
@@ -37,9 +36,7 @@ def check_round_trip(trainer: Trainer, batch: Batch, path: Path, report: Finding
 
     def run(model: nn.Module) -> dict[str, Tensor]:
         with trainer.eval_loop.evaluating(), trainer.eval_loop.precision.autocast():
-            return named_tensors(
-                CarriedState(trainer.eval_loop.objective.carried_slots).follow(Caller(model), batch.to(trainer.device))
-            )
+            return named_tensors(trainer.eval_loop.new_carried().follow(Caller(model), batch.to(trainer.device)))
 
     with report.attempting(_WHAT):
         before = run(trainer.model)
