@@ -26,7 +26,7 @@ SHORTENED = {
 
 
 def test_every_example_is_covered():
-    assert {path.stem for path in EXAMPLES.glob("*.yaml")} == SHORTENED.keys()
+    assert {path.stem for path in EXAMPLES.glob("*.yaml")} == {*SHORTENED, "token_gpt"}  # which has a file of tests
 
 
 @pytest.mark.parametrize("name", SHORTENED)
