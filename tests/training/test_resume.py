@@ -247,3 +247,11 @@ def test_a_second_ctrl_c_quits_at_once(config):
     )
     result = Python("trainkit", "train", config(extensions=["./stuck.py:stuck"])).finish(120)
     assert "Traceback" not in result.err and result.status == 130
+
+
+@pytest.mark.parametrize("scheduler", [{"type": "plateau", "patience": 0, "threshold": 0.9}, "cosine"])
+def test_a_resume_announces_the_rate_of_its_next_update(cli, config, scheduler):
+    assert cli("train", config(scheduler=scheduler), "trainer.print_every_step=1").status == 0
+    result = cli("train", "run.yaml", "--resume", "trainer.print_every_step=1", "trainer.epochs=4", "optimizer.lr=0.5")
+    used = next(row["lr"] for row in rows("run") if row["step"] == 16)
+    assert used < 0.5 and f"goes on with lr {used:g} in place of" in result.err

@@ -107,21 +107,31 @@ class Optimizers:
         self.choose_kernels_again()
         for scheduler, saved in zip(self.schedulers, state["schedulers"], strict=True):
             scheduler.load_state_dict(saved)
-        for name, before, now in zip(self.named, state["configured"], self._configured, strict=True):
-            for index, settings in enumerate(zip(before, now, strict=False)):
-                self._apply_changes(name, index, *settings)
+        replaced = {
+            (name, index): self._apply_changes(name, index, *settings)
+            for name, before, now in zip(self.named, state["configured"], self._configured, strict=True)
+            for index, settings in enumerate(zip(before, now, strict=False))
+        }
         for scheduler in self.schedulers:
             if isinstance(scheduler, LambdaLR):  # a function of the step, which a raised limit has stretched
                 groups = scheduler.optimizer.param_groups
                 for group, base, factor in zip(groups, scheduler.base_lrs, scheduler.lr_lambdas, strict=True):
                     group["lr"] = base * factor(scheduler.last_epoch)
+        for (name, index), old in replaced.items():
+            group = self.named[name].param_groups[index]
+            for key, value in old.items():
+                new, was = (f"{float(it):g}" if key == "lr" else it for it in (group[key], value))
+                note(f"optimizer {name}, group {index}, goes on with {key} {new} in place of {was}")
 
-    def _apply_changes(self, name: str, index: int, before: dict[str, Any], now: dict[str, Any]) -> None:
-        """Loading an optimizer brings back its old settings, over those that it was just built with."""
+    def _apply_changes(self, name: str, index: int, before: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+        """Loading an optimizer brings back its old settings, over those that it was just built with.
+
+        Returns the values that it replaces. Of these, `lr` is the rate as a scheduler had left it.
+        """
         optimizer = self.named[name]
         group = optimizer.param_groups[index]
-        for key in sorted(key for key in now if key in before and now[key] != before[key]):
-            note(f"optimizer {name}, group {index}, goes on with {key} {now[key]} in place of {before[key]}")
+        replaced = {key: group.get(key, before[key]) for key in sorted(now) if before.get(key, now[key]) != now[key]}
+        for key in replaced:
             if key != "lr":
                 group[key] = now[key]
                 continue
@@ -131,6 +141,7 @@ class Optimizers:
             for scheduler in self.schedulers:
                 if getattr(scheduler, "optimizer", None) is optimizer and hasattr(scheduler, "base_lrs"):
                     scheduler.base_lrs[index] = now["lr"]
+        return replaced
 
     def _check_owners(self, parameters: Mapping[str, Tensor]) -> None:
         names = {id(parameter): name for name, parameter in parameters.items()}
