@@ -67,6 +67,9 @@ class Interrupted(SystemExit):
         self.signal = signal
         self.out = out
 
+    def __str__(self) -> str:
+        return f"saved in {self.out}; to go on, run it again with resume=True"
+
     def __reduce__(self) -> tuple[type, tuple[int, Path]]:
         return Interrupted, (self.signal, self.out)
 

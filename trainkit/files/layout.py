@@ -7,6 +7,7 @@ CONFIG, METRICS, LOG, SUMMARY = "config.yaml", "metrics.jsonl", "train.log", "su
 LAST, PREVIOUS, DAMAGED, AVERAGED = "last.pt", "last.previous.pt", "last.damaged.pt", "ema.pt"
 TENSORBOARD, KEPT, LOCK, REPLACED = "tensorboard", "checkpoints", ".lock", ".replaced"
 TRACKED = "trackers.json"
+FRAMES = "frames"
 EVENTS = f"{TENSORBOARD}/events.out.tfevents.*.trainkit"
 
 FILES = (SUMMARY, CONFIG, METRICS, LOG, TRACKED, LAST, PREVIOUS, DAMAGED, AVERAGED)

@@ -22,6 +22,7 @@ from trainkit.assembly.spec import Facts
 from trainkit.assembly.trust import admit_code, no_larger_than
 from trainkit.config.load import stored_config
 from trainkit.config.node import Node
+from trainkit.data.frames import library_of
 from trainkit.data.readers.tables.table import format_by_suffix
 from trainkit.data.task import HasHead, Predicts, PredictsFiles, PredictsSamples, PredictsSplits, ReadsFiles, Task
 from trainkit.engine.batches.batch import collate, split_target
@@ -33,7 +34,9 @@ from trainkit.engine.storage.run_folder import read_run
 from trainkit.engine.storage.weights import load_weights
 from trainkit.errors import InputError, shown, suggest
 from trainkit.files.writing import without_nan
+from trainkit.heads import ClassHead
 from trainkit.heads.head import Outcome, Pair
+from trainkit.inference.frames import FramePredictions, as_file
 from trainkit.inference.per_class import per_class
 from trainkit.inference.reading import OutputReader
 from trainkit.inference.samples import predict_samples, samples_in
@@ -99,14 +102,18 @@ class Trained:
         same_terms = stored if is_own_loss else stored | {"loss": {}, "attributes": kept}
         load_weights(self._eval_loop.objective, ScheduledValues(self._eval_loop.objective), same_terms)
         self.model, self.config = model.eval(), stored["config"]
+        self._label_type = stored["data"].get("label_type")
 
-    def evaluate(
-        self, split: str | None = None, *, data: PathLike | None = None, by_class: bool = False
-    ) -> dict[str, Any]:
-        """`{"samples": ..., "metrics": {...}}` for one of the run's splits, dev by default, or for a file.
+    def evaluate(self, split: str | None = None, *, data: Any = None, by_class: bool = False) -> dict[str, Any]:
+        """`{"samples": ..., "metrics": {...}}` for one of the run's splits, dev by default, or for a file or frame.
 
         `by_class` adds `classes` and `confusions`, for a task that has classes.
         """
+        if library_of(split):
+            raise InputError("the first argument names a split; pass a frame as data=frame")
+        if library_of(data):
+            with as_file(data) as file:
+                return self.evaluate(split, data=file, by_class=by_class)
         if split and data:
             raise InputError("pass --split or --data, not both")
         pairs: Counter[Pair] = Counter()
@@ -121,8 +128,13 @@ class Trained:
         pairs = sum(self._eval_loop.group.gather(pairs), Counter())
         return dict(without_nan(result | (per_class(pairs) if pairs else {})))
 
-    def predict(self, records: Iterable[Record], *, probabilities: bool = False) -> list[dict[str, Any]]:
-        """Each record's fields, with its `prediction`, in order."""
+    def predict(self, records: Any, *, probabilities: bool = False) -> Any:
+        """Each record's fields, with its `prediction`, in order: a list for dicts, and a frame for a frame."""
+        if library_of(records):
+            frame, head = FramePredictions(records), self._task.head if isinstance(self._task, HasHead) else None
+            classes = head.names if isinstance(head, ClassHead) else None
+            rows = self._predictions(frame.records(), probabilities)
+            return frame.result(rows, classes or (), str(self.config["data"].get("label")), self._label_type)
         return list(self._predictions([records] if isinstance(records, Mapping) else records, probabilities))
 
     def predict_file(

@@ -28,6 +28,7 @@ from trainkit.training.extensions.logging.log import Log
 from trainkit.training.extensions.snapshot import Snapshot
 from trainkit.training.extensions.testing import score_tests
 from trainkit.training.saving import full_checkpoint, restore, weights_checkpoint
+from trainkit.training.summary import Summary
 from trainkit.training.view import TrainerView
 
 Resume = bool | str | os.PathLike[str]
@@ -194,7 +195,7 @@ class Session:
             return None
         why = progress.stop_reason or "raise trainer.epochs or trainer.max_steps to go on"
         note(f"nothing to do: {folder.path} finished at step {progress.step}; {why}")
-        return {"out": str(folder.path)} | {key: summary.get(key) for key in ("steps", "best", "test")}
+        return Summary(out=str(folder.path), **{key: summary.get(key) for key in ("steps", "best", "test")})
 
     def _leave(self, failing: bool) -> None:
         trainer = self.trainer
@@ -239,7 +240,7 @@ class Session:
     def _result(self, test: Any) -> dict[str, Any]:
         trainer = self.trainer
         out, best = trainer.out and str(trainer.out), trainer.best and trainer.best.result
-        return dict(without_nan({"out": out, "steps": trainer.step, "best": best, "test": test}))
+        return Summary(without_nan({"out": out, "steps": trainer.step, "best": best, "test": test}))
 
     def _write_summary(self, status: str, result: dict[str, Any], error: str | None = None) -> None:
         trainer = self.trainer

@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -15,13 +15,14 @@ from trainkit.files.layout import CONFIG, numbered_runs
 from trainkit.files.run_files import claim_numbered, shortened
 from trainkit.notes import copied_to, note
 from trainkit.streams import tolerant_output
+from trainkit.workflows.configs import Config, DictConfig
 from trainkit.workflows.sources import named_by, refuse_to_replace
 
 PathLike = str | os.PathLike[str]
 
 
 def train(
-    config: PathLike,
+    config: Config,
     overrides: Sequence[str] = (),
     *,
     resume: bool = False,
@@ -30,48 +31,58 @@ def train(
     code_dir: PathLike | None = None,
     extensions: Sequence[Any] = (),
 ) -> dict[str, Any]:
-    """Train from a config file, or with `resume` from a run folder. Returns `{"out", "steps", "best", "test"}`.
+    """Train from a config file or dict, or with `resume` from a run folder. Returns `{"out", "steps", "best", "test"}`.
 
     `extensions` are objects that run beside the config's own, and that the saved config does not mention.
     """
     if resume and overwrite:
         raise InputError("--resume continues a run and --overwrite replaces it; pass one of them")
-    path = Path(config)
-    root = _read(path, [overrides] if isinstance(overrides, str) else overrides, resume)
+    overrides = [overrides] if isinstance(overrides, str) else overrides
+    if isinstance(config, Mapping):
+        given = DictConfig(config, overrides)
+        root, run, runs = given.root, None, Path("runs", given.name)
+    else:
+        given, path = None, Path(config)
+        root, run, runs = _read(path, overrides, resume), path if path.is_dir() else None, Path("runs", path.stem)
 
     # Only now, so that a slip in the YAML is reported without waiting for torch.
     with _collector_paused():
         from trainkit.engine.options import MOST_PROCESSES
+        from trainkit.training.summary import Summary
         from trainkit.workflows.processes import on_processes
 
     asked = root.get("trainer.processes")
     is_valid = asked and type(asked.value) is int and 0 < asked.value <= MOST_PROCESSES  # or the check says why not
     folder = Path(code_dir).absolute() if code_dir else None
-    work = partial(_train, root, path, resume, overwrite, trust_code, folder, extensions)
-    return on_processes(asked.value if asked and is_valid else None, work)
+    work = partial(_train, root, run, runs, resume, overwrite, trust_code, folder, extensions)
+    with given.kept_with(runs) if given else nullcontext():
+        return Summary(on_processes(asked.value if asked and is_valid else None, work))
 
 
 @tolerant_output()
 def _train(
     root: Node,
-    path: Path,
+    run: Path | None,
+    runs: Path,
     resume: bool,
     overwrite: bool,
     trust_code: bool,
     code_dir: Path | None,
     extensions: Sequence[Any],
 ) -> dict[str, Any]:
+    """`run` is the folder that the config came from, if it did. `runs` is where numbered runs go."""
     with _collector_paused():
         from trainkit.assembly.assemble import build_trainer, located
         from trainkit.assembly.experiment import check_config
         from trainkit.assembly.trust import no_larger_than
         from trainkit.engine.devices.group import join
         from trainkit.engine.storage.run_folder import RunFolder
+        from trainkit.inference.frames import label_type
 
     def look() -> tuple[Path | None, Path | None, dict[str, Any] | None]:
         """Where to write, what to resume, and its weights, config and data."""
         out = shortened(experiment.option("out"))
-        source = path if path.is_dir() else out or next(reversed(numbered_runs(runs)), None) if resume else None
+        source = (run or out or next(reversed(numbered_runs(runs)), None)) if resume else None
         if out := out or source:
             RunFolder(out).check_writable(experiment.option("best_name"), resume or overwrite)
             data = {file: what for file, what in named_by(root.nearest("data"), "data").items() if file.is_file()}
@@ -81,7 +92,7 @@ def _train(
         return out, source, last and {key: last[1][key] for key in ("model", "config", "data")}
 
     notes: list[str] = []
-    runs, group = Path("runs", path.stem), join()
+    group = join()
     with located(root):
         with copied_to(notes.append):
             with _collector_paused():  # it imports the components, and much of torch with the first optimizer
@@ -89,12 +100,14 @@ def _train(
             if (asked := experiment.option("processes")) and asked != group.size > 1:
                 note(f"trainer.processes is {asked}, but the launcher has started {group.size}, which all take part")
             out, source, last = group.from_first(look)
-            with no_larger_than(last["model"]) if last and path.is_dir() and not trust_code else nullcontext():
+            with no_larger_than(last["model"]) if last and run and not trust_code else nullcontext():
                 trainer = build_trainer(experiment, last)
             del last
         for extension in extensions:
             trainer.extend(extension)
         trainer.provenance.notes = notes
+        if kind := label_type(trainer.provenance.config["data"]):
+            trainer.provenance.data["label_type"] = kind
         trainer.out = out or group.from_first(partial(claim_numbered, runs))
         try:
             return trainer.run(resume=source if source and source != out else resume, overwrite=overwrite)

@@ -1,8 +1,8 @@
-"""Sentences with a value per token in each column, from a column file, CoNLL-U or JSON Lines."""
+"""Sentences with a value per token in each column, from a column file, CoNLL-U, JSON Lines or Parquet."""
 
 import re
 from array import array
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -10,6 +10,8 @@ from typing import Annotated, Literal, NamedTuple
 from trainkit.data.readers.conll import CONLLU_COLUMNS, ColumnFile, Rows, conllu_sentences, looks_like_conllu
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.tables.jsonl import read_jsonl
+from trainkit.data.readers.tables.options import TableOptions
+from trainkit.data.readers.tables.table import format_by_suffix, read_table
 from trainkit.data.readers.text import Line, first_filled, read_top, suffix_of
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
@@ -32,8 +34,9 @@ class SentenceFile:
     """Reads once, from the start, so that a pipe works too."""
 
     def __init__(self, path: Path, kind: SentenceFormat, encoding: str) -> None:
-        top, rest = read_top(path, encoding)
-        self.path, self.kind = path, kind or _guess_kind(path, top)
+        self._is_parquet = format_by_suffix(path) == "parquet"  # whose rows are like those of JSON Lines
+        top, rest = ([], iter(())) if self._is_parquet else read_top(path, encoding)
+        self.path, self.kind = path, "jsonl" if self._is_parquet else kind or _guess_kind(path, top)
         self._lines, self._columns = chain(top, rest), ColumnFile(path, top)
         self._top = top
 
@@ -42,7 +45,7 @@ class SentenceFile:
         if self.kind == "conllu":
             return list(CONLLU_COLUMNS)
         if self.kind == "jsonl":
-            first = next(read_jsonl(self.path, self._top, {}), None)
+            first = next(self._objects(self._top), None)
             if names := [name for name, value in first.fields.items() if isinstance(value, list)] if first else []:
                 return names
             raise InputError(f'{self.path}: expected lines like {{"tokens": ["Hi", "Ann"], "tags": ["O", "B-PER"]}}')
@@ -60,7 +63,7 @@ class SentenceFile:
         """A column file takes the first of the `layouts` that has as many names as it has columns."""
         dropped, lines = Dropped(self.path), self._with_progress()
         if self.kind == "jsonl":
-            yield from (Sentence(record, ()) for record in read_jsonl(self.path, lines, {}))
+            yield from (Sentence(record, ()) for record in self._objects(lines))
         elif self.kind == "conllu":
             yield from (self._sentence(rows, CONLLU_COLUMNS) for rows in conllu_sentences(self.path, lines))
         else:
@@ -80,6 +83,9 @@ class SentenceFile:
             if self.kind != "conll" or error.key:
                 raise
             raise InputError(f"{error.message}\n{_FOR_RAW_TEXT}") from None
+
+    def _objects(self, lines: Iterable[Line]) -> Iterator[Record]:
+        return read_table(self.path, {}, TableOptions()) if self._is_parquet else read_jsonl(self.path, lines, {})
 
     def _refuse_other_text(self, names: Sequence[str], label: str, tags: Collection[str]) -> None:
         rows = [cells for rows in self._columns.sentences(self._top, names, Dropped(self.path)) for _, cells in rows]

@@ -1,9 +1,8 @@
 """`trainkit diagnose`: what learning rate each layer wants."""
 
 import math
-import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +12,6 @@ from torch import nn
 
 from trainkit.assembly.assemble import build_trainer, located
 from trainkit.assembly.experiment import check_config
-from trainkit.config.load import load_config
 from trainkit.durations import Duration, Time
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.devices.settings import torch_settings
@@ -26,6 +24,7 @@ from trainkit.signals import caught_signals
 from trainkit.signature import Count, checked, signature_of
 from trainkit.training.extensions.schedule import Schedule
 from trainkit.training.trainer import Trainer
+from trainkit.workflows.configs import Config, opened
 from trainkit.workflows.diagnose.advice import OutOfTimeError, advise, advised_config, bounded_rates
 from trainkit.workflows.diagnose.directions import Direction, as_direction
 from trainkit.workflows.diagnose.findings import findings
@@ -51,7 +50,7 @@ class Settings:
     on_progress: Callable[[str], None] = str  # type: ignore[assignment]
 
 
-def diagnose(config: str | os.PathLike[str], overrides: Sequence[str] = (), **options: Any) -> dict[str, Any]:
+def diagnose(config: Config, overrides: Sequence[str] = (), **options: Any) -> dict[str, Any]:
     """Returns what `diagnose --json` prints. `docs/diagnose.md` lists the options."""
     given = {name: value for name, value in options.items() if value is not None}
     if "output" in given:  # the advice measures for itself, and has more use for the time
@@ -63,8 +62,10 @@ def diagnose(config: str | os.PathLike[str], overrides: Sequence[str] = (), **op
         problem = "it exists; name another" if output.exists() else "no such folder"
         raise InputError(f"cannot write {output}: {problem}")
     overrides = [overrides] if isinstance(overrides, str) else overrides
-    root = load_config(Path(config), overrides)
-    with located(root), isolated("diagnose"), torch_settings():
+    base = None if isinstance(config, Mapping) else Path(config)
+    if output and not base:
+        raise InputError("`output` writes a config that builds on yours, which must then be a file and not a dict")
+    with opened(config, overrides) as root, located(root), isolated("diagnose"), torch_settings():
         trainer = build_trainer(check_config(root, trust_code=False), None)
         layers = _layers(trainer, settings)
         with caught_signals() as signals, torch_settings(tf32=trainer.options.tf32):
@@ -73,9 +74,9 @@ def diagnose(config: str | os.PathLike[str], overrides: Sequence[str] = (), **op
             with no_trace(trainer):
                 result = _survey(trainer, layers, settings, lambda: _why_stop(signals, survey_end))
             result["advice"] = _advice(trainer, layers, settings, deadline, signals) if output else None
-    if output and result["advice"]:
+    if output and base and result["advice"]:
         with writing(output), output.open("x", encoding="utf-8") as file:
-            file.write(advised_config(trainer, layers, result["advice"]["rates"], Path(config), overrides, output))
+            file.write(advised_config(trainer, layers, result["advice"]["rates"], base, overrides, output))
     return dict(without_nan(result))
 
 
