@@ -1,4 +1,4 @@
-"""Downloads the public data sets that the recipes use, checks them, and converts TREC to tables.
+"""Downloads the public data sets that the recipes use, checks them, and converts TREC and WNUT-17.
 
     python benchmarks/fetch.py FOLDER
 
@@ -8,6 +8,8 @@ The hash of a gzipped file in sources.tsv is that of its contents, since mirrors
 import csv
 import gzip
 import hashlib
+import itertools
+import json
 import shutil
 import sys
 import urllib.request
@@ -17,6 +19,11 @@ from pathlib import Path
 
 SOURCES = Path(__file__).with_name("sources.tsv")
 TREC_TABLES = {"train_5500.label": "train.tsv", "TREC_10.label": "test.tsv"}
+WNUT_TEXTS = {
+    "wnut17train.conll": "train.jsonl",
+    "emerging.dev.conll": "dev.jsonl",
+    "emerging.test.annotated": "test.jsonl",
+}
 
 
 def has_hash(path: Path, sha256: str) -> bool:
@@ -48,6 +55,21 @@ def convert_trec(source: Path, table: Path) -> None:
     table.write_text("label\ttext\n" + "".join(f"{label.split(':')[0]}\t{text}\n" for label, text in pairs), "utf-8")
 
 
+def convert_wnut(source: Path, texts: Path) -> None:
+    """From a token and its tag on each line to texts, with a space between tokens, and spans by character."""
+    records, lines = [], (line.split("\t") for line in source.read_text("utf-8").split("\n"))
+    for rows in (rows for is_sentence, rows in itertools.groupby(lines, any) if is_sentence):
+        text, spans = "", []
+        for token, tag in rows:
+            if tag.startswith("B-"):
+                spans.append({"start": len(text), "end": None, "label": tag[2:]})
+            if tag != "O":
+                spans[-1]["end"] = len(text) + len(token)
+            text += f"{token} "
+        records.append(json.dumps({"text": text[:-1], "spans": spans}, ensure_ascii=False) + "\n")
+    texts.write_text("".join(records), "utf-8")
+
+
 def fetch(folder: Path, sources: Path = SOURCES) -> int:
     """Returns the number of files that could not be had. One failure does not stop the others."""
     num_failed = 0
@@ -63,6 +85,8 @@ def fetch(folder: Path, sources: Path = SOURCES) -> int:
             continue
         if path.name in TREC_TABLES and not (table := path.with_name(TREC_TABLES[path.name])).exists():
             convert_trec(path, table)
+        if path.name in WNUT_TEXTS and not (texts := path.with_name(WNUT_TEXTS[path.name])).exists():
+            convert_wnut(path, texts)
     return num_failed
 
 

@@ -62,7 +62,9 @@ class Exported:
 
     def sequence_labeling(self, record):
         tokens = record[self.encoding["columns"][0]]
-        tokens = self.split(tokens) if isinstance(tokens, str) else [nfkc(token) for token in tokens]
+        if isinstance(tokens, str):  # cut before normalizing, so that `finditer` would give each token's offsets
+            tokens = regex.findall(self.encoding["token_pattern"], tokens, regex.VERSION1)
+        tokens = [nfkc(token) for token in tokens]
         spellings = [token if len(token) <= 14 else token[:6] + token[-8:] for token in tokens]
         known = numbered(self.encoding["characters"], 3)
         characters = [padded([2, *(known.get(one, 1) for one in spelling), 2], 16) for spelling in spellings]

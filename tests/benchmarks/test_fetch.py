@@ -54,6 +54,7 @@ def test_a_wrong_or_missing_file_is_reported_and_leaves_nothing(sources, capsys)
 def test_the_list_has_every_file_that_a_recipe_reads():
     offered = {line.split("\t")[0] for line in fetch.SOURCES.read_text().splitlines()}
     offered |= {f"trec/{name}" for name in fetch.TREC_TABLES.values()}
+    offered |= {f"wnut17/{name}" for name in fetch.WNUT_TEXTS.values()}
     texts = "\n".join(path.read_text() for path in ROOT.glob("configs/*.yaml"))
     needed = set(re.findall(r"TRAINKIT_DATA,[^}]*}/([\w./-]+)", texts))
     assert needed and needed <= offered

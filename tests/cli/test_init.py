@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.tasks import test_entities as entities
+
 draw = random.Random(0)
 
 
@@ -188,3 +190,26 @@ def test_a_list_of_images_is_no_text(cli, init):
         cli("init", name).assert_refused("list of images", "a folder for each class")
     assert init(table(file=photo, x=number, label=colour))["ignore"] == ["file"]
     assert "file (paths of images)" in Path("made.yaml").read_text()
+
+
+@pytest.mark.parametrize("name", ["rows", "first_rows", "empty_rows", "python", "spaces"])
+def test_tags_in_a_table_are_no_classes(init, name):
+    header, *rows = entities.TABLES[name]
+    assert init(entities.table([header, *rows * 5]))["type"] == "sequence_labeling"
+
+
+@pytest.mark.parametrize("export", ["own", "doccano", "spacy_pairs", "studio"])
+def test_an_annotation_tools_export(init, export):
+    texts = [*entities.TEXTS.items(), ("Oslo Museum", [(0, 4, "LOC"), (0, 11, "ORG")])]
+    Path("export.json").write_text(json.dumps([entities.EXPORTS[export](*item) for item in texts * 3]))
+    assert init("export.json").items() >= {"type": "sequence_labeling", "overlaps": "longest"}.items()
+    assert "spans by character" in Path("made.yaml").read_text()
+
+
+def test_documents_are_held_out_whole(init):
+    records = (entities.marked("Bo left", (0, 2, "PER")) | {"doc_id": row // 3} for row in range(30))
+    assert init(entities.lines(*records))["split"] == {"group": "doc_id"}
+
+
+def test_words_with_a_class_each_are_no_sentences(init):
+    assert init(table(word=lambda row: f"w{row % 7}", x=number, label=colour))["type"] == "tabular"

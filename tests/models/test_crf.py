@@ -4,7 +4,7 @@ import pytest
 import torch
 from torchcrf import CRF
 
-from trainkit.models.layers.crf import Crf, best_paths
+from trainkit.models.layers.crf import Crf, best_paths, marginals
 
 
 def both(lengths, scale=1.0, num_tags=5):
@@ -46,6 +46,20 @@ def test_decoding_agrees_with_pytorch_crf(lengths, scale):
     paths = best_paths(emissions, ours.transitions, lengths)
     found = [path[:length].tolist() for path, length in zip(paths, lengths, strict=True)]
     assert found == oracle.decode(emissions.double(), mask)
+
+
+@CASES
+def test_marginals_are_the_gradient_of_pytorch_crfs_normalizer(lengths, scale):
+    ours, oracle, emissions, tags, lengths, mask = both(lengths, scale)
+    (gradient,) = torch.autograd.grad(oracle(emissions.double(), tags, mask), emissions)
+    expected = torch.nn.functional.one_hot(tags, 5) * mask[..., None] - gradient
+    torch.testing.assert_close(marginals(emissions, ours.transitions, lengths), expected, rtol=0, atol=1e-4)
+
+
+def test_a_forbidden_tag_has_no_probability_however_high_its_score():
+    transitions = torch.tensor([[0, 0, 0], [0, 0, 0], [0, -1e4, 0]])
+    found = marginals(torch.tensor([[[0, 500.0], [0, 0]]]), transitions, torch.tensor([2]))
+    torch.testing.assert_close(found, torch.tensor([[[1, 0], [0.5, 0.5]]]))
 
 
 def test_the_probabilities_of_all_paths_add_up_to_one_under_autocast():

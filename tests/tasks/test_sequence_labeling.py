@@ -7,6 +7,7 @@ import yaml
 from seqeval.metrics import f1_score
 
 import trainkit
+from tests.release.compare import differences
 from tests.samples.sequence_labeling import MODELS, write
 from trainkit.errors import InputError
 from trainkit.heads.spans import spans_of
@@ -122,7 +123,7 @@ def test_every_record_gets_a_tag_per_token_whatever_its_neighbours(tmp_path):
     results = task.predict(records, runner(task))
     assert [len(result["prediction"]) for result in results] == [2, 0, 0, 0, 4, 3, 4]
     assert results[-1]["tokens"] == ["Bo", "saw", "Oslo", "."]
-    assert results == [task.predict([record], runner(task))[0] for record in records]
+    assert differences(results, [task.predict([record], runner(task))[0] for record in records]) == []
     with pytest.raises(InputError, match="record 1: expected a list under 'tokens'"):
         task.predict([{"sentence": "Hi"}], runner(task))
 
@@ -149,7 +150,7 @@ def test_a_checkpoint_alone_predicts_the_spans_that_were_scored(cli, tmp_path, m
     trained = trainkit.load("run")
     results = list(trained.predict_file(data["test"]))
     (named,) = trained.predict([{"text": "Bo Lind saw", "column2": "NNP NNP VBD"}])
-    assert named["spans"] == [{"start": 0, "end": 2, "type": "PER", "text": "Bo Lind"}]
+    assert named["spans"] == [{"start": 0, "end": 2, "type": "PER", "text": "Bo Lind", "start_char": 0, "end_char": 7}]
     assert score > 0.9
     assert score == pytest.approx(f1_score([one["tags"] for one in results], [one["prediction"] for one in results]))
 

@@ -40,6 +40,7 @@ class Rules:
     lines_may_lack_labels = _Since(2)  # the first word of such a line is no label
     merged_cells_are_filled = _Since(2)
     huge_datasets_are_not_listed = _Since(2)  # their shares are computed, and their classes come from a sample
+    tags_in_tables = _Since(2)  # a header such as `sentence_id word tag` makes a table of what passed for a column file
 
     def state_dict(self) -> dict[str, int]:
         """Its key stands beside the task's own."""

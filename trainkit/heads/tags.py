@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
+from trainkit.engine.scoring.routing import parts_of
 from trainkit.engine.scoring.shapes import as_tensors, misfit
 from trainkit.heads.head import IGNORED, UNSEEN, Outcome, Pair, logits_of
 from trainkit.heads.spans import spans_of
@@ -19,9 +20,21 @@ class TagHead:
         self.labels, self.has_spans = labels, has_spans
         self.num_tags = sum(not label.endswith(UNSEEN) for label in labels)
 
-    def decode(self, output: Any) -> list[dict[str, Any]]:
-        """With a tag for each place of the batch, its padding included."""
-        return [{"prediction": tags} for tags in self._tags(logits_of(output))]
+    def decode(self, output: Any, lengths: Sequence[int] | None = None) -> list[dict[str, Any]]:
+        """For each token its tag, and the probability of every tag. Without `lengths`, padding counts as tokens.
+
+        A model that decodes whole sequences gives those probabilities as `marginals`, since its logits hold its choice.
+        """
+        scores, names = logits_of(output), self.labels[: self.num_tags]
+        marginals = parts_of(output).get("marginals")
+        shares = (scores[..., : self.num_tags].float().softmax(-1) if marginals is None else marginals).cpu()
+        return [
+            {
+                "prediction": tags[:length],
+                "probabilities": [dict(zip(names, row, strict=False)) for row in rows[:length].tolist()],
+            }
+            for tags, rows, length in zip(self._tags(scores), shares, lengths or [None] * len(scores), strict=True)
+        ]
 
     def outcomes(self, output: Any, target: Tensor) -> Iterator[Outcome]:
         (scores, target), count = as_tensors(output, target), len(self.labels)

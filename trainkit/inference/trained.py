@@ -46,7 +46,7 @@ from trainkit.training.evaluator import make_eval_loop
 PathLike = str | os.PathLike[str]
 Record = Mapping[str, Any]
 
-_ADDED = ("prediction", "probabilities", "spans")  # an input field of such a name is kept under another
+_ADDED = ("prediction", "probabilities", "spans", "tokens")  # an input field of such a name is kept under another
 _CANNOT_PREDICT = "predict needs a task that reads records; with this one, call trainkit.load(...).model"
 _CANNOT_READ = "--data needs a task that reads files; override data.dev to score another dataset"
 _SECTIONS = ("imports", "seed", "data", "model", "loss", "metrics", "trainer")
@@ -186,7 +186,7 @@ class Trained:
                 shares: list[Any] = group.gather(predict(share) if share else [])
             results = list(itertools.chain.from_iterable(shares))
             if probabilities and "probabilities" not in results[0]:
-                raise InputError("this model predicts no single class, so there are no probabilities; leave them out")
+                raise InputError("this model predicts no class or tags, so there are no probabilities; leave them out")
             for (record, _), result in zip(chunk, results, strict=True):
                 added = {key: value for key, value in result.items() if probabilities or key != "probabilities"}
                 fields = {f"input_{key}" if key in _ADDED and key in added else key: v for key, v in record.items()}

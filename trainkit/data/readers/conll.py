@@ -58,6 +58,13 @@ class ColumnFile:
         if rows:
             yield rows
 
+    def fits(self, top: Sequence[Line]) -> bool:
+        """Whether these lines can be read as tokens with their tags."""
+        try:
+            return self.width > 1 and bool(list(self.sentences(top, (), Dropped(self.path))))
+        except InputError:
+            return False
+
     def _cells(self, line: str) -> list[str]:
         if not self.has_tabs:
             return list(map(sys.intern, _SPACES.split(line.strip(" \t"))))
@@ -95,6 +102,10 @@ def conllu_sentences(path: Path, lines: Iterable[Line]) -> Iterator[Rows]:
         rows.append((number, list(map(sys.intern, cells))))
     if rows:
         yield rows
+
+
+def starts_document(line: str) -> bool:
+    return _is_mark(line) or line.startswith("# newdoc")
 
 
 def _is_mark(line: str) -> bool:

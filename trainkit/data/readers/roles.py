@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from trainkit.data.readers.annotations import text_key
 from trainkit.data.readers.records import as_text
 from trainkit.data.readers.sentences import Kind
 from trainkit.data.readers.tables.header import folded
-from trainkit.data.tokenizer import tokenize
+from trainkit.data.readers.token_tables import TAG_NAMES, TOKEN_NAMES, first_of
 from trainkit.errors import InputError, counted, listed, shown, suggest
 
-_TOKEN_NAMES = ("tokens", "words", "form")
-_TAG_NAMES = ("tags", "ner_tags", "labels", "upos")
+_POSITIONAL_TOKEN_NAMES = ("tokens", "words", "form")
 _BLANK = " "
 
 
@@ -30,8 +30,18 @@ class Roles:
     def choose(
         cls, kind: Kind, columns: list[str], text: str | None, label: str | None, features: list[str] | None
     ) -> "Roles":
+        if kind == "spans":
+            if features:
+                raise InputError(
+                    "a text with spans has no further columns for its tokens; leave it out", "data.features"
+                )
+            return cls(kind, columns, text or columns[0], label or columns[1], [])
         is_positional = kind == "conll"
-        text = _named(text, columns, "text") if text else _first_of(_TOKEN_NAMES, columns)
+        text = (
+            _named(text, columns, "text")
+            if text
+            else first_of(_POSITIONAL_TOKEN_NAMES if is_positional else TOKEN_NAMES, columns)
+        )
         text = text or (columns[0] if is_positional else _undecided(columns, "text"))
         others = [name for name in columns if name != text]
         if label:
@@ -39,7 +49,7 @@ class Roles:
         elif others and (is_positional or len(others) == 1):
             label = others[-1]
         else:
-            label = _first_of(_TAG_NAMES, others) or _undecided(columns, "label")
+            label = first_of(TAG_NAMES, others) or _undecided(columns, "label")
         if features is None:  # a column after the tags, such as their parse, tends to give them away
             features = columns[columns.index(text) + 1 : columns.index(label)] if is_positional else []
         features = list(dict.fromkeys(_named(name, columns, "features") for name in features))
@@ -69,24 +79,34 @@ class Roles:
             raise InputError(f"{where}: {shown(token)} has no tag in this sentence; give it one, such as O")
         return columns
 
-    def inputs(self, fields: Mapping[str, Any], where: str) -> list[list[str]]:
-        """The tokens and each feature, which is blank where it is absent. A plain `text` is tokenized."""
-        tokens = _column(fields, [self.text, "tokens"], where)
-        if tokens is None and isinstance(fields.get("text"), str):
-            tokens = tokenize(fields["text"])
-        elif tokens is None and fields and not self.has_tokens(fields) and "text" not in fields:
-            raise InputError(f"{where}: expected a list under {self.text!r}, or a `text`; found {listed(fields)}")
-        columns = [tokens or []]
+    def running_text(self, fields: Mapping[str, Any]) -> str | None:
+        """The sentence as one text, if the record has that."""
+        names = [self.text, "tokens", None if self.kind == "spans" else "text"]
+        return next((fields[key] for name in names if (key := text_key(fields, name))), None)
+
+    def tokens(self, fields: Mapping[str, Any], where: str) -> list[str] | None:
+        """None if the record leaves it to trainkit to find them. spaCy's, which are objects, do not count."""
+        names = [self.text, "tokens"]
+        if self.running_text(fields) is not None:
+            given = fields.get("tokens")
+            if isinstance(given, list) and any(isinstance(token, dict) for token in given):
+                return None
+            return _column(fields, ["tokens"] if self.kind == "spans" else names, where)
+        if fields and not first_of([*names, "text"], list(map(str, fields))):
+            expected = repr(self.text) if self.kind == "spans" else f"a list under {self.text!r}, or a `text`"
+            raise InputError(f"{where}: expected {expected}; found {listed(fields)}")
+        return _column(fields, names, where) or ([] if first_of(names, list(map(str, fields))) else None)
+
+    def inputs(self, tokens: list[str], fields: Mapping[str, Any], where: str) -> list[list[str]]:
+        """The tokens and each feature, which is blank where it is absent."""
+        columns = [tokens]
         for name in self.features:
-            columns.append(_column(fields, [name], where) or [_BLANK] * len(columns[0]))
-            _check_length(name, columns[-1], columns[0], where)
+            columns.append(_column(fields, [name], where) or [_BLANK] * len(tokens))
+            _check_length(name, columns[-1], tokens, where)
         return columns
 
-    def has_tokens(self, fields: Mapping[str, Any]) -> bool:
-        return bool(_first_of([self.text, "tokens"], list(map(str, fields))))
-
     def absent_features(self, fields: Mapping[str, Any]) -> list[str]:
-        return [name for name in self.features if not _first_of([name], list(fields))]
+        return [name for name in self.features if not first_of([name], list(fields))]
 
 
 def _column(fields: Mapping[str, Any], names: Iterable[str], where: str) -> list[str] | None:
@@ -113,17 +133,13 @@ def _check_length(name: str, values: Sequence[str], tokens: Sequence[str], where
         raise InputError(f"{where}: {name!r} has {sizes}; it needs one for each")
 
 
-def _first_of(names: Sequence[str], columns: Sequence[str]) -> str | None:
-    return next((column for name in names for column in columns if folded(column) == folded(name)), None)
-
-
 def _named(name: str, columns: Sequence[str], key: str) -> str:
     if name.isdecimal() and 0 < int(name) <= len(columns):
         return columns[int(name) - 1]
-    if found := _first_of([name, "tokens"] if folded(name) == "form" else [name], columns):
+    if found := first_of([name, "tokens"] if folded(name) == "form" else [name], columns):
         return found
     raise InputError(f"no column {name!r}; {suggest(name, columns)}, or give its number from 1", f"data.{key}")
 
 
 def _undecided(columns: Sequence[str], key: str) -> str:
-    raise InputError(f"needed, to pick one of the lists in the training file: {listed(columns)}", f"data.{key}")
+    raise InputError(f"needed, to pick one of the columns in the training file: {listed(columns)}", f"data.{key}")

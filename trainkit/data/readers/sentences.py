@@ -1,28 +1,65 @@
+<<<<<<< HEAD
 """Sentences with a value per token in each column, from a column file, CoNLL-U, JSON Lines or Parquet."""
 
 import re
 from array import array
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
-from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+=======
+"""Sentences with a value per token in each column, or texts with spans, from a column file, JSON or a table."""
 
-from trainkit.data.readers.conll import CONLLU_COLUMNS, ColumnFile, Rows, conllu_sentences, looks_like_conllu
+import re
+from array import array
+from bisect import bisect
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice, starmap
+>>>>>>> f355f28 (Read entities by character and from tables, and give tags their probabilities)
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from trainkit.data.readers import annotations, token_tables
+from trainkit.data.readers.conll import (
+    CONLLU_COLUMNS,
+    ColumnFile,
+    Rows,
+    conllu_sentences,
+    looks_like_conllu,
+    starts_document,
+)
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.tables.jsonl import read_jsonl
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import format_by_suffix, read_table
 from trainkit.data.readers.text import Line, first_filled, read_top, suffix_of
-from trainkit.errors import InputError, counted, listed, shown
+from trainkit.data.readers.token_tables import TOKEN_NAMES, first_of
+from trainkit.errors import InputError, counted, listed, shown, suggest
 from trainkit.notes import note
 from trainkit.signature import about
 
-Kind = Literal["conll", "conllu", "jsonl"]
-SentenceFormat = Annotated[Kind | None, about("default: by the file's suffix and first lines; conll is any columns")]
+Kind = Literal["conll", "conllu", "jsonl", "table", "spans"]
+SentenceFormat = Annotated[
+    Literal["conll", "conllu", "jsonl", "csv", "tsv", "parquet", "xlsx"] | None,
+    about("default: by the file's suffix and first lines; conll is any columns"),
+]
 
 _FOR_RAW_TEXT = 'for running text, use JSON Lines like {"text": "Ann lives here."}'
 _PROGRESS_LINES = 250_000
+_HEAD_RECORDS = 1000
 _KINDS: dict[str, Kind] = {".conllu": "conllu", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+
+
+@dataclass(frozen=True)
+class SentenceOptions:
+    format: SentenceFormat = None
+    text: str | None = None
+    label: str | None = None
+    sentence: str | None = None
+    table: TableOptions = field(default_factory=TableOptions)  # its encoding and columns hold for every format
+
+    @property
+    def columns(self) -> list[str] | None:
+        return self.table.columns
 
 
 class Sentence(NamedTuple):
@@ -31,25 +68,57 @@ class Sentence(NamedTuple):
 
 
 class SentenceFile:
-    """Reads once, from the start, so that a pipe works too."""
+    """Reads all but a table once, from the start, so that a pipe works too.
 
+<<<<<<< HEAD
     def __init__(self, path: Path, kind: SentenceFormat, encoding: str) -> None:
         self._is_parquet = format_by_suffix(path) == "parquet"  # whose rows are like those of JSON Lines
         top, rest = ([], iter(())) if self._is_parquet else read_top(path, encoding)
         self.path, self.kind = path, "jsonl" if self._is_parquet else kind or _guess_kind(path, top)
         self._lines, self._columns = chain(top, rest), ColumnFile(path, top)
         self._top = top
+=======
+    `group` is a column that each sentence needs one value of. In a column file, `document` follows from its marks.
+    """
+>>>>>>> f355f28 (Read entities by character and from tables, and give tags their probabilities)
 
-    def column_names(self, given: Sequence[str] | None) -> list[str]:
+    def __init__(self, path: Path, options: SentenceOptions, group: str | None = None) -> None:
+        self.path, self._options, self._group = path, options, group
+        if suffix_of(path) == ".spacy":
+            raise InputError(f"{path}: {annotations.NO_DOC_BIN}")
+        is_binary = (options.format or format_by_suffix(path)) in ("parquet", "xlsx")
+        self._top, rest = ([], iter(())) if is_binary else read_top(path, options.table.encoding)
+        self._lines, self._columns = chain(self._top, rest), ColumnFile(path, self._top)
+        self._documents: list[int] = []  # the lines that start one
+        self.kind: Kind = "table" if is_binary else self._kind()
+        self._records = self._read_records()
+        self.head = list(islice(self._records, _HEAD_RECORDS))
+        self._lists = token_tables.list_columns(self.head) if self.kind == "table" else []
+        self.head = [token_tables.with_lists(record, self._lists) for record in self.head]
+        self.spans_key = None if self._has_tag_lists() else annotations.spans_key(self.head, options.label)
+        self.has_token_rows = self.kind == "table" and not self.spans_key and self._has_token_rows()
+
+    def column_names(self) -> list[str]:
         """Of a file with tags. In JSON Lines, the keys that hold lists in the first record."""
         if self.kind == "conllu":
             return list(CONLLU_COLUMNS)
+        if self.kind == "table":
+            return list(self.head[0].fields)
         if self.kind == "jsonl":
+<<<<<<< HEAD
             first = next(self._objects(self._top), None)
             if names := [name for name, value in first.fields.items() if isinstance(value, list)] if first else []:
+=======
+            if names := [
+                name for one in self.head[:1] for name, value in one.fields.items() if isinstance(value, list)
+            ]:
+>>>>>>> f355f28 (Read entities by character and from tables, and give tags their probabilities)
                 return names
-            raise InputError(f'{self.path}: expected lines like {{"tokens": ["Hi", "Ann"], "tags": ["O", "B-PER"]}}')
-        width = self._columns.width
+            raise InputError(
+                f'{self.path}: expected lines like {{"tokens": ["Hi", "Ann"], "tags": ["O", "B-PER"]}},'
+                ' or {"text": "Hi Ann", "spans": [{"start": 3, "end": 6, "label": "PER"}]}'
+            )
+        width, given = self._columns.width, self._options.columns
         if width < 2:
             raise InputError(f"{self.path}: expected a token and its tag on each line, between them a tab or spaces")
         if given and len(given) != width:
@@ -59,16 +128,39 @@ class SentenceFile:
         leading = ["id", "tokens"] if is_numbered else ["tokens"]
         return list(given or [*leading, *(f"column{place}" for place in range(len(leading) + 1, width)), "tags"])
 
+    def sentence_keys(self) -> list[str]:
+        """In a table with a row for each token, the columns that tell its sentences apart. Empty rows do so too."""
+        names, named = list(self.head[0].fields), self._options.sentence
+        if named and not first_of([named], names):
+            raise InputError(f"{self.path}: no column {named!r}; {suggest(named, names)}", "data.sentence")
+        sentence = first_of([named], names) if named else token_tables.sentence_column(names)
+        if not sentence and token_tables.has_empty_rows(self.head):
+            return []
+        if keys := [name for name in (token_tables.document_column(names), sentence) if name]:
+            return list(dict.fromkeys(keys))
+        problem = f"{self.path} has a row for each token, and nothing shows where a sentence ends"
+        raise InputError(f"{problem}; set data.sentence to the one of {listed(names)} that does", "data.sentence")
+
     def sentences(self, layouts: Sequence[Sequence[str]]) -> Iterator[Sentence]:
         """A column file takes the first of the `layouts` that has as many names as it has columns."""
+<<<<<<< HEAD
         dropped, lines = Dropped(self.path), self._with_progress()
         if self.kind == "jsonl":
             yield from (Sentence(record, ()) for record in self._objects(lines))
+=======
+        dropped, lines = Dropped(self.path), self._watched_lines()
+        records = chain(self.head, (token_tables.with_lists(record, self._lists) for record in self._records))
+        if self.has_token_rows:
+            found = starmap(Sentence, token_tables.grouped(records, self.sentence_keys()))
+>>>>>>> f355f28 (Read entities by character and from tables, and give tags their probabilities)
         elif self.kind == "conllu":
-            yield from (self._sentence(rows, CONLLU_COLUMNS) for rows in conllu_sentences(self.path, lines))
-        else:
+            found = (self._sentence(rows, CONLLU_COLUMNS) for rows in conllu_sentences(self.path, lines))
+        elif self.kind == "conll":
             names = self._fitting(layouts)
-            yield from (self._sentence(rows, names) for rows in self._columns.sentences(lines, names, dropped))
+            found = (self._sentence(rows, names) for rows in self._columns.sentences(lines, names, dropped))
+        else:
+            found = (Sentence(record, ()) for record in records)
+        yield from map(self._with_group, found) if self._group else found
         dropped.report()
 
     def to_tag(self, layouts: Sequence[Sequence[str]], label: str, tags: Collection[str]) -> Iterator[Sentence]:
@@ -111,16 +203,62 @@ class SentenceFile:
         fields = dict(zip(names, map(list, zip(*cells, strict=True)), strict=True))
         return Sentence(Record(self.path, lines[0], fields), array("q", lines))
 
-    def _with_progress(self) -> Iterator[Line]:
+    def _with_group(self, sentence: Sentence) -> Sentence:
+        record, group = sentence.record, str(self._group)
+        meta = record.fields.get("meta")
+        fields = (meta if isinstance(meta, dict) else {}) | record.fields
+        value: Any
+        if name := first_of([group], list(fields)):
+            value = fields[name][0] if isinstance(fields[name], list) and fields[name] else fields[name]
+        elif group == "document" and self._documents:
+            value = bisect(self._documents, record.line)
+        else:
+            marks = "; `document` needs lines that start with -DOCSTART- or # newdoc" if sentence.lines else ""
+            raise InputError(f"{record.where}: no column {group!r}; {suggest(group, fields)}{marks}", "data.split")
+        return sentence._replace(record=Record(record.path, record.line, record.fields | {group: value}))
+
+    def _watched_lines(self) -> Iterator[Line]:
         for number, line in self._lines:
+            if self._group and starts_document(line):
+                self._documents.append(number)
             yield number, line
             if number % _PROGRESS_LINES == 0:
                 note(f"{self.path}: read {number:,} lines so far")
 
+    def _read_records(self) -> Iterator[Record]:
+        """Nothing, for a column file."""
+        if self.kind == "table":
+            return read_table(self.path, {}, self._options.table)
+        if self.kind != "jsonl":
+            return iter(())
+        if annotations.is_json_document(first_filled(self._top)):
+            return map(annotations.flattened, annotations.read_json_document(self.path, self._lines))
+        return map(annotations.flattened, read_jsonl(self.path, self._watched_lines(), {}))
 
-def _guess_kind(path: Path, top: Sequence[Line]) -> Kind:
-    if kind := _KINDS.get(suffix_of(path)):
-        return kind
-    if re.match(r'\{\s*"[^"]+"\s*:', first_filled(top)):
-        return "jsonl"
-    return "conllu" if looks_like_conllu(top) else "conll"
+    def _kind(self) -> Kind:
+        options = self._options
+        if options.format:
+            return "table" if options.format in ("csv", "tsv") else options.format  # type: ignore[return-value]
+        if kind := _KINDS.get(suffix_of(self.path)):
+            return kind
+        if re.match(r'(\[\s*)?\{\s*"[^"]+"\s*:', first_filled(self._top)):
+            return "jsonl"
+        if looks_like_conllu(self._top):
+            return "conllu"
+        is_csv = format_by_suffix(self.path) == "csv"
+        if options.sentence or options.table.delimiter or (is_csv and not self._columns.fits(self._top)):
+            return "table"
+        return "table" if options.table.rules.tags_in_tables and token_tables.has_table_header(self._top) else "conll"
+
+    def _has_tag_lists(self) -> bool:
+        """They win over spans beside them, unless `label` names those."""
+        lists = [value for one in self.head[:1] for value in one.fields.values() if isinstance(value, list) and value]
+        lengths = [len(value) for value in lists if not isinstance(value[0], list | tuple | dict)]
+        return not self._options.label and len(set(lengths)) < len(lengths)
+
+    def _has_token_rows(self) -> bool:
+        names, named = list(self.head[0].fields), self._options.text
+        if named and named.isdecimal() and 0 < int(named) <= len(names):
+            named = names[int(named) - 1]
+        text = first_of([named or "tokens", *TOKEN_NAMES], names)
+        return bool(self._options.sentence or (text and token_tables.holds_single_tokens(self.head, text)))

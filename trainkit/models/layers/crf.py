@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+_LOWEST_EMISSION = -30.0
+
 
 class Crf(nn.Module):
     """`transitions[i, j]` scores tag j after tag i. Its last row and column stand for the sentence's two ends."""
@@ -44,13 +46,7 @@ class _LogPartition(torch.autograd.Function):
         if torch.is_grad_enabled():  # for a second derivative
             _, alphas, ratios = _forward_algorithm(emissions, transitions, lengths)
         moves = transitions.exp()
-        back, ends = moves[:-1, :-1].T.contiguous(), moves[:-1, -1]
-        is_last = torch.arange(1, len(alphas) + 1, device=lengths.device)[:, None] == lengths  # (time, batch)
-        closing = (is_last * gradient / (alphas @ ends))[..., None] * ends
-        betas = [closing[-1]]  # from the end
-        for ratio, closed in zip(ratios.unbind()[:0:-1], closing.unbind()[-2::-1], strict=True):
-            betas.append(torch.addmm(closed, betas[-1] * ratio, back))
-        beta = torch.stack(betas[::-1])
+        beta, closing = _backward_algorithm(alphas, ratios, moves, lengths, gradient)
         tags = alphas * beta
         between = moves[:-1, :-1] * (alphas[:-1].flatten(0, 1).T @ (beta * ratios)[1:].flatten(0, 1))
         first, last = nn.functional.pad(tags[0].sum(0), (0, 1)), (alphas * closing).sum((0, 1))
@@ -75,6 +71,34 @@ def _forward_algorithm(emissions: Tensor, transitions: Tensor, lengths: Tensor) 
     present = torch.arange(len(alphas), device=lengths.device)[:, None] < lengths
     closing = (alphas @ moves[:-1, -1]).gather(0, lengths[None] - 1)[0]
     return closing.log() + ((scales.log() + peaks)[..., 0] * present).sum(0), alphas, emitted / scales
+
+
+def _backward_algorithm(
+    alphas: Tensor, ratios: Tensor, moves: Tensor, lengths: Tensor, weights: Tensor | float
+) -> tuple[Tensor, Tensor]:
+    """What turns `alphas` into each tag's probability given the whole sentence, times the sentence's weight.
+
+    The second result is the part of it that belongs to a sentence's last token.
+    """
+    back, ends = moves[:-1, :-1].T.contiguous(), moves[:-1, -1]
+    is_last = torch.arange(1, len(alphas) + 1, device=lengths.device)[:, None] == lengths  # (time, batch)
+    closing = (is_last * weights / (alphas @ ends))[..., None] * ends
+    betas = [closing[-1]]  # from the end
+    for ratio, closed in zip(ratios.unbind()[:0:-1], closing.unbind()[-2::-1], strict=True):
+        betas.append(torch.addmm(closed, betas[-1] * ratio, back))
+    return torch.stack(betas[::-1]), closing
+
+
+@torch.no_grad()
+def marginals(emissions: Tensor, transitions: Tensor, lengths: Tensor) -> Tensor:
+    """The probability of each tag of each token, over all paths: (batch, time, tags), with 0 for padding."""
+    with torch.autocast(emissions.device.type, enabled=False):
+        emissions, transitions = emissions.float(), transitions.float()
+        # Where the scheme forbids a token's best tag, the others must not all have been rounded to 0.
+        emissions = (emissions - emissions.amax(2, keepdim=True)).clamp(min=_LOWEST_EMISSION)
+        _, alphas, ratios = _forward_algorithm(emissions, transitions, lengths.clamp(min=1))
+        beta, _ = _backward_algorithm(alphas, ratios, transitions.exp(), lengths, 1.0)
+        return (alphas * beta).transpose(0, 1)
 
 
 @torch.no_grad()

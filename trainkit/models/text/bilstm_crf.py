@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from trainkit.engine.storage.axes import Axes, Axis, class_axes
 from trainkit.models.layers.character_cnn import CharacterCnn
-from trainkit.models.layers.crf import Crf, best_paths
+from trainkit.models.layers.crf import Crf, best_paths, marginals
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.models.layers.packed_tokens import PackedTokens, spans_in
 from trainkit.models.layers.ragged_lstm import RaggedBiLstm
@@ -81,14 +81,19 @@ class BiLstmCrf(nn.Module):
     def forward(self, tokens: Tensor, characters: Tensor, features: Tensor) -> dict[str, Tensor]:
         """From (batch, time), (batch, time, width) and (batch, time, features), padded at the end with 0.
 
-        In eval mode the highest of a token's `logits` is its tag on the best path. Training does not pay for that.
+        In eval mode the highest of a token's `logits` is its tag on the best path, and `marginals` are the
+        probabilities of its tags. Training does not pay for those.
         """
         packed = spans_in(tokens)
         emissions = self._emissions(packed, tokens, characters, features)
         lowest = torch.finfo(emissions.dtype).min
-        logits = emissions if self.training else self._decided(emissions, packed.lengths, lowest)
+        logits, extras = emissions, {}
+        if not self.training and (transitions := self._transitions()) is not None:
+            paths = best_paths(emissions, transitions, packed.lengths)
+            logits = emissions.masked_fill(functional.one_hot(paths, emissions.shape[2]) == 0, lowest)
+            extras["marginals"] = marginals(emissions, transitions, packed.lengths)
         logits = functional.pad(logits, (0, self.num_classes - logits.shape[2]), value=lowest)
-        return {"emissions": emissions, "logits": logits}
+        return {"emissions": emissions, "logits": logits, **extras}
 
     def forward_onnx(self, tokens: Tensor, characters: Tensor, features: Tensor) -> dict[str, Tensor]:
         """What the Viterbi algorithm takes, since its loop over time does not trace."""
@@ -122,12 +127,6 @@ class BiLstmCrf(nn.Module):
         learnt = None if self.crf is None else self.crf.transitions
         terms = [term for term in (learnt, self.penalties) if term is not None]
         return torch.stack(terms).sum(0) if terms else None
-
-    def _decided(self, emissions: Tensor, lengths: Tensor, lowest: float) -> Tensor:
-        if (transitions := self._transitions()) is None:
-            return emissions
-        paths = best_paths(emissions, transitions, lengths)
-        return emissions.masked_fill(functional.one_hot(paths, emissions.shape[2]) == 0, lowest)
 
     def _forget(self, numbers: Tensor, rate: float) -> Tensor:
         if not self.training or not rate:

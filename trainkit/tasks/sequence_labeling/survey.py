@@ -7,6 +7,8 @@ from trainkit.data.encoder import EncodesWords
 from trainkit.data.splits.files import FileSplits
 from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, picked
 from trainkit.errors import counted, cut, shown
+from trainkit.tasks.sequence_labeling.offsets import TRIMMED
+from trainkit.tasks.sequence_labeling.renaming import advice_for_spans
 from trainkit.tasks.sequence_labeling.tags import Tagged, Tagset
 
 
@@ -30,6 +32,18 @@ def survey_sentences(
     if split.name == "train":
         too_long = [item.where for item in items if len(item.labels) > max_length]
         check_cut(split, survey, too_long, f"go into pieces of at most {max_length} tokens", "Raise data.max_length")
+        if not tagset.scheme and (advice := advice_for_spans(survey.labels)):
+            split.report.warn("no_spans", advice, "Rename the tags if they mark spans.", str(path))
+    if changes := [(one.line, change) for one in sentences for change in one.changes if change.what != TRIMMED]:
+        survey.figures["changed_spans"] = len(changes)
+        line, first = changes[0]
+        split.report.warn(
+            "changed_spans",
+            f"{split.name} has {counted(len(changes), 'span')} that tags of whole tokens cannot give back;"
+            f" here is one {first.what}: {first.example}",
+            "Correct their offsets, or put a space into the text where a span ends inside a word.",
+            f"{path}:{line}",
+        )
     if scheme := tagset.scheme:
         pairs = {pair for one in sentences for pair in pairwise(["O", *one.tags, "O"])}
         forbidden = {pair for pair in pairs if not scheme.allows(*pair)}

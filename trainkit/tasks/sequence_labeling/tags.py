@@ -12,6 +12,8 @@ from trainkit.heads import TagHead
 from trainkit.heads.head import UNSEEN
 from trainkit.heads.spans import Span, continues, parse_tag, spans_of
 from trainkit.notes import note
+from trainkit.tasks.sequence_labeling.offsets import Change
+from trainkit.tasks.sequence_labeling.renaming import advice_for_spans
 
 
 class Tagged(NamedTuple):
@@ -19,6 +21,7 @@ class Tagged(NamedTuple):
     lines: Sequence[int]  # of each token; empty where all are on `line`
     columns: list[list[str]]  # the tokens, then each feature
     tags: list[str]
+    changes: Sequence[Change] = ()  # to spans that were given by character
 
     def line_of(self, place: int) -> int:
         return self.lines[place] if self.lines else self.line
@@ -70,6 +73,8 @@ class Tagset:
         strays = {tag for tag in counts if tag != "O" and parse_tag(tag)[0] == "O"}
         marks = counts.keys() - strays - {"O"}
         if len(marks) <= len(strays) or not any(tag[0] in "BI" for tag in marks):
+            if advice := advice_for_spans(counts):
+                note(f"{path}: {advice}")
             return cls(sorted(counts))
         if strays:
             note(
@@ -103,10 +108,6 @@ class Tagset:
             if unseen in numbers[start:end]:
                 numbers[start:end] = [unseen] + [unseen + 1] * (end - start - 1)
         return numbers
-
-    def with_spans(self, tags: list[str], tokens: Sequence[str]) -> dict[str, Any]:
-        spans = [{**span._asdict(), "text": " ".join(tokens[span.start : span.end])} for span in self.spans(tags)]
-        return {"prediction": tags, "spans": spans}
 
     def spans(self, tags: Sequence[str]) -> list[Span]:
         return spans_of(tags) if self.scheme else []

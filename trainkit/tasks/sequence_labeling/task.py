@@ -13,14 +13,14 @@ from trainkit.data.columns.text.encoder import TokenOptions
 from trainkit.data.columns.text.sequences import padded_targets
 from trainkit.data.columns.text.vectors import Vectors
 from trainkit.data.encoder import EncodesWords
-from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.records import Record
 from trainkit.data.readers.roles import Roles
-from trainkit.data.readers.sentences import SentenceFile, SentenceFormat
+from trainkit.data.readers.sentences import SentenceFormat, SentenceOptions
 from trainkit.data.readers.tables.header import Wanted
-from trainkit.data.readers.tables.options import Encoding
+from trainkit.data.readers.tables.options import Delimiter, Encoding, Quoting, Sheet, TableOptions
 from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
-from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
+from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents
 from trainkit.data.task import RunModel, View
 from trainkit.engine.storage.axes import Names, names_of
@@ -30,6 +30,8 @@ from trainkit.notes import note
 from trainkit.registry import register
 from trainkit.signature import Count, about
 from trainkit.tasks.sequence_labeling.encoder import WordEncoder
+from trainkit.tasks.sequence_labeling.offsets import Offsets, Overlaps
+from trainkit.tasks.sequence_labeling.reading import TagReader, Untagged
 from trainkit.tasks.sequence_labeling.tags import Tagged, Tagset
 from trainkit.tasks.text_classification.base import MaxVocabSize, MinCount
 
@@ -67,7 +69,7 @@ def _contents(sentences: Sequence[Tagged]) -> Contents:
 
 @register("data", "sequence_labeling")
 class SequenceLabeling(FileTask[Tagged]):
-    """Sentences with a tag for each token, from a column file (CoNLL), CoNLL-U or JSON Lines.
+    """Sentences with a tag for each token, or texts with spans, from a column file (CoNLL), JSON or a table.
 
     The model is called with `tokens` (batch, time), `characters` and `features` (batch, time, ...), padded with 0.
     """
@@ -91,14 +93,23 @@ class SequenceLabeling(FileTask[Tagged]):
         dev: Dev = None,
         test: Test = None,
         *,
-        text: Annotated[str | None, about("the column of tokens, by name or number; default: the first")] = None,
-        label: Annotated[str | None, about("the column of tags; default: the last, or upos")] = None,
+        text: Annotated[
+            str | None, about("the column of tokens or text, by name or number; default: the first")
+        ] = None,
+        label: Annotated[str | None, about("the column of tags or spans; default: the last, or upos")] = None,
         features: Annotated[list[str] | None, about("more input columns; default: those between the two")] = None,
+        sentence: Annotated[str | None, about("with a row for each token, the column that names its sentence")] = None,
+        offsets: Offsets = None,
+        overlaps: Overlaps = "error",
         split_seed: SplitSeed = 0,
+        split: Split = None,
         label_map: LabelMap = None,
         format: SentenceFormat = None,
         encoding: Encoding = "utf-8",
-        columns: Annotated[list[str] | None, about("names for the columns of a column file")] = None,
+        columns: Annotated[list[str] | None, about("names for the columns of a file without a header")] = None,
+        delimiter: Delimiter = None,
+        quoting: Quoting = None,
+        sheet: Sheet = None,
         max_length: Annotated[Count, about("a longer training sentence is cut into pieces")] = 400,
         lowercase: Annotated[bool, about("words ignore letter case; their characters keep it")] = True,
         min_count: MinCount = 2,
@@ -108,18 +119,24 @@ class SequenceLabeling(FileTask[Tagged]):
         if columns and len(set(columns)) < len(columns):
             raise InputError("each column needs a name of its own", "data.columns")
         self.wanted = (text, label, features)
-        self.label_map, self.format, self.encoding, self.columns = label_map or {}, format, encoding, columns
+        self.label_map, self.rules = label_map or {}, Rules()
+        table_format = None if format in ("conll", "conllu") else format
+        table = TableOptions(table_format, encoding, delimiter, quoting, columns, sheet, rules=self.rules)
+        self.reader = TagReader(
+            SentenceOptions(format, text, label, sentence, table), self.label_map, offsets, overlaps
+        )
         self._own_encoder = WordEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors))
         self.encoder: EncodesWords = self._own_encoder  # a model may put its own here
         self.max_length, self.needs = max_length, {"kind": "words", "max_length": max_length}
         settings = {"wanted": self.wanted, "map": label_map, "format": format, "encoding": encoding, "columns": columns}
-        self.rules = Rules()
+        settings |= {"sentence": sentence, "delimiter": delimiter, "quoting": quoting, "sheet": sheet}
+        settings |= {"offsets": offsets, "overlaps": None if overlaps == "error" else overlaps}
         self.files = FileSplits(
             train,
             dev,
             test,
             split_seed,
-            None,
+            split,
             read=self._tagged,
             settings=settings,
             rules=self.rules,
@@ -129,8 +146,7 @@ class SequenceLabeling(FileTask[Tagged]):
     def fit(self) -> None:
         path = self.files.path("train")
         try:
-            file = SentenceFile(path, self.format, self.encoding)
-            self.roles = self._roles(file.kind, file.column_names(self.columns))
+            self.roles = self._roles(*self.reader.layout_of(path))
         except InputError as error:
             raise InputError(error.message, error.key or "data.train") from None
         if len(self.roles.columns) > 2:
@@ -195,21 +211,17 @@ class SequenceLabeling(FileTask[Tagged]):
         return self.tagset.head
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-        layouts = self.roles.layouts(self.columns, needs_tags=False)
-        file, tags = SentenceFile(path, self.format, self.encoding), [*self.tagset.tags, *self.label_map]
-        for count, (record, _) in enumerate(file.to_tag(layouts, self.roles.label, tags)):
-            self.roles.inputs(record.fields, record.where)  # here a mistake still has its file and line
-            if not count and (absent := self.roles.absent_features(record.fields)):
-                note(f"{record.where}: tagging without {listed(absent)}, which the model was trained with")
-            yield record.line, record.fields
+        return ((record.line, record.fields) for record in self.reader.to_tag(path, self.roles, self.tagset.tags))
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
-        sentences = [self.roles.inputs(record, f"record {number}") for number, record in enumerate(records, 1)]
-        output = run_model([(self.encoder.encode(columns), None) for columns in sentences])
+        sentences = [Untagged.of(record, self.roles, f"record {number}") for number, record in enumerate(records, 1)]
+        output = run_model([(self.encoder.encode(one.columns), None) for one in sentences])
+        results = self.tagset.head.decode(output, [len(one.columns[0]) for one in sentences])
         return [
-            ({} if self.roles.has_tokens(record) else {"tokens": tokens})
-            | self.tagset.with_spans(padded["prediction"][: len(tokens)], tokens)
-            for record, (tokens, *_), padded in zip(records, sentences, self.head.decode(output), strict=True)
+            ({} if one.has_own_tokens else {"tokens": one.columns[0]})
+            | {"prediction": result["prediction"], "spans": one.described(self.tagset.spans(result["prediction"]))}
+            | {"probabilities": result["probabilities"]}
+            for one, result in zip(sentences, results, strict=True)
         ]
 
     def survey(self, split: "survey.Split") -> "survey.Survey":
@@ -262,18 +274,8 @@ class SequenceLabeling(FileTask[Tagged]):
         text, label, features = self.wanted
         return Roles.choose(kind, columns, text, label, features if self.encoder.takes_features else [])
 
-    def _tagged(self, path: Path, _: Wanted) -> Iterator[tuple[Record, Tagged]]:
-        file, dropped, is_empty = SentenceFile(path, self.format, self.encoding), Dropped(path), True
-        for record, lines in file.sentences(self.roles.layouts(self.columns, needs_tags=True)):
-            *columns, tags = self.roles.tagged(record.fields, record.where)
-            if tags:
-                is_empty = False
-                yield record, Tagged(record.line, lines, columns, [self.label_map.get(tag, tag) for tag in tags])
-            else:
-                dropped.add(record.line, "with no tokens")
-        dropped.report()
-        if is_empty:
-            raise InputError(f"{path} has no sentences")
+    def _tagged(self, path: Path, wanted: Wanted) -> Iterator[tuple[Record, Tagged]]:
+        return self.reader.read(path, self.roles, wanted.get("split"))
 
     def _dataset(self, path: Path, sentences: Sequence[Tagged]) -> TaggedSentences:
         self.tagset.report_unseen(path, sentences)

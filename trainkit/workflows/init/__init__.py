@@ -114,7 +114,9 @@ def _fit(draft: Draft, guess: Guess) -> Any:
         return task
     share = 0.2 if num_samples < 1000 else 0.1 if num_samples <= 100_000 else 0.02
     draft.guess("dev", *guess.dev or (share, f"held out of {counted(num_samples, 'sample')}"))
-    if num_samples < 1000:  # only a small set can be too small to split
+    if guess.split:
+        draft.guess("split", *guess.split)
+    if num_samples < 1000 or guess.split:  # otherwise there is enough to split
         with silenced():
             (task := _fitted(draft)).dataset("dev")
     return task
