@@ -275,10 +275,12 @@ def test_texts_with_spans_train_as_their_column_file_does_and_serve_every_comman
     config = {"data": data, "model": MODELS[0], "optimizer": {"lr": 0.03}, "trainer": {"epochs": 3, "out": "run"}}
     Path("run.yaml").write_text(yaml.safe_dump(config))
     assert cli("train", "run.yaml", "data.train=two.conll", "trainer.out=columns").status == 0
+    assert cli("train", "run.yaml").status == 0
     monkeypatch.setenv("TOY_SIGNAL", "SIGTERM@7")
-    assert cli("train", "run.yaml", f"extensions+={TOY}:signal_at").status == 143
-    assert cli("train", "run", "--resume", "--trust-code").status == 0
+    assert cli("train", "run.yaml", f"extensions+={TOY}:signal_at", "trainer.out=stopped").status == 143
+    assert cli("train", "stopped", "--resume", "--trust-code").status == 0
     assert_same_weights("run/last.pt", "columns/last.pt")
+    assert_same_weights("run/last.pt", "stopped/last.pt")
     assert cli("eval", "run", "--by-class", "--json").json["classes"].keys() == {"PER", "LOC"}
     assert cli("report", "run", "--output", "page.html").status == 0
     trained = trainkit.load("run")
