@@ -174,3 +174,8 @@ def test_the_extending_pages_code():
     assert {"train/critic", "train/generator"} <= trainer.observation.keys()
     evaluator = trainkit.Evaluator(torch.nn.Identity(), metrics=names["WithinOne"]())
     assert evaluator.run([(0.0, 0.5), (0.0, 2.0)])["metrics"]["within_one"] == 0.5
+
+
+def test_a_data_loader_with_a_batch_sampler():
+    exec(blocks("docs/batches.md", "python")[0], names := {})
+    assert (names["trainer"].step, names["trainer"].total_number_of_samples_seen) == (6, 128)

@@ -45,6 +45,7 @@ VARIANTS = {
                    "extensions+={type: layer_stats, trigger: 2 steps}"],
     "stream": [f"data.train={{type: {CODE}:Stream}}"],
     "staged": ["trainer.freeze=[{params: layers.0, until: 3 steps}, {params: [rare, scale], until: 1 epoch}]"],
+    "loader": [f"data.train={{type: {CODE}:uneven_loader}}", "~data.batch_size", "trainer.micro_batch_size=3"],
     "recomputed": ["trainer.activation_checkpointing=true"],
 }  # fmt: skip
 LBFGS = ["optimizer={type: lbfgs, max_iter: 2, lr: 0.1}", "trainer.epochs=1"]

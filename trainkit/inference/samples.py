@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from trainkit.engine.batches.batch import collate, split_target
+from trainkit.engine.batches.data_loaders import unpacked
 from trainkit.engine.batches.datasets import is_indexable, state_kept
+from trainkit.engine.batches.loading import has_whole_batches
 from trainkit.engine.devices.randomness import isolated
+from trainkit.engine.options import Batching
 from trainkit.engine.scoring.eval_loop import EvalLoop
 from trainkit.engine.scoring.routing import parts_of
 from trainkit.errors import InputError
@@ -17,9 +21,19 @@ from trainkit.heads import ClassHead
 from trainkit.inference.reading import OutputReader
 
 
-def predict_samples(eval_loop: EvalLoop, reader: OutputReader, samples: Sequence[Any]) -> list[dict[str, Any]]:
+def batching_of(data: Any, eval_loop: EvalLoop) -> Batching:
+    """How the samples of a dataset or DataLoader are joined."""
+    if has_whole_batches(batching := unpacked(data, eval_loop.batching)[1]):
+        problem = "a DataLoader with batch_size=None has no single samples to predict for"
+        raise InputError(f"{problem}; call trainkit.load(...).model yourself")
+    return batching
+
+
+def predict_samples(
+    eval_loop: EvalLoop, batching: Batching, reader: OutputReader, samples: Sequence[Any]
+) -> list[dict[str, Any]]:
     """Each one's `target` and `prediction`: a class's number, a number, or else its part of the model's output."""
-    batching, size = eval_loop.batching, len(samples)
+    size = len(samples)
     batch = split_target((batching.collate or collate)(list(samples)), batching.target, size)
     output = reader.part_of(eval_loop.forward(batch))
     if head := reader.head_by_shape(output, batch.target):
@@ -35,8 +49,9 @@ def predict_samples(eval_loop: EvalLoop, reader: OutputReader, samples: Sequence
     )
 
 
-def samples_in(dataset: Any, seed: int, chunk_size: int) -> Iterator[Any]:
+def samples_in(data: Any, seed: int, chunk_size: int) -> Iterator[Any]:
     """In order. Whatever the dataset draws at random, it draws the same each time."""
+    dataset: Any = data.dataset if isinstance(data, DataLoader) else data
     with state_kept(dataset):
         pending: Iterable[Any] = map(dataset.__getitem__, range(len(dataset))) if is_indexable(dataset) else dataset
         with isolated(seed, "predict"):

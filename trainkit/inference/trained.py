@@ -14,6 +14,7 @@ from types import UnionType
 from typing import Any
 
 import torch
+from torch.utils.data import DataLoader
 
 from trainkit.assembly.assemble import batching_options, build_scored_model, build_task, located, model_with_encoder
 from trainkit.assembly.experiment import check_config
@@ -39,7 +40,7 @@ from trainkit.heads.head import Outcome, Pair
 from trainkit.inference.frames import FramePredictions, as_file
 from trainkit.inference.per_class import per_class
 from trainkit.inference.reading import OutputReader
-from trainkit.inference.samples import predict_samples, samples_in
+from trainkit.inference.samples import batching_of, predict_samples, samples_in
 from trainkit.notes import note
 from trainkit.training.evaluator import make_eval_loop
 
@@ -145,9 +146,10 @@ class Trained:
             raise InputError("pass a file or --split, not both")
         with located(self._root):
             if isinstance(self._task, PredictsSamples) and split:
-                samples = samples_in(self._dataset(split), self._eval_loop.seed, self._eval_loop.size)
+                samples = samples_in(data := self._dataset(split), self._eval_loop.seed, self._eval_loop.size)
                 indexed = zip(({"index": index} for index in self._task.indices(split)), samples, strict=False)
-                yield from self._rows(indexed, partial(predict_samples, self._eval_loop, self._reader()), probabilities)
+                predict = partial(predict_samples, self._eval_loop, batching_of(data, self._eval_loop), self._reader())
+                yield from self._rows(indexed, predict, probabilities)
                 return
             task = self._able(PredictsFiles | PredictsSamples, _CANNOT_PREDICT)
             if path:
@@ -161,15 +163,22 @@ class Trained:
 
     def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
         task, reader = self._able(Predicts | PredictsSamples, _CANNOT_PREDICT), self._reader()
+        batching = self._eval_loop.batching if isinstance(task, Predicts) else self._batching_of_records()
 
         def predict(share: Sequence[Record]) -> list[dict[str, Any]]:
             if isinstance(task, Predicts):
                 return task.predict(share, partial(self._run_model, reader))
-            samples = [task.sample_of(record, self._eval_loop.batching.collate is not None) for record in share]
-            results = predict_samples(self._eval_loop, reader, samples)
+            samples = [task.sample_of(record, batching.collate is not None) for record in share]
+            results = predict_samples(self._eval_loop, batching, reader, samples)
             return [{key: value for key, value in result.items() if key != "target"} for result in results]
 
         return self._rows(((_as_record(record, task),) * 2 for record in records), predict, probabilities)
+
+    def _batching_of_records(self) -> Batching:
+        """A DataLoader of dev goes first, as train's may augment."""
+        data = self._task.dataset("train")
+        has_other = isinstance(data, DataLoader) and "dev" in self._task.splits
+        return batching_of(self._task.dataset("dev") if has_other else data, self._eval_loop)
 
     def _reader(self) -> OutputReader:
         split = "dev" if "dev" in self._task.splits else "train"

@@ -9,7 +9,7 @@ from typing import Any
 from torch import nn
 
 from trainkit.engine.batches.batch import from_collated
-from trainkit.engine.batches.data_loaders import unpacked_for_training
+from trainkit.engine.batches.data_loaders import dataset_of, unpacked_for_training
 from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.batches.loading import Loaded
 from trainkit.engine.devices.group import join
@@ -69,6 +69,8 @@ class Trainer(TrainerView):
         self.options = replace(given, compile=given.compile or unwrapped(model) is not model)
         self.train_set, self.batching = unpacked_for_training(train, batching)
         self.dev_set, self.test_set = dev, test
+        if self.batching.collate is not batching.collate and dev is not None and dev is dataset_of(dev):
+            note("dev is no DataLoader, so it is batched without the collate_fn of train's")
         self.seed, self.out = seed or 0, given.out
         if given.validate and dev is None:
             raise InputError("is true, but there is no dev data; give some, or remove it", "trainer.validate")

@@ -157,6 +157,30 @@ def test_a_config_names_a_loader(cli, config, dev):
     assert cli("eval", "run", "--trust-code", "--json").json["metrics"] == summary("run")["best"]["metrics"]
     checked = cli("check", name)
     assert checked.status == 0, checked.out
+    rows = list(trainkit.load("run", trust_code=True).predict_file(split="dev"))
+    accuracy = np.mean([row["prediction"] == row["target"] for row in rows])
+    assert len(rows) == (10 if dev == 0.25 else 40)
+    assert accuracy == pytest.approx(summary("run")["best"]["metrics"]["accuracy"])
+
+
+def test_a_loader_of_whole_batches_is_checked_and_refused_by_predict(cli, config):
+    Path("my.py").write_text(
+        "import torch\n"
+        "def loader():\n"
+        "    batches = [(x := torch.randn(size, 4), x[:, :3].argmax(1)) for size in (10, 30, 24)]\n"
+        "    return torch.utils.data.DataLoader(batches, batch_size=None)\n"
+    )
+    loader = {"type": "./my.py:loader"}
+    name = config(data={"type": "dataset", "train": loader, "dev": loader}, model={"type": f"{TOY}:Net"})
+    checked = cli("check", name)
+    assert checked.status == 0, checked.out
+    assert cli("train", name).status == 0 and cli("eval", "run", "--trust-code", "--json").json["samples"] == 64
+    assert "no single samples" in cli("predict", "run", "--split", "dev", "--trust-code").err
+
+
+def test_a_dev_set_that_lacks_the_collation_of_train_gets_a_note(capsys):
+    toy_trainer(Spy(), DataLoader(range(8), 8, collate_fn=torch.tensor), dev=range(8))
+    assert "without the collate_fn" in capsys.readouterr().err
 
 
 def test_batches_keep_to_a_budget_of_tokens_and_resume():

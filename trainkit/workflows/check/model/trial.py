@@ -14,8 +14,9 @@ from torch.utils.data import Subset
 from trainkit.data.survey.findings import Findings
 from trainkit.data.survey.samples import identity, parts_of_sample
 from trainkit.data.survey.survey import Survey
+from trainkit.engine.batches.data_loaders import unpacked
 from trainkit.engine.batches.datasets import is_indexable, state_kept
-from trainkit.engine.batches.loading import Loaded, collate_parts, loading
+from trainkit.engine.batches.loading import Loaded, collate_parts, has_whole_batches, loading, single_samples
 from trainkit.engine.scoring.totals import Totals
 from trainkit.errors import RunError
 from trainkit.training.trainer import Trainer
@@ -63,9 +64,8 @@ def update(trainer: Trainer, loaded: Loaded, number: int) -> Totals:
 
 def score_a_little(trainer: Trainer, report: Findings) -> dict[str, float]:
     """The seconds that a sample takes, by split. The short last batch is among those scored."""
-    tests = trainer.test_set if isinstance(trainer.test_set, dict) else {"test": trainer.test_set}
     eval_loop, seconds = trainer.eval_loop, {}
-    for name, dataset in {"dev": trainer.dev_set if trainer.validation else None, **tests}.items():
+    for name, dataset in {"dev": trainer.dev_set if trainer.validation else None, **_tests(trainer)}.items():
         if dataset is None:
             continue
         with report.stopping("cannot_score", f"scoring {name}"):
@@ -80,14 +80,23 @@ def score_a_little(trainer: Trainer, report: Findings) -> dict[str, float]:
     return seconds
 
 
+def _tests(trainer: Trainer) -> dict[str, Any]:
+    return trainer.test_set if isinstance(trainer.test_set, dict) else {"test": trainer.test_set}
+
+
 def try_suspects(trainer: Trainer, surveys: dict[str, Survey], report: Findings) -> None:
     eval_loop = trainer.eval_loop
     for name, survey in surveys.items():
+        data = {"dev": trainer.dev_set, **_tests(trainer)}.get(name)
+        batching = trainer.batching if name == "train" else unpacked(data, eval_loop.batching)[1]
         for where, (oddity, sample) in {at: (odd, one) for odd, (at, one) in survey.suspects.items()}.items():
             totals = Totals()
             with report.stopping("bad_sample", f"the {name} sample with {oddity} fails", where), eval_loop.evaluating():
                 # Twice, since some models cannot take a batch of one.
-                eval_loop.add(as_batch(trainer, [sample] * min(2, eval_loop.size)).parts[0], totals)
+                with loading(trainer.seed, "collate"):
+                    samples = list(single_samples([sample] * min(2, eval_loop.size), batching))
+                    (batch,) = collate_parts(samples, batching, None)
+                eval_loop.add(batch, totals)
             if totals.terms and not math.isfinite(totals.scores()["loss"]):
                 stops = name == "train" and trainer.options.on_nonfinite == "stop"
                 report.add(
@@ -107,6 +116,8 @@ def few_samples(trainer: Trainer) -> list[Any]:
             samples = [dataset[index] for index in random.sample(range(len(dataset)), min(_CANDIDATES, len(dataset)))]
         else:
             samples = list(itertools.islice(dataset, _CANDIDATES))
+        if has_whole_batches(trainer.batching):
+            return list(itertools.islice(single_samples(samples, trainer.batching), _FEW))
     by_target = defaultdict(list)
     for sample in samples:
         by_target[identity(parts_of_sample(sample, trainer.batching.target).target)].append(sample)
