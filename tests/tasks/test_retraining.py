@@ -1,6 +1,7 @@
 """Going on from a trained model with other data."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 from random import Random
@@ -15,7 +16,7 @@ import trainkit
 from tests.pretrained import tiny
 from tests.release import old_runs
 from tests.support import ROOT, assert_same_run, weights
-from tests.tasks.test_contract import CASES
+from tests.tasks.test_contract import CASES, SAMPLES
 from tests.test_docs import blocks
 from trainkit.inference.trained import parts_of_trained
 
@@ -161,12 +162,26 @@ def test_a_table_may_gain_and_lose_columns(cli):
     write_prices("fewer.csv", 40, ("seats", "plan"))
     prices()
     trainkit.train("run.yaml")
-    assert "columns: 6 kept, 1 new (age)" in go_on(cli, "data.train=more.csv")
+    assert "columns: 3 kept, 1 new (age as numbers)" in go_on(cli, "data.train=more.csv")
     old, new = ([row["prediction"] for row in trainkit.load(run).predict_file("more.csv")] for run in ("old", "new"))
     assert new == pytest.approx(old, rel=1e-5)
-    assert "columns: 2 kept, 4 gone" in go_on(cli, "data.train=fewer.csv", out="less")
+    assert "columns: 2 kept, 1 gone (day as dates)" in go_on(cli, "data.train=fewer.csv", out="less")
     old, less = (weights(f"{run}/last.pt")["mlp.layers.0.0.weight"].unflatten(1, (-1, 16)) for run in ("old", "less"))
     assert torch.equal(less, old[:, [0, 5]])
+
+
+def test_labels_and_dates_keep_their_meaning_in_another_spelling(cli):
+    def table(name, day, label):
+        rows = [f"{day.format(n % 12 + 1)},{'ab'[n % 2]},{label.format(n % 3)}\n" for n in range(24)]
+        Path(name).write_text("day,plan,price\n" + "".join(rows))
+
+    table("t.csv", "2024-03-{:02}", "{}")
+    table("u.csv", "{} March 2024", "{}.0")
+    prices()
+    trainkit.train("run.yaml")
+    notes = go_on(cli, "data.train=u.csv")
+    assert all(f"{noun} kept, 0 new" in notes for noun in ("columns: 2", "categories: 2", "labels: 3"))
+    assert_scores_stay(scores("old", "t.csv"), scores("new", "u.csv"))
 
 
 def test_other_labels_get_a_new_head_and_a_renamed_one_goes(cli):
@@ -216,6 +231,23 @@ def test_a_share_never_takes_in_what_any_earlier_run_trained_on(cli, split):
     assert not (dev | test) & trained and len(dev) >= 35 and len(test) >= 16 and len(dev | test | train) == 240
     if split and "group" in split:
         assert not {seat // 4 for seat in dev} & {seat // 4 for seat in train}
+
+
+@pytest.mark.parametrize("task", ["text_classification", "sequence_labeling", "image_classification"])
+def test_texts_and_images_that_were_trained_on_stay_in_train(cli, task):
+    def held_out(run):
+        dev = trainkit.load(run).predict_file(split="dev")
+        return {str(row.get("text") or row.get("tokens") or Path(row["image"]).stem) for row in dev}
+
+    rows = [([f"w{number}", "a"], number / 4, "bd"[number % 2]) for number in range(40)]
+    write_config({"type": task, "train": write(task, "t", rows[:30]), "dev": 0.2}, SAMPLES[task].MODELS[0])
+    trainkit.train("run.yaml")
+    before = held_out("old")
+    write(task, "t", rows)
+    go_on(cli)
+    added = held_out("new") - before
+    assert before <= held_out("new") and len(added) == 2
+    assert all(int(re.search(r"\d+", name)[0]) >= 30 for name in added)
 
 
 def forget_rows(run):

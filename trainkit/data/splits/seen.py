@@ -8,6 +8,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -103,13 +104,19 @@ def _mixed(keys: Keys, values: Sequence[Any]) -> Keys:
 
 def _hashes(values: Sequence[Any]) -> Keys:
     """The same for 3 and 3.0, for a number whose last digits were rounded, and for every mark of a missing value."""
+    with suppress(ValueError, TypeError):  # a column of plain numbers needs no loop
+        if not isinstance(values[0], bytes) and not np.isnan(numbers := np.array(values, np.float64)).any():
+            return _rounded_bits(numbers)
     places = {value: place for place, value in enumerate(dict.fromkeys(values))}
-    numbers = np.array([_number(value) for value in places], np.float64) + 0.0  # which turns -0 into 0
-    hashes = (numbers.view(np.uint64) + np.uint64(2**11)) >> np.uint64(12)
-    is_text = np.isnan(numbers)
+    numbers = np.array([_number(value) for value in places], np.float64)
+    hashes, is_text = _rounded_bits(numbers), np.isnan(numbers)
     texts = (value for value, wanted in zip(places, is_text.tolist(), strict=True) if wanted)
     hashes[is_text] = np.frombuffer(b"".join(map(_text_digest, texts)), "<u8")
     return hashes[list(map(places.__getitem__, values))]
+
+
+def _rounded_bits(numbers: NDArray[np.float64]) -> Keys:
+    return ((numbers + 0.0).view(np.uint64) + np.uint64(2**11)) >> np.uint64(12)  # adding 0 turns -0 into 0
 
 
 def _number(value: Any) -> float:

@@ -16,6 +16,7 @@ class Names:
     noun: str = field(default="", compare=False)  # the plural by which the log counts them, if it does
     read_as: Callable[[Hashable], Hashable] | None = field(default=None, compare=False)  # for one that is not here
     members: Sequence["Names"] = ()  # where each name has names of its own, as a column has its values
+    counted: Sequence[Hashable] | None = field(default=None, compare=False)  # by the log, where that is not `names`
 
     def places_of(self, names: Sequence[Hashable]) -> list[int]:
         """-1 for a name that is not here, and that none stands in for."""

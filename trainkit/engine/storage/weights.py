@@ -12,7 +12,7 @@ from trainkit.engine.devices.dtensors import shard_like
 from trainkit.engine.options import WeightSource
 from trainkit.engine.scoring.objective import Objective
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
-from trainkit.engine.storage.axes import Axis, HasAxes, NamesByKey, declared_axes, rearranged, with_members_moved
+from trainkit.engine.storage.axes import Axis, HasAxes, Names, NamesByKey, declared_axes, rearranged, with_members_moved
 from trainkit.engine.storage.checkpoint import read_file
 from trainkit.engine.storage.run_folder import read_run
 from trainkit.errors import InputError, listed, suggest
@@ -120,21 +120,24 @@ def _note_names(source: NamedSource, declared: Mapping[str, list[Axis]], is_decl
         return
     used, undeclared = {axis.names for axes in declared.values() for axis in axes}, []
     for key, names in now.items():
-        old = before[key].names if key in before else []
-        was, present = set(old), set(names.names)
-        new, gone = [name for name in names.names if name not in was], [name for name in old if name not in present]
-        if key not in used and not is_declaring:
-            undeclared += [names.noun] * (old != names.names)
-        elif was or present:
-            changes = [
-                f"{len(some):,} {how} ({listed(some, 4)})" for how, some in (("new", new), ("gone", gone)) if some
-            ]
-            note(f"{names.noun}: {len(was & present):,} kept, {', '.join(changes) or '0 new'}")
+        old = before.get(key, Names([]))
+        if key in used or is_declaring:
+            _note_counts(old, names)
+        elif old.names != names.names:
+            undeclared.append(names.noun)
     if undeclared:
         note(
             f"the {listed(undeclared)} have changed since {source.path}, and the model does not say which rows are"
             " theirs, so a tensor of the same shape keeps its rows in their old order; give it named_axes()"
         )
+
+
+def _note_counts(before: Names, now: Names) -> None:
+    was, present = (dict.fromkeys(one.names if one.counted is None else one.counted) for one in (before, now))
+    new, gone = [name for name in present if name not in was], [name for name in was if name not in present]
+    changes = [f"{len(some):,} {how} ({listed(some, 4)})" for how, some in (("new", new), ("gone", gone)) if some]
+    if was or present:
+        note(f"{now.noun}: {len(present) - len(new):,} kept, {', '.join(changes) or '0 new'}")
 
 
 def _state_dict_in(stored: Any, own: Mapping[str, Any]) -> dict[str, Tensor]:

@@ -33,7 +33,8 @@ class Alphabet:
             self.load_state_dict({"characters": "".join(dict.fromkeys(older.characters + self.characters))})
 
     def names(self) -> dict[str, Names]:
-        return {"tokens": Names(["<unknown>", *self.characters], "characters", read_as=lambda _: "<unknown>")}
+        known = list(self.characters)
+        return {"tokens": Names(["<unknown>", *known], "characters", read_as=lambda _: "<unknown>", counted=known)}
 
     def facts(self) -> dict[str, Any]:
         return {"vocab_size": len(self.numbers) + 1}

@@ -42,7 +42,8 @@ class Symbols:
         return Symbols(older.numbers | self.numbers)
 
     def names(self, noun: str = "") -> Names:
-        return Names([_PADDING, _UNKNOWN, _EDGE, *self.numbers], noun, read_as=lambda _: _UNKNOWN)
+        known = list(self.numbers)
+        return Names([_PADDING, _UNKNOWN, _EDGE, *known], noun, read_as=lambda _: _UNKNOWN, counted=known)
 
     def encode(self, values: Iterable[str]) -> list[int]:
         return [self.numbers.get(value, _UNKNOWN) for value in values]

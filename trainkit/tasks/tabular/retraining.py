@@ -1,6 +1,6 @@
 """How a table's columns go on from an earlier run, and the names by which a model's weights find their places."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from trainkit.data.columns.category import CategoryColumn
@@ -43,15 +43,19 @@ class _Part(NamedTuple):
         return self.column if self.value is None else f"{self.column}={self.value}"
 
 
-def names_in(scaled: Iterable[NumberColumn], categorical: Iterable[CategoryColumn]) -> dict[str, Names]:
+def names_in(scaled: Sequence[NumberColumn], categorical: Iterable[CategoryColumn]) -> dict[str, Names]:
     """`numbers` and `inputs` follow the tensors' columns. `categories` has those of each column, its unknown first."""
     numbers = [_Part(folded(column.name), part) for column in scaled for part in column.parts]
     known = {folded(column.name): column.known for column in categorical}
     categories = [_Part(name, value) for name, values in known.items() for value in (None, *values)]
+    # With its kind, since a column that has changed its kind starts afresh.
+    columns = [f"{folded(one.name)} as {'dates' if isinstance(one, DateColumn) else 'numbers'}" for one in scaled]
+    columns += [f"{name} as categories" for name in known]
+    values = [category for category in categories if category.value is not None]
     return {
-        "inputs": Names([*numbers, *known], "columns"),
+        "inputs": Names([*numbers, *known], "columns", counted=columns),
         "numbers": Names(numbers),
-        "categories": Names(categories, "categories", read_as=_unknown_beside),
+        "categories": Names(categories, "categories", read_as=_unknown_beside, counted=values),
     }
 
 

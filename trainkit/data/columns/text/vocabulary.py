@@ -48,7 +48,8 @@ class Vocabulary:
         return Vocabulary([*older.tokens, *new[:room]], self.lowercase, len(older.added) + len(new[:room]))
 
     def names(self) -> Names:
-        return Names(self.tokens, "tokens", read_as=lambda token: self.as_seen([str(token)])[0])
+        counted = self.tokens[len(RESERVED) :]
+        return Names(self.tokens, "tokens", read_as=lambda token: self.as_seen([str(token)])[0], counted=counted)
 
     def stand_ins(self) -> list[int]:
         """For each added token, the number that the first run read it as."""
