@@ -13,7 +13,7 @@ from torch import nn
 
 def points(size: int = 20, form: str = "classes"):
     x = torch.arange(size * 2.0).view(size, 2).sin()
-    y = {"numbers": x[:, 0], "vectors": x}.get(form, (x[:, 0] > 0).long())
+    y = {"numbers": x[:, 0], "vectors": x, "rare": (x[:, 0] > 0.99).long()}.get(form, (x[:, 0] > 0).long())
     return [{"x": one, "y": target} for one, target in zip(x, y)] if form == "dicts" else list(zip(x, y))
 
 class Net(nn.Linear):
@@ -86,3 +86,9 @@ def test_a_new_option_with_a_default_is_no_change_of_data(cli):
 def test_a_fact_that_replaces_a_default_is_noted(cli):
     assert "num_features=2 from the data, in place of its own default, num_features=7" in cli("train", "run.yaml").err
     assert "own default" not in cli("train", "run.yaml", "model.num_features=2", "--overwrite").err
+
+
+@pytest.mark.parametrize(("form", "is_noted"), [("rare", True), ("classes", False)])
+def test_accuracy_on_a_rare_class_is_noted(cli, form, is_noted):
+    result = cli("train", "run.yaml", f"data.train.form={form}", "metrics=[accuracy]")
+    assert result.status == 0 and ("accuracy says little; put auroc" in result.err) == is_noted

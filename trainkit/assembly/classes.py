@@ -1,6 +1,7 @@
 """What the classes of train and dev mean for a run: whether it can be judged, and by which score."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -44,7 +45,11 @@ def prepare_judging(experiment: Experiment, task: Task, train: Any, dev: Any, be
         if monitor.is_default and isinstance(kept := began_with.get("trainer", {}).get("monitor"), str):
             set_monitor(kept)
         return
-    if dev is None or experiment.option("validate") is False or not isinstance(head, ClassHead | TagHead):
+    if dev is None or experiment.option("validate") is False:
+        return
+    if not isinstance(head, ClassHead | TagHead):
+        if head is None and monitor.is_default and (key := _monitor_for_samples(experiment, train)):
+            set_monitor(key)
         return
     names = head.labels[: head.num_tags] if isinstance(head, TagHead) else head.names
     if not names or (in_dev := class_counts(dev, -1)) is None:
@@ -61,10 +66,25 @@ def prepare_judging(experiment: Experiment, task: Task, train: Any, dev: Any, be
         set_monitor(key)
 
 
+def _metric_names(experiment: Experiment) -> list[str]:
+    return [str(spec.extras["name"].value or spec.type) for spec in experiment.all("metrics")]
+
+
+def _monitor_for_samples(experiment: Experiment, train: Any) -> str | None:
+    """For the user's own dataset, if its classes are at hand without loading it."""
+    if _metric_names(experiment)[:1] != ["accuracy"]:
+        return None
+    target = experiment["data"].settings.get("target")
+    with suppress(InputError):  # the target may be one that `collate` makes
+        labels = class_labels(train, target.value if target else -1, may_load=False)
+        if labels is not None and len(counts := labels[labels >= 0].unique(return_counts=True)[1]):
+            return _monitor_for(experiment, counts.tolist())
+    return None
+
+
 def _monitor_for(experiment: Experiment, counts: list[int]) -> str | None:
     """The score to monitor in place of accuracy, which a model that ignores the rare classes all but wins."""
-    metrics = [str(spec.extras["name"].value or spec.type) for spec in experiment.all("metrics")]
-    share = max(counts) / sum(counts)
+    metrics, share = _metric_names(experiment), max(counts) / sum(counts)
     if share < _IMBALANCED or metrics[:1] != ["accuracy"]:
         return None
     reason = f"{share:.0%} of train is one class, so accuracy says little"

@@ -75,6 +75,7 @@ def diagnose(
     if as_json:
         print(json.dumps(result))
     if output and not result["advice"]:
+        print(f"error: there is no advice to write to {output}; the note above says why", file=sys.stderr)
         raise typer.Exit(1)
 
 

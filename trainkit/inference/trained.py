@@ -232,7 +232,7 @@ class Trained:
 
     def _checked(self, split: str) -> str:
         """The split, if its data is still what the run had."""
-        other = "--data FILE" if isinstance(self._task, ReadsFiles) else "an override of data.dev"
+        other = "eval --data FILE or predict FILE" if isinstance(self._task, ReadsFiles) else "an override of data.dev"
         if split not in self._task.splits:
             raise InputError(
                 f"this run has no {split} split; for --split, {suggest(split, self._task.splits)}, or use {other}"

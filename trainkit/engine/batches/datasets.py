@@ -104,10 +104,10 @@ def first_sample(dataset: Any, key: TargetKey) -> Batch:
     raise InputError("has no samples", "data.train")
 
 
-def class_labels(dataset: Any, key: TargetKey) -> Tensor | None:
-    """Each sample's class, or None if targets are not whole numbers. Without `targets`, reads every sample."""
+def class_labels(dataset: Any, key: TargetKey, may_load: bool = True) -> Tensor | None:
+    """Each sample's class, or None if targets are not whole numbers. Without `targets`, it has to load every sample."""
     if isinstance(dataset, Subset):
-        labels = class_labels(dataset.dataset, key)
+        labels = class_labels(dataset.dataset, key, may_load)
         return None if labels is None else labels[torch.as_tensor(np.asarray(dataset.indices))]
     if not is_indexable(dataset):
         return None
@@ -115,7 +115,7 @@ def class_labels(dataset: Any, key: TargetKey) -> Tensor | None:
         targets = split_target(dataset.tensors, key).target
     elif len(getattr(dataset, "targets", ())) == len(dataset):
         targets = dataset.targets
-    elif _whole_numbers([first_sample(dataset, key).target]) is None:
+    elif not (may_load or isinstance(dataset, list)) or _whole_numbers([first_sample(dataset, key).target]) is None:
         return None
     else:
         with isolated("labels"):
