@@ -91,7 +91,8 @@ class Trainer(TrainerView):
         self.train_step = TrainStep(objective, scoring, optimizer, scheduler, self.options, self.device, group)
         if self.train_step.sync:
             self.eval_loop.release = self.train_step.sync.release
-        if self.train_step.carried and self.batching.shuffle and not self.batching.sampler and self.steps_per_epoch:
+        has_own_order = self.batching.sampler is not None or self.batching.batch_sampler is not None
+        if self.train_step.carried and self.batching.shuffle and not has_own_order and self.steps_per_epoch:
             note("the model carries state across batches, which are shuffled; set data.shuffle to false")
         self.scheduled_values = ScheduledValues(objective)
 

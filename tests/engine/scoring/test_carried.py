@@ -56,6 +56,13 @@ def test_what_cannot_carry_state_says_so(cli, train):
         toy_trainer(model)
 
 
+def test_a_batch_sampler_is_not_taken_for_a_shuffle(capsys):
+    loader = DataLoader(research.lanes(2), batch_sampler=[[0, 1, 2, 3], [4, 5, 6, 7]])
+    model = research.Recurrent()
+    trainkit.Trainer(model, torch.optim.SGD(model.parameters()), loader, loss="cross_entropy").run()
+    assert "shuffle" not in capsys.readouterr().err
+
+
 def test_batches_scored_by_hand_follow_each_other():
     evaluator, data = trainkit.Evaluator(research.Recurrent(), loss="cross_entropy", batch_size=4), research.lanes(3)
     for inputs, target in DataLoader(data, 4):
