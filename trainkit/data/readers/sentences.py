@@ -1,11 +1,3 @@
-<<<<<<< HEAD
-"""Sentences with a value per token in each column, from a column file, CoNLL-U, JSON Lines or Parquet."""
-
-import re
-from array import array
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain
-=======
 """Sentences with a value per token in each column, or texts with spans, from a column file, JSON or a table."""
 
 import re
@@ -14,7 +6,6 @@ from bisect import bisect
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, starmap
->>>>>>> f355f28 (Read entities by character and from tables, and give tags their probabilities)
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -70,17 +61,8 @@ class Sentence(NamedTuple):
 class SentenceFile:
     """Reads all but a table once, from the start, so that a pipe works too.
 
-<<<<<<< HEAD
-    def __init__(self, path: Path, kind: SentenceFormat, encoding: str) -> None:
-        self._is_parquet = format_by_suffix(path) == "parquet"  # whose rows are like those of JSON Lines
-        top, rest = ([], iter(())) if self._is_parquet else read_top(path, encoding)
-        self.path, self.kind = path, "jsonl" if self._is_parquet else kind or _guess_kind(path, top)
-        self._lines, self._columns = chain(top, rest), ColumnFile(path, top)
-        self._top = top
-=======
     `group` is a column that each sentence needs one value of. In a column file, `document` follows from its marks.
     """
->>>>>>> f355f28 (Read entities by character and from tables, and give tags their probabilities)
 
     def __init__(self, path: Path, options: SentenceOptions, group: str | None = None) -> None:
         self.path, self._options, self._group = path, options, group
@@ -103,16 +85,13 @@ class SentenceFile:
         if self.kind == "conllu":
             return list(CONLLU_COLUMNS)
         if self.kind == "table":
-            return list(self.head[0].fields)
+            lists = [name for name, cell in self.head[0].fields.items() if isinstance(cell, list)]
+            is_open = not (self._options.text or self._options.label)  # a number counts all the columns
+            return lists if is_open and len(lists) > 1 else list(self.head[0].fields)
         if self.kind == "jsonl":
-<<<<<<< HEAD
-            first = next(self._objects(self._top), None)
-            if names := [name for name, value in first.fields.items() if isinstance(value, list)] if first else []:
-=======
             if names := [
                 name for one in self.head[:1] for name, value in one.fields.items() if isinstance(value, list)
             ]:
->>>>>>> f355f28 (Read entities by character and from tables, and give tags their probabilities)
                 return names
             raise InputError(
                 f'{self.path}: expected lines like {{"tokens": ["Hi", "Ann"], "tags": ["O", "B-PER"]}},'
@@ -143,16 +122,10 @@ class SentenceFile:
 
     def sentences(self, layouts: Sequence[Sequence[str]]) -> Iterator[Sentence]:
         """A column file takes the first of the `layouts` that has as many names as it has columns."""
-<<<<<<< HEAD
-        dropped, lines = Dropped(self.path), self._with_progress()
-        if self.kind == "jsonl":
-            yield from (Sentence(record, ()) for record in self._objects(lines))
-=======
         dropped, lines = Dropped(self.path), self._watched_lines()
         records = chain(self.head, (token_tables.with_lists(record, self._lists) for record in self._records))
         if self.has_token_rows:
             found = starmap(Sentence, token_tables.grouped(records, self.sentence_keys()))
->>>>>>> f355f28 (Read entities by character and from tables, and give tags their probabilities)
         elif self.kind == "conllu":
             found = (self._sentence(rows, CONLLU_COLUMNS) for rows in conllu_sentences(self.path, lines))
         elif self.kind == "conll":
@@ -175,9 +148,6 @@ class SentenceFile:
             if self.kind != "conll" or error.key:
                 raise
             raise InputError(f"{error.message}\n{_FOR_RAW_TEXT}") from None
-
-    def _objects(self, lines: Iterable[Line]) -> Iterator[Record]:
-        return read_table(self.path, {}, TableOptions()) if self._is_parquet else read_jsonl(self.path, lines, {})
 
     def _refuse_other_text(self, names: Sequence[str], label: str, tags: Collection[str]) -> None:
         rows = [cells for rows in self._columns.sentences(self._top, names, Dropped(self.path)) for _, cells in rows]
