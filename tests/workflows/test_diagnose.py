@@ -144,11 +144,14 @@ def test_dead_fast_and_starved_layers_are_named(cli, squares):
     assert "zero derivative" in table and "#" in table and "dead: unused" in table
 
 
-@pytest.mark.parametrize(("wanted", "starved"), [(3.0, ["linear"]), (300.0, ["norm", "linear"])])
-def test_an_embedding_or_a_norm_is_starved_only_by_a_far_wider_margin(wanted, starved):
+@pytest.mark.parametrize(
+    ("wanted", "drop", "starved"), [(3.0, 1, ["linear"]), (300.0, 1, ["norm", "linear"]), (300.0, 1e-4, ["linear"])]
+)
+def test_an_embedding_or_a_norm_is_starved_only_by_a_far_wider_margin(wanted, drop, starved):
     common = {"gradient_norm": 1, "spread": {"gradient_norm": [1, 1]}, "rate": 1, "lr": 4e-3}
     rates = {"output": 7e-3, "norm": wanted, "linear": wanted}
-    layers = [common | {"name": name, "gauss_newton": rate} for name, rate in rates.items()]
+    drops = {"output": 1, "norm": drop, "linear": drop}
+    layers = [common | {"name": name, "gauss_newton": rate, "loss_drop": drops[name]} for name, rate in rates.items()]
     assert [(found["code"], found["layers"]) for found in findings(layers, True, ["norm"])] == [("starved", starved)]
 
 

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -15,6 +15,7 @@ from trainkit.errors import InputError
 Built = TypeVar("Built")
 
 _SURELY_FITS = 2**28  # bytes
+_USUAL_SIZE = 1024  # of a width, a number of filters and the like
 _MOST_TENSORS = 200_000
 _MOST_BUILT_IN_TENSORS = 20_000  # which takes thousands of layers
 _NO_MEMORY = re.compile("can't allocate memory|out of memory|size calculation overflowed|Overflow when unpacking")
@@ -24,13 +25,18 @@ class _TooLargeError(BaseException):
     """No Exception, so that it passes through whatever a constructor catches."""
 
 
-def built_if_it_fits(build: Callable[[], Built], is_built_in: bool) -> Built:
-    """A built-in model that turns out large is first measured without memory, so `build` may be called again."""
+def built_if_it_fits(build: Callable[[], Built], is_built_in: bool, given: Mapping[str, Any]) -> Built:
+    """A built-in model that may be large is first measured without memory, so `build` may be called again.
+
+    `given` has the options that the user set.
+    """
+    is_usual = all(value <= _USUAL_SIZE for value in _whole_numbers(given))
     memory = machine_memory()
     try:
         if is_built_in:
-            with suppress(_TooLargeError), _at_most(_SURELY_FITS, _MOST_BUILT_IN_TENSORS):
-                return build()
+            if is_usual:  # or a tensor could fill the memory before it becomes a parameter and is counted
+                with suppress(_TooLargeError), _at_most(_SURELY_FITS, _MOST_BUILT_IN_TENSORS):
+                    return build()
             # What fails only for want of real values says nothing about the size.
             with suppress(Exception), torch.device("meta"), _at_most(memory, _MOST_BUILT_IN_TENSORS, "meta"):
                 build()
@@ -74,6 +80,13 @@ def _at_most(num_bytes: float, num_tensors: int, device: str = "cpu") -> Iterato
 
     with nn.modules.module.register_module_parameter_registration_hook(count):
         yield
+
+
+def _whole_numbers(value: Any) -> list[int]:
+    if isinstance(value, Mapping | list | tuple):
+        items = value.values() if isinstance(value, Mapping) else value
+        return [number for item in items for number in _whole_numbers(item)]
+    return [value] if isinstance(value, int) else []
 
 
 def _beyond(memory: float) -> str:

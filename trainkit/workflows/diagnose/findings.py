@@ -8,6 +8,7 @@ from trainkit.errors import listed
 TOO_FAST = 2  # on a parabola, twice the best rate gains nothing, and more does harm
 STARVED = 200
 LEEWAY = 50  # for embeddings and norms, along which one batch bends little even at a rate that trains them well
+NEGLIGIBLE = 1e-3  # of the largest drop of the loss: such a layer that gains less has no use for a higher rate
 
 
 def findings(layers: Sequence[dict[str, Any]], rates_compare: bool, flat: Container[str]) -> Iterator[dict[str, Any]]:
@@ -29,7 +30,9 @@ def findings(layers: Sequence[dict[str, Any]], rates_compare: bool, flat: Contai
         yield from _finding("too_fast", fast, text)
     floor = max(min(room.values(), default=1), 1) if rates_compare else min(room.values(), default=1)
     limits = {name: STARVED * floor * (LEEWAY if name in flat else 1) for name in room}
-    if starved := [layer for layer in rated if room[layer["name"]] > limits[layer["name"]]]:
+    least_drop = NEGLIGIBLE * max((layer["loss_drop"] or 0 for layer in rated), default=0)
+    gaining = [layer for layer in rated if layer["name"] not in flat or (layer["loss_drop"] or 0) >= least_drop]
+    if starved := [layer for layer in gaining if room[layer["name"]] > limits[layer["name"]]]:
         than = "the configured rate" if rates_compare else "the rate that suits the most sensitive layer"
         text = f"over {STARVED} times {than} would suit; --output sets a rate for each layer"
         yield from _finding("starved", starved, text)
