@@ -26,6 +26,16 @@ def accuracy(rows):
     return sum(row["prediction"] == row["label"] for row in rows) / len(rows)
 
 
+def summary(curve, goals):
+    """With the first step that reaches each goal, or None."""
+    scores = {"first": curve[min(curve)], "best": max(curve.values()), "last": curve[max(curve)]}
+    reached = {
+        f"step at the {name} score from scratch": next((step for step, score in curve.items() if score >= goal), None)
+        for name, goal in goals.items()
+    }
+    return {name: round(score, 4) for name, score in scores.items()} | reached
+
+
 def compare(folder, seed):
     five, start, seeded = folder / "five", folder / "start", f"seed={seed}"
     train(five, seeded, f"data.skip_labels=[{LATER}]")
@@ -39,24 +49,17 @@ def compare(folder, seed):
         lines = [json.dumps({"text": row["text"], "label": row["label"]}) + "\n" for row in rows]
         (folder / f"{split}.jsonl").write_text("".join(lines))
     scratch = train(folder / "scratch", seeded, *(f"data.{split}={folder / split}.jsonl" for split in ("train", "dev")))
-    goal = max(scratch.values())
-    steps = min(step for step, score in scratch.items() if score == goal)
-    going_on = train(folder / "six", seeded, f"trainer.init_from={five}")
-    reached = min((step for step, score in going_on.items() if score >= goal), default=None)
+    curves = {"from scratch": scratch, "going on": train(folder / "six", seeded, f"trainer.init_from={five}")}
+    goals = {"last": scratch[max(scratch)], "best": max(scratch.values())}
     return {
         "seed": seed,
-        "old classes, before": round(accuracy(old_dev), 4),
-        "old classes, at the start": round(accuracy(as_begun), 4),
-        "best from scratch": round(goal, 4),
-        "at step": steps,
-        "of": max(scratch),
-        "going on reaches it at step": reached,
-        "best going on": round(max(going_on.values()), 4),
-    }
+        "old classes": {"before": round(accuracy(old_dev), 4), "at the start": round(accuracy(as_begun), 4)},
+        "steps": max(scratch),
+    } | {name: summary(curve, goals) for name, curve in curves.items()}
 
 
 if __name__ == "__main__":
-    for seed in sys.argv[1:] or "012":
+    for seed in sys.argv[1:] or "123":
         with TemporaryDirectory() as temporary, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
             result = compare(Path(temporary), int(seed))
         print(json.dumps(result), flush=True)
