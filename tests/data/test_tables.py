@@ -10,6 +10,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from trainkit.data.readers import limits
 from trainkit.data.readers import text as text_reader
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_table
@@ -61,6 +62,9 @@ SAME_TABLE = {
     "index column": ("a.csv", written([(n, *row) for n, row in enumerate(ROWS)], ("", "text", "label"))),
     "joined files": ("a.csv", "\ufeff" + written(ROWS[:2]) + "\ufeff" + written(ROWS[2:])),
     "gzip": ("a.csv.gz", gzip.compress(CSV.encode())),
+    "zstd": ("a.csv.zst", pyarrow.compress(CSV.encode(), "zstd", asbytes=True)),
+    "array": ("a.json", json.dumps([{"text": text, "Label": label} for text, label in ROWS], indent=1)),
+    "array named txt": ("a.txt", json.dumps([{"text": text, "label": label} for text, label in ROWS])),
     "tsv": ("a.tsv", TSV),
     "tsv from pandas": ("a.tsv", written(delimiter="\t")),
     "tsv all quoted": ("a.tsv", written(delimiter="\t", quoting=csv.QUOTE_ALL)),
@@ -143,7 +147,16 @@ def test_rows_left_out_are_counted(records, capsys):
         ("a.xlsx", CSV, "damaged"),
         ("a.parquet", CSV, "damaged"),
         ("a.jsonl", JSONL + '{"text": "cut', r"a\.jsonl:5: not JSON"),
-        ("a.json", '[{"text": "a", "label": "b"}]', r"a\.json:1: found a list"),
+        ("a.jsonl", '["a", "b"]', r"a\.jsonl:1: found a list"),
+        ("a.json", '[{"text": "a", "label": "b"},\n3]', r"a\.json:2: expected an object as item 2"),
+        ("a.json", '[{"text": "a", "label": "b"}', r"a\.json:1: expected , or \]"),
+        ("a.json", '[{"text": "a", "label": "b"}]\n[{}]', r"a\.json:2: there is more after"),
+        ("a.json", '[{"text": "a",\n\n"label": b}]', r"a\.json:3: not JSON"),
+        ("a.json", "[ ]", "no rows"),
+        ("a.jsonl", '{"a": ' + "[" * 100 + "]" * 100 + "}", "nested at most 100 deep"),
+        ("a.csv", "text,label" + ",x" * 100_000, "at most 100,000 columns"),
+        ("a.csv.zst", CSV, "cannot read"),
+        ("a.arrow", CSV, "damaged"),
         ("a.jsonl", "[" * 100_000, r"a\.jsonl:1: "),
         ("a.jsonl", '{"text": "a", "label": "b", "label": "c"}', "'label' is written twice"),
         ("a.jsonl", '{"text": "a", "labels": "b"}', "no column 'label'; did you mean labels"),
@@ -168,7 +181,8 @@ def test_bad_options_are_refused(name, value):
 def test_a_cell_may_be_long_and_a_line_has_a_limit(records, monkeypatch):
     content = "text,label\n" + "word " * 100_000 + ",a\n"
     assert len(records("a.csv", content)) == 1
-    monkeypatch.setattr(text_reader, "MAX_LINE_LENGTH", 1000)
+    monkeypatch.setattr(text_reader, "_BLOCK_LENGTH", 500)
+    monkeypatch.setattr(limits, "MAX_LINE_LENGTH", 1000)
     with pytest.raises(InputError, match=r"a\.csv:2: a line may have at most 1,000"):
         records("a.csv", content)
 
@@ -220,7 +234,7 @@ def test_two_fitting_sheets_need_a_choice(records, tmp_path):
     assert pairs(records("a.xlsx", sheet="new")) == ROWS
 
 
-@pytest.mark.parametrize(("module", "extra"), [("pyarrow.parquet", "parquet"), ("openpyxl", "xlsx")])
+@pytest.mark.parametrize(("module", "extra"), [("openpyxl", "xlsx")])
 def test_a_missing_library_names_its_extra(records, monkeypatch, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=f"`{extra}` extra"):

@@ -1,15 +1,18 @@
 """Mistakes that no single option shows, and that still take no data to find."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from difflib import get_close_matches
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from trainkit.assembly.checker import Checker
 from trainkit.assembly.spec import Experiment, Spec
+from trainkit.data.readers.shards import is_glob, shards_of
 from trainkit.data.task import Declared
 from trainkit.engine.scoring.monitor import monitored_key, unknown_monitor
 from trainkit.engine.scoring.objective import LOSS
+from trainkit.errors import InputError
 
 
 def check_conflicts(checker: Checker, experiment: Experiment) -> None:
@@ -29,9 +32,12 @@ def check_conflicts(checker: Checker, experiment: Experiment) -> None:
         # What an encoder reads goes into checkpoints, so a resumed run can do without those files.
         for name in [name for name in data.settings if name not in Declared.by(data.factory).encoder_options]:
             paths = [item for item in _items(data.settings[name].value) if isinstance(item, Path)]
-            for path in filterfalse(Path.exists, paths):
+            for path in (path for path in paths if not path.exists() and not is_glob(path)):
                 near = get_close_matches(path.name, [file.name for file in path.parent.glob("*")], 1, 0.8)
                 complain(f"data.{name}", f"there is no file {path}" + (f"; did you mean {near[0]}?" if near else ""))
+        for name, shard in _also_in_train(data):
+            problem = f"{shard} is among the shards of data.train too"
+            complain(f"data.{name}", f"{problem}; move it, or narrow data.train with a glob")
     if "dev" in data.options and not root.get("data.dev"):
         if root.nearest("trainer.validate").value is True:
             complain("trainer.validate", "is true, but there is no dev data; set data.dev, or remove this")
@@ -65,3 +71,18 @@ def _is_built_in(spec: Spec) -> bool:
 
 def _items(value: Any) -> list[Any]:
     return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else [value]
+
+
+def _also_in_train(data: Spec) -> Iterator[tuple[str, Path]]:
+    """A glob or a folder easily takes in the test file. To score all of train, though, is what some runs mean."""
+
+    def shards(name: str) -> set[Path]:
+        given = _items(data.settings[name].value) if name in data.settings else ()
+        with suppress(InputError):  # its reader reports it
+            return {shard for path in given if isinstance(path, Path) for shard in shards_of(path)}
+        return set()
+
+    trained = shards("train")
+    for name in ("dev", "test") if len(trained) > 1 else ():
+        if (shared := trained & shards(name)) and shared != trained:
+            yield name, min(shared)

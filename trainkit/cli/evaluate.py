@@ -8,7 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import Checkpoint, CodeDir, Debug, Json, Overrides, TrustCode, command, together
+from trainkit.cli.shell import (
+    Checkpoint,
+    CodeDir,
+    Debug,
+    Json,
+    Overrides,
+    TrustCode,
+    command,
+    files_and_overrides,
+    together,
+)
 from trainkit.cli.tables import print_table
 from trainkit.formatting import number_text
 from trainkit.launch import launched_rank
@@ -20,7 +30,7 @@ def evaluate(
     checkpoint: Checkpoint,
     overrides: Overrides = None,
     split: Annotated[str | None, typer.Option(metavar="NAME", help="One of the run's splits; default: dev.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="FILE", help="Score this file instead.")] = None,
+    data: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Score these files instead.")] = None,
     by_class: Annotated[
         bool, typer.Option("--by-class", help="Add scores per class; the default in a terminal.")
     ] = False,
@@ -37,6 +47,9 @@ def evaluate(
       trainkit eval runs/reviews/1 --data reviews.csv --json
     """
     by_class = by_class or (sys.stdout.isatty() and not as_json)
+    if data:
+        further, overrides = files_and_overrides(overrides)
+        data = [*data, *map(Path, further)]
     with command(debug, keep_stdout_clean=as_json), together():
         from trainkit.workflows.processes import on_processes, split_processes
 
@@ -64,7 +77,7 @@ def evaluate(
         print_table([("TRUE", "PREDICTED AS", "TIMES"), *rows])
 
 
-def _score(source: tuple[Any, ...], split: str | None, data: Path | None, by_class: bool) -> dict[str, Any]:
+def _score(source: tuple[Any, ...], split: str | None, data: list[Path] | None, by_class: bool) -> dict[str, Any]:
     from trainkit.engine.devices.group import join
     from trainkit.inference.trained import load_in
 

@@ -12,7 +12,16 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import Checkpoint, CodeDir, Debug, TrustCode, command, stdout_to_stderr, together
+from trainkit.cli.shell import (
+    Checkpoint,
+    CodeDir,
+    Debug,
+    TrustCode,
+    command,
+    files_and_overrides,
+    stdout_to_stderr,
+    together,
+)
 from trainkit.errors import InputError, counted
 from trainkit.launch import launched_rank
 from trainkit.notes import note
@@ -22,7 +31,7 @@ def predict(
     checkpoint: Checkpoint,
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE] [KEY=VALUE]...", help="The rows, by default stdin; changes to the config."),
+        typer.Argument(metavar="[FILE]... [KEY=VALUE]...", help="The rows, by default stdin; changes to the config."),
     ] = None,
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="One of the run's splits, in place of FILE.")
@@ -42,28 +51,26 @@ def predict(
       trainkit predict runs/reviews/1 new.csv --output scored.csv
       trainkit predict runs/reviews/1 --split dev --probabilities
     """
-    overrides = list(arguments or [])
-    is_override = overrides and ("=" in overrides[0] or overrides[0][:1] == "~") and not Path(overrides[0]).exists()
-    file = overrides.pop(0) if overrides and not is_override else None
+    files, overrides = files_and_overrides(arguments)
     with command(debug), together():
         from trainkit.data.writing import writer_for
         from trainkit.workflows.processes import on_processes, split_processes
-        from trainkit.workflows.sources import refuse_run_file, refuse_to_replace
+        from trainkit.workflows.sources import refuse_run_file, refuse_to_replace, shards_if_any
 
-        reads_stdin = file == "-" or not (file or split)
+        reads_stdin = files == ["-"] or not (files or split)
         if output:
             writer_for(output)  # refuses a bad name before any work is done
             refuse_run_file(output)
-        if output and (given := "/dev/stdin" if reads_stdin else file) and not Path(given).is_dir():
-            refuse_to_replace(output, {Path(given): "the input"})
+            given = map(Path, ["/dev/stdin"] if reads_stdin else files)
+            refuse_to_replace(output, {shard: "the input" for path in given for shard in shards_if_any(path)})
         count, rest = split_processes(overrides)
-        with _standard_input() if reads_stdin else nullcontext(file) as path:
+        with _standard_input() if reads_stdin else nullcontext(files or None) as path:
             source = (checkpoint, rest, trust_code, code_dir)
             on_processes(count, partial(_predict, source, path, split, probabilities, output))
 
 
 def _predict(
-    source: tuple[Any, ...], path: str | None, split: str | None, probabilities: bool, output: Path | None
+    source: tuple[Any, ...], path: str | list[str] | None, split: str | None, probabilities: bool, output: Path | None
 ) -> None:
     from trainkit.data.writing import json_line, writer_for
     from trainkit.engine.devices.group import join

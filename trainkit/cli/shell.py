@@ -1,6 +1,9 @@
 """What all commands share: common options, exit statuses, and what goes to which stream."""
 
+import glob
+import itertools
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -91,3 +94,14 @@ def _quit(number: int, frame: FrameType | None) -> None:
     if sys.stderr.isatty():
         os.write(2, b"\x1b[?25h\n")  # the progress bar hides the cursor
     os._exit(128 + number)
+
+
+def files_and_overrides(arguments: list[str] | None) -> tuple[list[str], list[str]]:
+    """The files come first, as many as the shell made of a glob. One in a folder like year=2024 has an = too."""
+
+    def is_file(argument: str) -> bool:
+        is_override = re.match(r"~(?!/)|[^/=]*=", argument)
+        return not is_override or next(glob.iglob(argument), None) is not None or Path(argument).exists()  # noqa: PTH207
+
+    files = list(itertools.takewhile(is_file, arguments or ()))
+    return files, (arguments or [])[len(files) :]

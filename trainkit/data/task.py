@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from trainkit.data.readers.shards import DataPath
 from trainkit.engine.storage.axes import Names as Names
 from trainkit.heads.head import Head, Outcome, Pair
 from trainkit.heads.head import logits_of as logits_of
@@ -105,6 +106,12 @@ class ReadsFiles(Protocol):
 
 
 @runtime_checkable
+class ReadsShards(Protocol):
+    def shards(self, path: DataPath) -> list[Path]:
+        """The files that a path stands for. Only such a task is given a list of paths to `read`, or for `records`."""
+
+
+@runtime_checkable
 class Predicts(Protocol):
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         """For each dict of inputs, a dict with `prediction` and maybe `probabilities`."""
@@ -118,7 +125,7 @@ class PredictsFiles(Predicts, Protocol):
 
 @runtime_checkable
 class PredictsSplits(PredictsFiles, Protocol):
-    def places(self, split: str) -> tuple[Path, set[int] | None]:
+    def places(self, split: str) -> tuple[DataPath, set[int] | None]:
         """A split's file, and the line numbers of its records if it is only a part of that file."""
 
 

@@ -4,22 +4,29 @@ import csv
 import gzip
 import io
 import itertools
-import json
+import math
+import pickle
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from trainkit.data.readers.records import NanoTime
 from trainkit.errors import InputError, listed, missing_extra
 from trainkit.files.writing import replacing, to_json
 
 Row = Mapping[str, Any]
-Columns = dict[str, set[type]]
-TableWriter = Callable[[IO[bytes], Columns, Iterator[list[Any]]], None]
+TableWriter = Callable[[IO[bytes], "_Spool"], None]
 
+_ROWS_AT_ONCE = 4096
+_EXACT_IN_FLOAT, _EXACT_IN_SHEET = 2**53, 15  # a sheet shows, and saves again, so many digits
+_KEPT = int | NanoTime | Decimal | date | time | timedelta | bytes
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+|%)?")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -49,20 +56,38 @@ def writer_for(path: Path) -> Callable[[Iterable[Row]], int]:
     return write
 
 
+@dataclass
+class _Spool:
+    """Holds the rows in a temporary file, since a later row of JSON Lines may bring a new column."""
+
+    file: IO[bytes]
+    names: dict[str, None] = field(default_factory=dict)
+    num_chunks: int = 0
+
+    def add(self, rows: list[dict[str, Any]]) -> None:
+        self.names |= dict.fromkeys(itertools.chain.from_iterable(rows))
+        self.num_chunks += 1
+        pickle.dump(rows, self.file)
+
+    def chunks(self) -> Iterator[list[list[Any]]]:
+        self.file.seek(0)
+        for _ in range(self.num_chunks):
+            yield [list(map(row.get, self.names)) for row in pickle.load(self.file)]
+
+    def with_header(self) -> Iterator[list[Any]]:
+        return itertools.chain([list(self.names)], itertools.chain.from_iterable(self.chunks()))
+
+
 def _write(file: Any, rows: Iterable[Row], as_table: TableWriter | None) -> int:
     if as_table is None:
         return sum(bool(file.write(json_line(row))) for row in rows)
-    columns: Columns = {}
-    with tempfile.TemporaryFile() as spool:  # a later row of JSON Lines may bring a new column
-        count = 0
-        for row in rows:
-            line, count = json_line(_flat(row)), count + 1
-            spool.write(line)
-            for name, value in json.loads(line).items():
-                columns.setdefault(name, set()).update([] if value is None else [type(value)])
-        spool.seek(0)
+    with tempfile.TemporaryFile() as held:
+        spool, count, flat = _Spool(held), 0, map(_flat, rows)
+        while chunk := list(itertools.islice(flat, _ROWS_AT_ONCE)):
+            spool.add(chunk)
+            count += len(chunk)
         try:
-            as_table(file, columns, ([row.get(name) for name in columns] for row in map(json.loads, spool)))
+            as_table(file, spool)
         except ImportError as error:
             raise missing_extra("this format", "xlsx", str(error.name)) from None
     return count
@@ -73,14 +98,22 @@ def _flat(row: Row) -> dict[str, Any]:
     cells = dict(row)
     if isinstance(cells.get("probabilities"), dict):
         cells |= {f"probability_{label}": value for label, value in cells.pop("probabilities").items()}
-    return {name: to_json(value) if isinstance(value, list | tuple | dict) else value for name, value in cells.items()}
+    return {name: value if type(value) is str else _cell(value) for name, value in cells.items()}
 
 
-def _delimited(delimiter: str, file: IO[bytes], columns: Columns, rows: Iterator[list[Any]]) -> None:
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, list | tuple | dict):
+        return to_json(value)
+    return value if value is None or isinstance(value, _KEPT) else str(value)
+
+
+def _delimited(delimiter: str, file: IO[bytes], spool: _Spool) -> None:
     text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="")
     # Where the list separator is a semicolon, a spreadsheet starts a new cell after one that is not quoted.
     plain, quoted = (csv.writer(text, delimiter=delimiter, quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
-    for row in itertools.chain([list(columns)], rows):
+    for row in spool.with_header():
         hides_formula = any(isinstance(cell, str) and re.search(r"[;,\t]\s*[=+\-@]", cell) for cell in row)
         (quoted if hides_formula else plain).writerow(map(_inert, row))
     text.detach()
@@ -91,26 +124,58 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
-def _parquet(file: IO[bytes], columns: Columns, rows: Iterator[list[Any]]) -> None:
+def _parquet(file: IO[bytes], spool: _Spool) -> None:
+    """A column gets the first type that holds all its cells exactly, or else it is text."""
     import pyarrow
     import pyarrow.parquet
 
-    def type_of(kinds: set[type]) -> str:
-        fitting: dict[str, set[type]] = {"int64": {int}, "double": {int, float}, "bool": {bool}}
-        return next((name for name, held in fitting.items() if kinds and kinds <= held), "string")
+    fitting: dict[str, list[Any]] = {}
+    for chunk in spool.chunks():
+        for name, cells in zip(spool.names, zip(*chunk, strict=True), strict=True):
+            if filled := [cell for cell in cells if cell is not None]:
+                types = _types_for(filled)
+                fitting[name] = [kind for kind in fitting.get(name, types) if kind in types]
+    schema = pyarrow.schema((name, [*fitting.get(name, ()), pyarrow.string()][0]) for name in spool.names)
 
-    types = [type_of(kinds) for kinds in columns.values()]
-    schema = pyarrow.schema(zip(columns, map(pyarrow.type_for_alias, types), strict=True))
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        while chunk := list(itertools.islice(rows, 10_000)):
+        for chunk in spool.chunks():
             arrays = [
-                [str(cell) if kind == "string" and cell is not None else cell for cell in cells]
-                for kind, cells in zip(types, zip(*chunk, strict=True), strict=True)
+                [cell if cell is None else str(cell).encode(errors="backslashreplace") for cell in cells]
+                if kind == pyarrow.string()
+                else [cell.nanoseconds if isinstance(cell, NanoTime) else cell for cell in cells]
+                for kind, cells in zip(schema.types, zip(*chunk, strict=True), strict=True)
             ]
             writer.write_table(pyarrow.table(arrays, schema=schema))
 
 
-def _xlsx(file: IO[bytes], columns: Columns, rows: Iterator[list[Any]]) -> None:
+def _types_for(cells: list[Any]) -> list[Any]:
+    import pyarrow as pa
+
+    kinds = set(map(type, cells))
+    if kinds <= {int, float}:
+        wholes = [cell for cell in cells if type(cell) is int] or [0]
+        ranges = {pa.int64(): (-(2**63), 2**63), pa.uint64(): (0, 2**64)} if kinds == {int} else {}
+        ranges[pa.float64()] = -_EXACT_IN_FLOAT, _EXACT_IN_FLOAT
+        return [kind for kind, (low, high) in ranges.items() if low <= min(wholes) and max(wholes) < high]
+    if kinds <= {datetime, NanoTime}:
+        moments = {cell.tzinfo: cell for cell in cells if isinstance(cell, datetime)}.values()
+        zones = {pa.scalar(one).type.tz for one in moments} | {cell.zone for cell in cells if type(cell) is NanoTime}
+        units = ["ns"] if NanoTime in kinds else ["us", "ns"]
+        return [pa.timestamp(unit, *zones) for unit in units] if len(zones) == 1 else []
+    if kinds == {Decimal}:
+        scale = max(-min(cell.as_tuple().exponent for cell in cells), 0)
+        return [pa.decimal128(38, scale)] if max(cell.adjusted() for cell in cells) + scale < 38 else []
+    plain = {
+        bool: pa.bool_(),
+        date: pa.date32(),
+        time: pa.time64("us"),
+        timedelta: pa.duration("us"),
+        bytes: pa.binary(),
+    }
+    return [kind for one, kind in plain.items() if kinds == {one}]
+
+
+def _xlsx(file: IO[bytes], spool: _Spool) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
@@ -118,13 +183,13 @@ def _xlsx(file: IO[bytes], columns: Columns, rows: Iterator[list[Any]]) -> None:
     sheet = book.create_sheet("predictions")
 
     def cell_for(value: Any) -> Any:
-        if not isinstance(value, str):
+        if _fits_in_sheet(value):
             return value
-        cell = WriteOnlyCell(sheet, _NOT_IN_XML.sub("\ufffd", value))
+        cell = WriteOnlyCell(sheet, _NOT_IN_XML.sub("\ufffd", str(value)))
         cell.data_type = "s"  # or a text that starts with = is stored as a formula
         return cell
 
-    for number, row in enumerate(itertools.chain([list(columns)], rows)):
+    for number, row in enumerate(spool.with_header()):
         if number > _XLSX_ROWS or len(row) > _XLSX_COLUMNS or any(len(str(cell)) > _XLSX_CELL for cell in row):
             sheet.close()
             raise InputError(
@@ -133,6 +198,15 @@ def _xlsx(file: IO[bytes], columns: Columns, rows: Iterator[list[Any]]) -> None:
             )
         sheet.append(list(map(cell_for, row)))
     book.save(file)
+
+
+def _fits_in_sheet(value: Any) -> bool:
+    """As what it is. A long id, a zone or a microsecond survives only in a text."""
+    if isinstance(value, int | Decimal):
+        return len(Decimal(value).as_tuple().digits) <= _EXACT_IN_SHEET
+    if isinstance(value, datetime | time) and (value.tzinfo or value.microsecond % 1000):
+        return False
+    return value.year > 1900 if isinstance(value, date) else not isinstance(value, str | bytes)
 
 
 _FORMATS: dict[str, TableWriter | None] = {

@@ -24,8 +24,18 @@ from trainkit.assembly.trust import admit_code, no_larger_than
 from trainkit.config.load import stored_config
 from trainkit.config.node import Node
 from trainkit.data.frames import library_of
+from trainkit.data.readers.shards import DataPath, PathList, data_path, parts_of, shards_of
 from trainkit.data.readers.tables.table import format_by_suffix
-from trainkit.data.task import HasHead, Predicts, PredictsFiles, PredictsSamples, PredictsSplits, ReadsFiles, Task
+from trainkit.data.task import (
+    HasHead,
+    Predicts,
+    PredictsFiles,
+    PredictsSamples,
+    PredictsSplits,
+    ReadsFiles,
+    ReadsShards,
+    Task,
+)
 from trainkit.engine.batches.batch import collate, split_target
 from trainkit.engine.devices.group import ALONE, Group
 from trainkit.engine.devices.randomness import isolated
@@ -45,6 +55,7 @@ from trainkit.notes import note
 from trainkit.training.evaluator import make_eval_loop
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
 Record = Mapping[str, Any]
 
 _ADDED = ("prediction", "probabilities", "spans", "tokens")  # an input field of such a name is kept under another
@@ -119,7 +130,7 @@ class Trained:
             raise InputError("pass --split or --data, not both")
         pairs: Counter[Pair] = Counter()
         with located(self._root):
-            dataset = self._read(Path(data)) if data else self._dataset(split or "dev")
+            dataset = self._read(self._data_path(data)) if data else self._dataset(split or "dev")
             reader = OutputReader(self._task, self._eval_loop, lambda: dataset)
             result = self._eval_loop.score(
                 dataset,
@@ -139,7 +150,7 @@ class Trained:
         return list(self._predictions([records] if isinstance(records, Mapping) else records, probabilities))
 
     def predict_file(
-        self, path: PathLike | None = None, *, split: str | None = None, probabilities: bool = False
+        self, path: Paths | None = None, *, split: str | None = None, probabilities: bool = False
     ) -> Iterator[dict[str, Any]]:
         """The same for a file, or one of the run's splits, a row at a time."""
         if (path is None) == (split is None):
@@ -153,7 +164,7 @@ class Trained:
                 return
             task = self._able(PredictsFiles | PredictsSamples, _CANNOT_PREDICT)
             if path:
-                file, lines = Path(path), None
+                file, lines = self._data_path(path), None
             else:
                 placed = self._able(PredictsSplits, "this task cannot predict on a split; name a file")
                 file, lines = placed.places(self._checked(str(split)))
@@ -215,19 +226,25 @@ class Trained:
     def _dataset(self, split: str) -> Any:
         return self._task.dataset(self._checked(split))
 
-    def _read(self, path: Path) -> Any:
+    def _data_path(self, given: Paths) -> DataPath:
+        path = data_path(Path(given) if isinstance(given, str | os.PathLike) else list(map(Path, given)))
+        if isinstance(path, PathList):
+            self._able(ReadsShards, "this task reads one file at a time; name one")
+        return path
+
+    def _read(self, path: DataPath) -> Any:
         task = self._able(ReadsFiles, _CANNOT_READ)
         self._note_encoding(path)
         return task.read(path)
 
-    def _note_encoding(self, path: Path) -> None:
+    def _note_encoding(self, path: DataPath) -> None:
         """Most single-byte encodings accept any bytes, so a file in another one is garbled and not refused."""
         data = self._root.nearest("data")
         encoding = data.children().get("encoding")
         if not encoding or encoding.origin.trusted or re.match(r"(?i)utf[-_ ]?8", str(encoding.value)):
             return
-        is_the_runs = any(node.value == str(path.resolve()) for _, node in data.walk())
-        if not is_the_runs and format_by_suffix(path) not in ("xlsx", "parquet"):
+        is_the_runs = any(node.value == str(parts_of(path)[0].resolve()) for _, node in data.walk())
+        if not is_the_runs and format_by_suffix(shards_of(path)[0]) not in ("xlsx", "parquet", "arrow"):
             note(f"{path}: read as {encoding.value}, like the run's own files; if it is UTF-8, add data.encoding=utf-8")
 
     def _checked(self, split: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from trainkit.config.load import absolute, stored_config
 from trainkit.config.node import Node
+from trainkit.data.readers.shards import is_glob, shards_of
 from trainkit.errors import InputError
 from trainkit.files.layout import FILES
 from trainkit.files.run_files import read_summary
@@ -33,7 +34,15 @@ def named_by(root: Node, key: str = "") -> dict[Path, str]:
                 path = absolute(node.value, node.origin.folder)
                 if path.is_file() or (path.is_dir() and path.name and Path(node.value).is_absolute()):
                     found[path] = f"the run's {name}"
+                elif is_glob(path) and Path(node.value).is_absolute():
+                    found |= dict.fromkeys(shards_if_any(path), f"a shard of the run's {name}")
     return found
+
+
+def shards_if_any(path: Path) -> list[Path]:
+    with suppress(InputError):  # its reader reports it
+        return shards_of(path)
+    return []
 
 
 def refuse_to_replace(output: Path, sources: Sources, fix: str = "name another output") -> None:

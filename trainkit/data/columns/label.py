@@ -5,11 +5,11 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 from trainkit.data.columns.lookalikes import holds_tags, lists_among
 from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.shards import DataPath, where
 from trainkit.data.rules import Rules
 from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, counted, listed, shown
@@ -30,7 +30,7 @@ _DASHES = ("-", "--", "---", "–", "—", ".")
 
 
 def with_labels(
-    path: Path,
+    path: DataPath,
     records: Iterable[Record],
     column: str,
     skip: SkipLabels,
@@ -68,7 +68,7 @@ class Labels:
         self.head = ClassHead(self.names)
 
     @classmethod
-    def fit(cls, path: Path, labeled: Labeled) -> "Labels":
+    def fit(cls, path: DataPath, labeled: Labeled) -> "Labels":
         """Sorted, so that numbers do not depend on the order of rows. Notes labels that look like slips."""
         counts = Counter(label for _, label in labeled)
         if len(counts) < 2:
@@ -84,11 +84,11 @@ class Labels:
     def named(self) -> dict[str, Names]:
         return {"labels": Names(self.names, "labels")}
 
-    def targets(self, path: Path, labeled: Labeled) -> list[int]:
+    def targets(self, path: DataPath, labeled: Labeled) -> list[int]:
         if unseen := [(line, label) for line, label in labeled if label not in self.numbers]:
             names = listed(dict.fromkeys(shown(label) for _, label in unseen))
             note(
-                f"{path}:{unseen[0][0]}: train lacks the label of {counted(len(unseen), 'sample')} ({names});"
+                f"{where(path, unseen[0][0])}: train lacks the label of {counted(len(unseen), 'sample')} ({names});"
                 " each counts as a miss, unless data.label_map renames it or data.skip_labels drops it"
             )
         return [self.numbers.get(label, IGNORED) for _, label in labeled]
@@ -108,7 +108,7 @@ def still_known(older: Sequence[str], present: Collection[str], retired: Iterabl
     return kept
 
 
-def require_known(path: Path, labels: Iterable[str], known: Sequence[str]) -> None:
+def require_known(path: DataPath, labels: Iterable[str], known: Sequence[str]) -> None:
     """Labels that train lacks add nothing to the loss, so a file of only those would score a perfect one."""
     found = dict.fromkeys(labels)
     if found.keys().isdisjoint(known):
@@ -141,7 +141,7 @@ def _composed(label: str) -> str:
     return unicodedata.normalize("NFC", label)
 
 
-def _note_slips(path: Path, counts: Counter[str], first_line: dict[str, int]) -> None:
+def _note_slips(path: DataPath, counts: Counter[str], first_line: dict[str, int]) -> None:
     commonest: dict[str, str] = {}
     alike = {}
     for label, _ in counts.most_common():
@@ -151,10 +151,12 @@ def _note_slips(path: Path, counts: Counter[str], first_line: dict[str, int]) ->
     if alike:
         pairs = listed(f"{shown(label)}: {shown(usual)}" for label, usual in alike.items())
         line = min(first_line[label] for label in alike)
-        note(f"{path}:{line}: labels that look alike are separate classes; data.label_map: {{{pairs}}} merges them")
+        note(
+            f"{where(path, line)}: labels that look alike are separate classes; data.label_map: {{{pairs}}} merges them"
+        )
     if marks := marks_among(counts):
         note(
-            f"{path}:{min(first_line[mark] for mark in marks)}: labels that look like missing values are classes;"
+            f"{where(path, min(first_line[mark] for mark in marks))}: labels that look like missing values are classes;"
             f" data.skip_labels: [{listed(map(shown, marks))}] drops their rows"
         )
     if lists := lists_among(counts):
@@ -163,9 +165,9 @@ def _note_slips(path: Path, counts: Counter[str], first_line: dict[str, int]) ->
             if 2 * sum(map(holds_tags, lists)) > len(lists)
             else "several labels, such as {}, and each combination is a class of its own; a row takes one label"
         )
-        note(f"{path}:{first_line[lists[0]]}: cells seem to hold {problem.format(shown(lists[0]))}")
+        note(f"{where(path, first_line[lists[0]])}: cells seem to hold {problem.format(shown(lists[0]))}")
     if lone := [label for label, count in counts.items() if count == 1 and label not in alike]:
         note(
-            f"{path}:{first_line[lone[0]]}: {counted(len(lone), 'label')} with only one training sample"
+            f"{where(path, first_line[lone[0]])}: {counted(len(lone), 'label')} with only one training sample"
             f" ({listed(map(shown, lone), 4)}); data.skip_labels drops a stray one"
         )

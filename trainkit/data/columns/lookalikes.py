@@ -9,6 +9,7 @@ from pathlib import Path
 from trainkit.data.columns.cells import Cell
 from trainkit.data.columns.dates import is_date
 from trainkit.data.readers.images import is_image
+from trainkit.data.readers.shards import DataPath
 from trainkit.errors import shown
 from trainkit.notes import note
 
@@ -24,7 +25,7 @@ _HALVES = re.compile(r"-?\d+,[05]0?")  # with a decimal comma
 _SPAN_TAG = re.compile(r"(?i)[BIESLU][-_]\S+")
 
 
-def note_image_paths(path: Path, name: str, cells: Collection[Cell]) -> None:
+def note_image_paths(path: DataPath, name: str, cells: Collection[Cell]) -> None:
     texts = _some(cells)
     images = [text for text in texts if text.count(" ") < 4 and is_image(Path(text.partition("?")[0]))]
     if 2 * len(images) > len(texts):
@@ -34,7 +35,7 @@ def note_image_paths(path: Path, name: str, cells: Collection[Cell]) -> None:
         )
 
 
-def note_unread_dates(path: Path, name: str, cells: Collection[Cell], kind: str) -> None:
+def note_unread_dates(path: DataPath, name: str, cells: Collection[Cell], kind: str) -> None:
     """For a column that is read as another `kind`."""
     texts = _some(cells)
     short = [text for text in texts if len(text) <= 60 and text.count(" ") < 7]
@@ -50,7 +51,7 @@ def note_unread_dates(path: Path, name: str, cells: Collection[Cell], kind: str)
     note(f"{path}: {name!r} looks like dates or times, such as {shown(alike[0])}, but is read as {kind}; {fix}")
 
 
-def note_lists(path: Path, name: str, cells: Collection[Cell]) -> None:
+def note_lists(path: DataPath, name: str, cells: Collection[Cell]) -> None:
     """For a column of categories."""
     if lists := lists_among(_some(cells)):
         note(

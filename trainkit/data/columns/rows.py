@@ -4,11 +4,11 @@ import marshal
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, zip_longest
-from pathlib import Path
 from typing import NamedTuple
 
 from trainkit.data.columns.cells import Cell, as_cell
 from trainkit.data.readers.records import Record
+from trainkit.data.readers.shards import DataPath, where
 from trainkit.errors import InputError
 from trainkit.notes import note
 
@@ -51,12 +51,12 @@ def _cells_of(record: Record, names: Sequence[str]) -> list[Cell]:
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    path: DataPath
     rows: Sequence[Row]
     label: str
 
     def where(self, index: int) -> str:
-        return f"{self.path}:{self.rows[index].line}"
+        return where(self.path, self.rows[index].line)
 
     def labeled(self) -> list[tuple[int, str]]:
         return [(row.line, str(row.label)) for row in self.rows]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.shards import where
 from trainkit.errors import counted, shown
 from trainkit.notes import note
 
@@ -46,6 +47,6 @@ def without_totals(records: Iterable[Record], dropped: Dropped) -> Iterator[Reco
     yield from released(at_end=True)
     if totals:
         note(
-            f"{dropped.path}:{totals[0][0]}: kept {counted(len(totals), 'row')} opening with a word like"
+            f"{where(dropped.path, totals[0][0])}: kept {counted(len(totals), 'row')} opening with a word like"
             f" {shown(totals[0][1])} as data; remove any that only adds up other rows"
         )

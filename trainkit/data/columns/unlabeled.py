@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from trainkit.data.columns.cells import as_cell
 from trainkit.data.columns.numbers import Where
 from trainkit.data.columns.rows import Chunk
+from trainkit.data.readers.shards import DataPath
 from trainkit.data.readers.tables.header import Wanted, column_names, folded, model_inputs
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_table
@@ -26,7 +26,7 @@ def where_is(record: Mapping[str, Any]) -> str:
     return record.where if isinstance(record, Fields) else "a record"
 
 
-def read_unlabeled(path: Path, wanted: Wanted, options: TableOptions, label: str) -> Iterator[tuple[int, Fields]]:
+def read_unlabeled(path: DataPath, wanted: Wanted, options: TableOptions, label: str) -> Iterator[tuple[int, Fields]]:
     """Every row, empty ones too. A table without a header may lack the label's column."""
     for record in read_table(path, wanted, replace(options, predicted=label)):
         fields = Fields(record.fields)

@@ -10,20 +10,22 @@ from typing import Any
 
 from trainkit.data.columns.cells import is_number
 from trainkit.data.profile.table import TableProfile
+from trainkit.data.readers.shards import DataPath
 from trainkit.data.readers.tables.delimited import find_layout
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import format_by_suffix
-from trainkit.data.readers.text import Line, first_filled, read_top
+from trainkit.data.readers.text import Line, TextFile, first_filled
 from trainkit.errors import InputError
 from trainkit.signature import checked, signature_of
 
 
 @dataclass
 class Profile:
-    path: Path
+    path: Path  # of shards, the first
     given: Mapping[str, Any]  # the keys of `data` that the user set
     label: str | None  # from --label
     texts: Sequence[str]  # from --text
+    shards: DataPath | None = None
 
     @property
     def is_asked(self) -> bool:
@@ -39,7 +41,7 @@ class Profile:
         """The first lines, each after its number. Empty for a folder, and for what can only be a table."""
         if self.path.is_dir() or self._is_surely_table:
             return []
-        top = read_top(self.path, self.given.get("encoding", "utf-8"))[0]
+        top = self._text.top
         if not first_filled(top):
             raise InputError(f"{self.path} is empty")
         return top
@@ -55,7 +57,9 @@ class Profile:
         options = TableOptions(**checked(known, {key: self.given[key] for key in known if key in self.given}))
         if self.path.is_dir() or self.format == "lines":
             return None
-        table = TableProfile(self.path, options, self.label or self.given.get("label"), self._named_texts)
+        table = TableProfile(
+            self.shards or self.path, options, self.label or self.given.get("label"), self._named_texts
+        )
         if self.is_asked or self._is_surely_table or self.is_jsonl or self.format == "tsv":
             return table
         layout = find_layout(self.path, self.top, {}, options)
@@ -68,7 +72,11 @@ class Profile:
 
     @property
     def _is_surely_table(self) -> bool:
-        return self.format in ("parquet", "xlsx", "csv") or "columns" in self.given
+        return self.format in ("parquet", "arrow", "xlsx", "csv") or "columns" in self.given or self._text.holds_array
+
+    @cached_property
+    def _text(self) -> TextFile:
+        return TextFile(self.path, self.given.get("encoding", "utf-8"))
 
     @property
     def _named_texts(self) -> Sequence[str]:

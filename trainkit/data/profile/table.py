@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -14,6 +13,7 @@ from trainkit.data.columns.cells import is_number
 from trainkit.data.profile.advice import Advice, advise, are_image_paths
 from trainkit.data.profile.guess import Guess
 from trainkit.data.readers.records import Record
+from trainkit.data.readers.shards import DataPath
 from trainkit.data.readers.tables.header import column_names, folded
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_table
@@ -27,7 +27,7 @@ _PAIRS = {"premise": "hypothesis", "claim": "evidence", "question": "answer", "q
 class TableProfile:
     """`named_label` and `named_texts` are the columns that the user named, each by its name or number."""
 
-    def __init__(self, path: Path, options: TableOptions, named_label: Any, named_texts: Sequence[str]) -> None:
+    def __init__(self, path: DataPath, options: TableOptions, named_label: Any, named_texts: Sequence[str]) -> None:
         if len(named_texts) > 2:
             raise InputError("--text takes one column, or two for pairs of sentences")
         self.path, self.options, self.named_texts = path, options, named_texts

@@ -4,28 +4,42 @@ import datetime
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from trainkit.data.readers.shards import LINES_IN_SHARD, DataPath, where
 from trainkit.errors import InputError, counted
 from trainkit.notes import note
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    path: Path
-    line: int  # where it starts, from 1; the row's number in a sheet or a Parquet file
+    path: DataPath  # its own shard
+    line: int  # where it starts, from 1 and through all shards; the row's number where a format has no lines
     fields: dict[str, Any]  # text from a text table; other formats keep their own types
 
     @property
     def where(self) -> str:
-        return f"{self.path}:{self.line}"
+        return f"{self.path}:{self.line % LINES_IN_SHARD}"
 
     def text(self, column: str) -> str:
         try:
             return as_text(self.fields[column])
         except ValueError as error:
             raise InputError(f"{self.where}: {column!r} {error}") from None
+
+
+class NanoTime(str):
+    """A time with nanoseconds, which `datetime` cannot hold. It is a text that can be stored as a time again."""
+
+    nanoseconds: int  # since 1970
+    zone: str | None
+
+    @classmethod
+    def of(cls, moment: datetime.datetime, nanoseconds: int, zone: str | None) -> "NanoTime":
+        text = moment.isoformat(" ", "microseconds")
+        time = cls(f"{text[:26]}{nanoseconds % 1000:03}{text[26:]}")
+        time.nanoseconds, time.zone = nanoseconds, zone
+        return time
 
 
 def text_in(fields: Mapping[str, Any], column: str, where: str) -> str:
@@ -54,14 +68,14 @@ def as_text(value: Any) -> str:
 class Dropped:
     """Counts a file's left-out rows by reason, for one note each."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: DataPath) -> None:
         self.path = path
         self.by_reason: dict[str, tuple[int, int]] = {}
 
-    def add(self, line: int, reason: str) -> None:
-        first_line, count = self.by_reason.get(reason, (line, 0))
-        self.by_reason[reason] = first_line, count + 1
+    def add(self, line: int, reason: str, count: int = 1) -> None:
+        first_line, earlier = self.by_reason.get(reason, (line, 0))
+        self.by_reason[reason] = first_line, earlier + count
 
     def report(self) -> None:
         for reason, (line, count) in self.by_reason.items():
-            note(f"{self.path}:{line}: dropped {counted(count, 'row')} {reason}")
+            note(f"{where(self.path, line)}: dropped {counted(count, 'row')} {reason}")

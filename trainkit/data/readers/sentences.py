@@ -4,7 +4,7 @@ import re
 from array import array
 from bisect import bisect
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -19,10 +19,12 @@ from trainkit.data.readers.conll import (
     starts_document,
 )
 from trainkit.data.readers.records import Dropped, Record
-from trainkit.data.readers.tables.jsonl import read_jsonl
+from trainkit.data.readers.shards import DataPath, numbered_shards
+from trainkit.data.readers.tables.header import folded
+from trainkit.data.readers.tables.jsonl import objects_in
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import format_by_suffix, read_table
-from trainkit.data.readers.text import Line, first_filled, read_top, suffix_of
+from trainkit.data.readers.text import Line, TextFile, first_filled, suffix_of
 from trainkit.data.readers.token_tables import TOKEN_NAMES, first_of
 from trainkit.errors import InputError, counted, listed, shown, suggest
 from trainkit.notes import note
@@ -30,13 +32,14 @@ from trainkit.signature import about
 
 Kind = Literal["conll", "conllu", "jsonl", "table", "spans"]
 SentenceFormat = Annotated[
-    Literal["conll", "conllu", "jsonl", "csv", "tsv", "parquet", "xlsx"] | None,
+    Literal["conll", "conllu", "jsonl", "csv", "tsv", "parquet", "arrow", "xlsx"] | None,
     about("default: by the file's suffix and first lines; conll is any columns"),
 ]
 
 _FOR_RAW_TEXT = 'for running text, use JSON Lines like {"text": "Ann lives here."}'
 _PROGRESS_LINES = 250_000
 _HEAD_RECORDS = 1000
+_ARRAY = [(1, "[")]  # stands for the top of a JSON array
 _KINDS: dict[str, Kind] = {".conllu": "conllu", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 
@@ -62,15 +65,16 @@ class SentenceFile:
     """Reads all but a table once, from the start, so that a pipe works too.
 
     `group` is a column that each sentence needs one value of. In a column file, `document` follows from its marks.
+    `offset` is added to the lines of a later shard.
     """
 
-    def __init__(self, path: Path, options: SentenceOptions, group: str | None = None) -> None:
-        self.path, self._options, self._group = path, options, group
+    def __init__(self, path: Path, options: SentenceOptions, group: str | None = None, offset: int = 0) -> None:
+        self.path, self._options, self._group, self._offset = path, options, group, offset
         if suffix_of(path) == ".spacy":
             raise InputError(f"{path}: {annotations.NO_DOC_BIN}")
-        is_binary = (options.format or format_by_suffix(path)) in ("parquet", "xlsx")
-        self._top, rest = ([], iter(())) if is_binary else read_top(path, options.table.encoding)
-        self._lines, self._columns = chain(self._top, rest), ColumnFile(path, self._top)
+        is_binary = (options.format or format_by_suffix(path)) in ("parquet", "arrow", "xlsx")
+        self._top, self._lines = ([], iter(())) if is_binary else _top_and_lines(TextFile(path, options.table.encoding))
+        self._columns = ColumnFile(path, self._top)
         self._documents: list[int] = []  # the lines that start one
         self.kind: Kind = "table" if is_binary else self._kind()
         self._records = self._read_records()
@@ -107,6 +111,16 @@ class SentenceFile:
         leading = ["id", "tokens"] if is_numbered else ["tokens"]
         return list(given or [*leading, *(f"column{place}" for place in range(len(leading) + 1, width)), "tags"])
 
+    def columns_in_words(self) -> str:
+        """Empty if the file is. Of JSON, only the lists count."""
+        if self.kind in ("conll", "conllu"):
+            return counted(self._columns.width, "column") if self._columns.width else ""
+        if not self.head or self.spans_key:
+            return f"spans in {self.spans_key!r}" if self.head else ""
+        first = self.head[0].fields
+        names = sorted(folded(name) for name in first if self.kind == "table" or isinstance(first[name], list))
+        return f"the columns {listed(names, len(names))}"
+
     def sentence_keys(self) -> list[str]:
         """In a table with a row for each token, the columns that tell its sentences apart. Empty rows do so too."""
         names, named = list(self.head[0].fields), self._options.sentence
@@ -133,7 +147,8 @@ class SentenceFile:
             found = (self._sentence(rows, names) for rows in self._columns.sentences(lines, names, dropped))
         else:
             found = (Sentence(record, ()) for record in records)
-        yield from map(self._with_group, found) if self._group else found
+        grouped = map(self._with_group, found) if self._group else found
+        yield from map(self._in_shard, grouped) if self._offset else grouped
         dropped.report()
 
     def to_tag(self, layouts: Sequence[Sequence[str]], label: str, tags: Collection[str]) -> Iterator[Sentence]:
@@ -173,6 +188,10 @@ class SentenceFile:
         fields = dict(zip(names, map(list, zip(*cells, strict=True)), strict=True))
         return Sentence(Record(self.path, lines[0], fields), array("q", lines))
 
+    def _in_shard(self, sentence: Sentence) -> Sentence:
+        record, lines = sentence
+        return Sentence(replace(record, line=self._offset + record.line), array("q", (self._offset + n for n in lines)))
+
     def _with_group(self, sentence: Sentence) -> Sentence:
         record, group = sentence.record, str(self._group)
         meta = record.fields.get("meta")
@@ -181,7 +200,7 @@ class SentenceFile:
         if name := first_of([group], list(fields)):
             value = fields[name][0] if isinstance(fields[name], list) and fields[name] else fields[name]
         elif group == "document" and self._documents:
-            value = bisect(self._documents, record.line)
+            value = self._offset + bisect(self._documents, record.line)
         else:
             marks = "; `document` needs lines that start with -DOCSTART- or # newdoc" if sentence.lines else ""
             raise InputError(f"{record.where}: no column {group!r}; {suggest(group, fields)}{marks}", "data.split")
@@ -203,7 +222,8 @@ class SentenceFile:
             return iter(())
         if annotations.is_json_document(first_filled(self._top)):
             return map(annotations.flattened, annotations.read_json_document(self.path, self._lines))
-        return map(annotations.flattened, read_jsonl(self.path, self._watched_lines(), {}))
+        objects = objects_in(self.path, self._watched_lines())
+        return (annotations.flattened(Record(self.path, line, fields)) for line, fields in objects)
 
     def _kind(self) -> Kind:
         options = self._options
@@ -211,7 +231,7 @@ class SentenceFile:
             return "table" if options.format in ("csv", "tsv") else options.format  # type: ignore[return-value]
         if kind := _KINDS.get(suffix_of(self.path)):
             return kind
-        if re.match(r'(\[\s*)?\{\s*"[^"]+"\s*:', first_filled(self._top)):
+        if self._top is _ARRAY or re.match(r'\{\s*"[^"]+"\s*:', first_filled(self._top)):
             return "jsonl"
         if looks_like_conllu(self._top):
             return "conllu"
@@ -232,3 +252,23 @@ class SentenceFile:
             named = names[int(named) - 1]
         text = first_of([named or "tokens", *TOKEN_NAMES], names)
         return bool(self._options.sentence or (text and token_tables.holds_single_tokens(self.head, text)))
+
+
+def sentence_files(path: DataPath, options: SentenceOptions, group: str | None = None) -> Iterator[SentenceFile]:
+    """The shards, which must have the same columns."""
+    first, expected = None, ""
+    for offset, shard in numbered_shards(path):
+        file = SentenceFile(shard, options, group, offset)
+        if columns := file.columns_in_words():
+            if first and columns != expected:
+                problem = f"{first} has {expected}, and {shard} has {columns}"
+                raise InputError(problem=problem, fix="give every shard the same columns")
+            first, expected = first or shard, columns
+        yield file
+
+
+def _top_and_lines(file: TextFile) -> tuple[list[Line], Iterator[Line]]:
+    """A JSON array may be one line of any length."""
+    if file.holds_array:
+        return _ARRAY, iter([(1, "".join(file.blocks).removeprefix("\ufeff"))])
+    return file.top, file.lines()

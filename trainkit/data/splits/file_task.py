@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
+from trainkit.data.readers.shards import DataPath, line_name, shards_of
 from trainkit.data.rules import Rules
 from trainkit.data.splits.files import FileSplits
 from trainkit.data.splits.history import Older
@@ -29,10 +30,13 @@ class FileTask(Generic[T]):
     def fingerprint(self, split: str) -> str:
         return self.files.fingerprint(split)
 
+    def shards(self, path: DataPath) -> list[Path]:
+        return shards_of(path)
+
     def avoid_rows_of(self, older: Self, fingerprint: str) -> None:
         self.files.history.follow(Older(older.files, fingerprint, lambda: older.fingerprint("train")))
 
-    def places(self, split: str) -> tuple[Path, set[int] | None]:
+    def places(self, split: str) -> tuple[DataPath, set[int] | None]:
         is_part = self.files.is_carved(split)
         return self.files.path(split), {sample.line for sample in self.files.samples(split)} if is_part else None
 
@@ -42,7 +46,9 @@ class FileTask(Generic[T]):
         """Each sample as the fields of its row, which `records` has under its line."""
         by_line = {self.files.samples(split)[index].line: index for index in indices}
         return {
-            by_line[line]: View(f"line {line}", {name: cell for name, cell in record.items() if name != label})
+            by_line[line]: View(
+                line_name(self.files.path(split), line), {name: cell for name, cell in record.items() if name != label}
+            )
             for line, record in records
             if line in by_line
         }

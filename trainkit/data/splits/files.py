@@ -1,6 +1,5 @@
 """The splits of a task that reads files: each is a file, or a share held out of the training file."""
 
-import hashlib
 import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import ConfigDict, with_config
+from pydantic import ConfigDict, Field, with_config
 
 from trainkit.data.readers.records import Record
+from trainkit.data.readers.shards import DataPath, content_hash, data_path, where
 from trainkit.data.readers.tables.header import Wanted
-from trainkit.data.readers.text import reading
 from trainkit.data.rules import Rules
 from trainkit.data.splits.history import History
 from trainkit.data.splits.holdout import Share, hold_out, hold_out_unseen
@@ -39,9 +38,10 @@ class SplitRule:
         return str(self.group or self.time)
 
 
-Train = Annotated[Path, about("the training file")]
-Dev = Annotated[Path | Share | None, about("a file, or a share of train to hold out")]
-Test = Annotated[Path | Share | dict[str, Path] | None, about("likewise, or several files by name")]
+Files = Path | Annotated[list[Path], Field(min_length=1)]
+Train = Annotated[Files, about("the training data: a file, a glob, a folder of shards, or a list of these")]
+Dev = Annotated[Files | Share | None, about("likewise, or a share of train to hold out")]
+Test = Annotated[Files | Share | Mapping[str, Files] | None, about("likewise, or several sets by name")]
 SplitSeed = Annotated[Seed, about("picks the held-out samples")]
 Split = Annotated[SplitRule | None, about("hold out whole groups, or the latest times")]
 
@@ -62,17 +62,17 @@ class FileSplits(Generic[T]):
         seed: int,
         rule: SplitRule | None,
         *,
-        read: Callable[[Path, Wanted], Iterable[tuple[Record, T]]],
+        read: Callable[[DataPath, Wanted], Iterable[tuple[Record, T]]],
         settings: Mapping[str, Any],
         rules: Rules,
         contents: Callable[[Sequence[T]], Contents],
         class_of: Callable[[T], Hashable] | None = None,
     ) -> None:
-        tests = test if isinstance(test, dict) else {"test": test}
+        tests = test if isinstance(test, Mapping) else {"test": test}
         if taken := next((name for name in tests if name in ("train", "dev")), None):
             raise InputError(f"a test set cannot be named {taken}; pick another name", f"data.test.{taken}")
         given = {"train": train, "dev": dev, **tests}
-        self.paths = {name: train if isinstance(at, float) else at for name, at in given.items() if at}
+        self.paths = {name: data_path(train if isinstance(at, float) else at) for name, at in given.items() if at}
         self.shares = {name: share for name, share in given.items() if isinstance(share, float)}
         if rule and not self.shares:
             raise InputError("applies to a held-out share, such as dev: 0.1, and there is none", "data.split")
@@ -87,7 +87,7 @@ class FileSplits(Generic[T]):
     def names(self) -> list[str]:
         return list(self.paths)
 
-    def path(self, split: str) -> Path:
+    def path(self, split: str) -> DataPath:
         if split not in self.paths:
             raise InputError(f"there is no split {split!r}; {suggest(split, self.paths)}")
         return self.paths[split]
@@ -102,8 +102,9 @@ class FileSplits(Generic[T]):
         return self.loaded[split]
 
     def fingerprint(self, split: str) -> str:
-        with self._file_of(split) as path, reading(path), path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
+        with self._file_of(split) as path:
+            digest = content_hash(path)
+
         digest.update(self.decided_by(split))
         return digest.hexdigest()
 
@@ -120,7 +121,7 @@ class FileSplits(Generic[T]):
         return split in self.shares or (split == "train" and bool(self.shares))
 
     @contextmanager
-    def _file_of(self, split: str) -> Iterator[Path]:
+    def _file_of(self, split: str) -> Iterator[DataPath]:
         """Inside, an error that blames no key blames the one that names the file."""
         path = self.path(split)
         name = "train" if split in self.shares else split
@@ -130,7 +131,7 @@ class FileSplits(Generic[T]):
             key = f"data.{name}" if name in ("train", "dev", "test") else f"data.test.{name}"
             raise InputError(error.message, error.key or key) from None
 
-    def _carve(self, path: Path) -> dict[str, list[T]]:
+    def _carve(self, path: DataPath) -> dict[str, list[T]]:
         rule, samples, cells = self.rule, [], []
         for record, sample in self.read(path, {"split": rule.column} if rule else {}):
             samples.append(sample)
@@ -153,12 +154,12 @@ class FileSplits(Generic[T]):
         return {name: [samples[index] for index in indices] for name, indices in parts.items()}
 
 
-def _split_keys(path: Path, cells: list[tuple[int, str]], rule: SplitRule, rules: Rules) -> list[Any]:
+def _split_keys(path: DataPath, cells: list[tuple[int, str]], rule: SplitRule, rules: Rules) -> list[Any]:
     """From each sample's line and cell."""
     times = times_of((text for _, text in cells), rules) if rule.time else {}
     keys = [times.get(text, text) for _, text in cells]
     for (line, text), key in zip(cells, keys, strict=True):
         if key in ("", None) or type(key) is not type(keys[0]):
             needs = "a group in every row" if rule.group else "only numbers, or only dates like 2024-01-31 14:05"
-            raise InputError(f"{path}:{line}: {rule.column!r} is {shown(text)}; it needs {needs}", "data.split")
+            raise InputError(f"{where(path, line)}: {rule.column!r} is {shown(text)}; it needs {needs}", "data.split")
     return keys

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from trainkit.data.readers.shards import DataPath
 from trainkit.data.splits.seen import Contents, Seen, row_keys
 from trainkit.errors import InputError, counted
 from trainkit.notes import note, silenced
@@ -26,7 +27,7 @@ _CHUNK_ROWS = 20_000
 class Splits(Protocol):
     """What a history needs of `FileSplits`."""
 
-    paths: dict[str, Path]
+    paths: dict[str, DataPath]
     shares: dict[str, float]
     seed: int
     split_keys: dict[str, list[Any]]
@@ -158,13 +159,15 @@ class History:
         return seen if seen.columns else None
 
 
-def _read_again(older: Older, today: Path, columns: Collection[str]) -> Seen | None:
+def _read_again(older: Older, today: DataPath, columns: Collection[str]) -> Seen | None:
     """From the old data, if that is where it was, or is the start of a file that has grown since."""
     files, paths = older.files, older.files.paths
     with silenced(), suppress(InputError, OSError):
         if older.fingerprint_now() == older.fingerprint:
             return files.history.record(columns)
     for path in dict.fromkeys([paths["train"], today]):
+        if not isinstance(path, Path) or not isinstance(paths["train"], Path):
+            continue
         with silenced(), suppress(InputError, OSError), TemporaryDirectory() as folder:
             if size := _size_then(path, files.decided_by("train"), older.fingerprint):
                 with Path(shutil.copyfile(path, Path(folder, paths["train"].name))).open("r+b") as copy:

@@ -19,11 +19,13 @@ from trainkit.data.encoder import EncodesImages
 from trainkit.data.readers.idx import IdxFile, idx_images, idx_labels
 from trainkit.data.readers.images import Pixels, Source, images_in, is_image, pixels_of
 from trainkit.data.readers.records import Record
+from trainkit.data.readers.shards import DataPath, PathList
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.text import reading
 from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
-from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test
+from trainkit.data.splits.files import FileSplits, SplitSeed
+from trainkit.data.splits.holdout import Share
 from trainkit.data.splits.seen import Contents, digest
 from trainkit.data.task import RunModel, View
 from trainkit.engine.storage.axes import Names
@@ -65,8 +67,8 @@ class ImageClassification(FileTask[Example]):
     def __init__(
         self,
         train: Annotated[Path, about("a folder with a folder for each class, or an IDX file of images")],
-        dev: Dev = None,
-        test: Test = None,
+        dev: Annotated[Path | Share | None, about("likewise, or a share of train to hold out")] = None,
+        test: Annotated[Path | Share | dict[str, Path] | None, about("likewise, or several sets by name")] = None,
         *,
         split_seed: SplitSeed = 0,
         skip_labels: SkipLabels = None,
@@ -90,7 +92,7 @@ class ImageClassification(FileTask[Example]):
             test,
             split_seed,
             None,
-            read=self._examples,
+            read=lambda path, columns: self._examples(_one(path), columns),
             settings={},
             rules=self.rules,
             contents=_contents,
@@ -115,7 +117,7 @@ class ImageClassification(FileTask[Example]):
 
     def _fit_labels(self) -> tuple[Path, list[Source]]:
         """Gives what the encoder is fitted on."""
-        path, examples = self.files.path("train"), self.files.samples("train")
+        path, examples = _one(self.files.path("train")), self.files.samples("train")
         labeled = [(example.line, example.label) for example in examples]
         if len({label for _, label in labeled}) < 2:
             _refuse_wrapper(path, examples)
@@ -141,7 +143,7 @@ class ImageClassification(FileTask[Example]):
         return max(3, min(60, round(1900 / math.sqrt(self.num_samples))))
 
     def dataset(self, split: str) -> LabeledImages:
-        path, examples = self.files.path(split), self.files.samples(split)
+        path, examples = _one(self.files.path(split)), self.files.samples(split)
         return self._dataset(path, examples, is_train=split == "train")
 
     def read(self, path: Path) -> LabeledImages:
@@ -186,7 +188,11 @@ class ImageClassification(FileTask[Example]):
         views = {}
         for index in mistakes:
             line, source, _ = self.files.samples(split)[index]
-            place = str(source.relative_to(self.files.path(split))) if isinstance(source, Path) else f"index {line - 1}"
+            place = (
+                str(source.relative_to(_one(self.files.path(split))))
+                if isinstance(source, Path)
+                else f"index {line - 1}"
+            )
             views[index] = View(place, pixels=pixels_of(source, self.encoder.shape))
         return views
 
@@ -282,3 +288,9 @@ def _in_idx(path: Path, labels: Path | None) -> Iterator[Example]:
     images = idx_images(path)
     for index, label in enumerate(idx_labels(images, labels)):
         yield Example(index + 1, images[index], label)
+
+
+def _one(path: DataPath) -> Path:
+    if isinstance(path, PathList):
+        raise InputError(f"{path}: images are read from one folder or file at a time; name one")
+    return path

@@ -1,18 +1,22 @@
 """The splits of one stream of text, whose held-out shares are its tail."""
 
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from trainkit.data.readers.shards import LINES_IN_SHARD, DataPath, shards_of, where
+from trainkit.data.readers.text import read_blocks
 from trainkit.data.splits.files import FileSplits
 from trainkit.data.splits.history import Parts
 from trainkit.data.splits.holdout import in_order
 from trainkit.data.splits.seen import Contents
 from trainkit.errors import InputError, counted
+from trainkit.notes import note
 
 _LINE = re.compile(r".*\n|.+")
 _TELLING_LENGTH = 30  # a shorter line, such as a heading, recurs in any text
+_first_lines: dict[DataPath, list[int]] = {}  # of each shard, in the whole text
 
 
 class Passage(NamedTuple):
@@ -21,6 +25,35 @@ class Passage(NamedTuple):
 
     def line_of(self, place: int) -> int:
         return self.line + self.text.count("\n", 0, place)
+
+
+def read_passage(path: DataPath, encoding: str) -> Passage:
+    """The shards as one text, in which each starts a line."""
+    blocks: list[str] = []
+    size, line, _first_lines[path] = 0, 1, []
+    for shard in shards_of(path):
+        if blocks and not blocks[-1].endswith("\n"):
+            blocks.append("\n")
+            line += 1
+        _first_lines[path].append(line)
+        for number, block in enumerate(read_blocks(shard, encoding)):
+            if number:
+                note(f"{path}: read {size:,} characters so far")
+            blocks.append(block)
+            size, line = size + len(block), line + block.count("\n")
+    if not size:
+        raise InputError(f"{path} is empty")
+    return Passage(1, "".join(blocks))
+
+
+def line_in_shards(path: DataPath, line: int) -> int:
+    """From a line of the whole text, as it was last read."""
+    index = bisect_right(starts := _first_lines[path], line) - 1
+    return index * LINES_IN_SHARD + line - starts[index] + 1
+
+
+def where_in_text(path: DataPath, line: int) -> str:
+    return where(path, line_in_shards(path, line))
 
 
 def lines_in(passages: Sequence[Passage]) -> Contents:
@@ -38,11 +71,12 @@ class TailSplits(FileSplits[Passage]):
 
     def lines_of(self, split: str) -> set[int]:
         (passage,) = self.samples(split)
+        lines: Iterable[int] = range(passage.line, passage.line_of(len(passage.text) - 1) + 1)
         if self._scattered:
-            return {index + 1 for index in self._scattered[split]}
-        return set(range(passage.line, passage.line_of(len(passage.text) - 1) + 1))
+            lines = (index + 1 for index in self._scattered[split])
+        return {line_in_shards(self.path(split), line) for line in lines}
 
-    def _carve(self, path: Path) -> dict[str, list[Passage]]:
+    def _carve(self, path: DataPath) -> dict[str, list[Passage]]:
         ((_, whole),) = self.read(path, {})
         if self.history.has_say:
             lines = [Passage(number, text) for number, text in enumerate(_LINE.findall(whole.text), 1)]

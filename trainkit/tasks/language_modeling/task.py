@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from contextlib import suppress
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
@@ -13,10 +13,11 @@ from torch import Tensor
 from trainkit.data.columns.text.sequences import padded_targets
 from trainkit.data.encoder import EncodesLanguage, follow, limit_of
 from trainkit.data.readers.records import Dropped, Record, text_in
+from trainkit.data.readers.shards import DataPath, data_path, is_glob, numbered_shards, parts_of, shards_of, where
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
 from trainkit.data.readers.tables.options import Encoding, TableOptions
 from trainkit.data.readers.tables.table import format_by_suffix, read_table
-from trainkit.data.readers.text import first_filled, read_blocks, read_lines
+from trainkit.data.readers.text import first_filled, read_lines
 from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
@@ -30,7 +31,7 @@ from trainkit.registry import register
 from trainkit.signature import Count, about
 from trainkit.tasks.language_modeling.alphabet import Alphabet
 from trainkit.tasks.language_modeling.datasets import PromptPair, PromptPairs, Sample, Windows
-from trainkit.tasks.language_modeling.tails import Passage, TailSplits, lines_in
+from trainkit.tasks.language_modeling.tails import Passage, TailSplits, lines_in, read_passage, where_in_text
 
 if TYPE_CHECKING:
     from trainkit.data import survey
@@ -74,7 +75,11 @@ class LanguageModeling(FileTask[Any]):
     ) -> None:
         if folded(prompt) == folded(response):
             raise InputError(f"{response!r} is the column of data.prompt too; name another", "data.response")
-        self.has_pairs, self.encoding, self.continuation_length = _is_table(train), encoding, continuation_length
+        self.has_pairs, self.encoding, self.continuation_length = (
+            _is_table(data_path(train)),
+            encoding,
+            continuation_length,
+        )
         self.columns = {"prompt": prompt, "response": response}
         self.asked = {"prompt": prompt} if self.has_pairs else {"text": "text"}
         self.temperature = (0.0 if self.has_pairs else 0.8) if temperature is None else temperature
@@ -139,10 +144,10 @@ class LanguageModeling(FileTask[Any]):
     def dataset(self, split: str) -> Windows | PromptPairs:
         return self._dataset(self.files.path(split), self.files.samples(split), is_train=split == "train")
 
-    def read(self, path: Path) -> Windows | PromptPairs:
+    def read(self, path: DataPath) -> Windows | PromptPairs:
         return self._dataset(path, [sample for _, sample in self.files.read(path, {})], is_train=False)
 
-    def places(self, split: str) -> tuple[Path, set[int] | None]:
+    def places(self, split: str) -> tuple[DataPath, set[int] | None]:
         path, lines = super().places(split)
         return path, self.files.lines_of(split) if lines and isinstance(self.files, TailSplits) else lines
 
@@ -150,14 +155,18 @@ class LanguageModeling(FileTask[Any]):
         inputs = self.encoder.collate([tokens for tokens, _ in samples])
         return inputs, padded_targets([target for _, target in samples])
 
-    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
         """The rows of a table; of any other file, each line."""
-        first_line = "" if _is_table(path) else first_filled(read_lines(path, self.encoding))
+        first_line = "" if _is_table(path) else first_filled(read_lines(shards_of(path)[0], self.encoding))
         if _is_table(path) or re.fullmatch(r'\{\s*".*\}', first_line):  # standard input has no suffix
             rows = read_table(path, self.asked, TableOptions(encoding=self.encoding, predicted="", rules=self.rules))
             return ((row.line, row.fields) for row in rows)
         (column,) = self.asked.values()
-        return ((number, {column: line}) for number, line in read_lines(path, self.encoding))
+        return (
+            (offset + number, {column: line})
+            for offset, shard in numbered_shards(path)
+            for number, line in read_lines(shard, self.encoding)
+        )
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         prompts = [self._prompt_in(record, f"record {number}") for number, record in enumerate(records, 1)]
@@ -178,31 +187,26 @@ class LanguageModeling(FileTask[Any]):
     def state_dict(self) -> dict[str, Any]:
         return (
             self.encoder.state_dict()
-            | {"num_tokens": self.num_characters}
+            | {"num_tokens": self.num_characters, "has_pairs": self.has_pairs}
             | self.rules.state_dict()
             | self.files.history.state_dict()
         )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rules.load_state_dict(state)
+        if state.get("has_pairs") and not self.has_pairs and not parts_of(self.files.path("train"))[0].is_file():
+            problem = "the run learnt from prompts and responses, and its training data no longer shows that"
+            raise InputError(f"{problem}; restore it, or override data.train=gone.jsonl", "data.train")
         self.files.history.load_state_dict(state)
         self.encoder.load_state_dict(state)
         self.num_characters = state["num_tokens"]
 
-    def _passages(self, path: Path, _: Wanted) -> Iterator[tuple[Record, Passage]]:
+    def _passages(self, path: DataPath, _: Wanted) -> Iterator[tuple[Record, Passage]]:
         if _is_table(path):
             raise InputError(f"{path} is a table, and train is not; save its texts as plain text, in a .txt file")
-        blocks, size = [], 0
-        for block in read_blocks(path, self.encoding):
-            if size:
-                note(f"{path}: read {size:,} characters so far")
-            blocks.append(block)
-            size += len(block)
-        if not size:
-            raise InputError(f"{path} is empty")
-        yield Record(path, 1, {}), Passage(1, "".join(blocks))
+        yield Record(path, 1, {}), read_passage(path, self.encoding)
 
-    def _prompt_pairs(self, path: Path, _: Wanted) -> Iterator[tuple[Record, PromptPair]]:
+    def _prompt_pairs(self, path: DataPath, _: Wanted) -> Iterator[tuple[Record, PromptPair]]:
         dropped, is_empty = Dropped(path), True
         try:
             for record in read_table(path, self.columns, TableOptions(encoding=self.encoding, rules=self.rules)):
@@ -219,13 +223,14 @@ class LanguageModeling(FileTask[Any]):
         if is_empty:
             raise InputError(f"{path}: no row has a response in {self.columns['response']!r}")
 
-    def _dataset(self, path: Path, samples: Sequence[Any], is_train: bool) -> Windows | PromptPairs:
+    def _dataset(self, path: DataPath, samples: Sequence[Any], is_train: bool) -> Windows | PromptPairs:
         encoder = self.encoder
         if unknown := encoder.unknown("".join(text for _, *texts in samples for text in texts)):
             first = next(iter(unknown))
             one = next(one for one in samples if any(first in text for text in one[1:]))
+            place = where(path, one.line) if self.has_pairs else where_in_text(path, one.line_of(one.text.index(first)))
             note(
-                f"{path}:{one.line if self.has_pairs else one.line_of(one.text.index(first))}: train lacks"
+                f"{place}: train lacks"
                 f" {counted(unknown.total(), 'character')} ({listed(map(shown, unknown))}); each is scored as unknown"
             )
         if not self.has_pairs:
@@ -233,7 +238,7 @@ class LanguageModeling(FileTask[Any]):
         pairs = PromptPairs(samples, encoder)
         if lines := pairs.cut_lines:
             limit = limit_of(encoder, "data.context_length")
-            note(f"{path}:{lines[0]}: {counted(len(lines), 'pair')} cut to {limit} {encoder.unit}s")
+            note(f"{where(path, lines[0])}: {counted(len(lines), 'pair')} cut to {limit} {encoder.unit}s")
         return pairs
 
     def _prompt_in(self, record: Mapping[str, Any], where: str) -> str:
@@ -263,8 +268,13 @@ def _contents(pairs: Sequence[PromptPair]) -> Contents:
     return {"prompt": [pair.prompt for pair in pairs]}, [pair.response for pair in pairs]
 
 
-def _is_table(path: Path) -> bool:
-    return format_by_suffix(path) is not None
+def _is_table(path: DataPath) -> bool:
+    """By the suffix. Only where there is none, as for a folder, by the files that are there."""
+    first = parts_of(path)[0]
+    if not format_by_suffix(first) and (first.is_dir() or is_glob(first)):
+        with suppress(InputError):
+            first = shards_of(first)[0]
+    return format_by_suffix(first) is not None
 
 
 def _as_written(fields: Mapping[str, Any], column: str, where: str) -> str:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from trainkit.data.readers import annotations
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.roles import Roles
-from trainkit.data.readers.sentences import Kind, SentenceFile, SentenceOptions
+from trainkit.data.readers.sentences import Kind, SentenceFile, SentenceOptions, sentence_files
+from trainkit.data.readers.shards import DataPath, shards_of
 from trainkit.data.tokenizer import Borders, token_borders
 from trainkit.errors import InputError, counted, listed
 from trainkit.heads.spans import Span
@@ -25,10 +25,10 @@ class TagReader:
     unit: offsets.Offsets
     overlaps: offsets.Overlaps
 
-    def layout_of(self, path: Path) -> tuple[Kind, list[str]]:
+    def layout_of(self, path: DataPath) -> tuple[Kind, list[str]]:
         """The kind of a training file, and its columns."""
         with silenced():
-            file = SentenceFile(path, self.options)
+            file = SentenceFile(shards_of(path)[0], self.options)
         if not file.spans_key:
             return file.kind, file.column_names()
         keys = (annotations.text_key(record.fields, self.options.text) for record in file.head)
@@ -36,28 +36,30 @@ class TagReader:
             raise annotations.no_text(file.head[0], self.options.text)
         return "spans", [text, file.spans_key]
 
-    def to_tag(self, path: Path, roles: Roles, tags: Sequence[str]) -> Iterator[Record]:
+    def to_tag(self, path: DataPath, roles: Roles, tags: Sequence[str]) -> Iterator[Record]:
         """A file's sentences, which need no tags. An empty row of a table is one too."""
         table = self.options.table
-        file = SentenceFile(
+        files = sentence_files(
             path, self.options if table.columns else replace(self.options, table=replace(table, predicted=""))
         )
         layouts = roles.layouts(table.columns, needs_tags=False)
-        for count, (record, _) in enumerate(file.to_tag(layouts, roles.label, [*tags, *self.label_map])):
+        sentences = (one for file in files for one in file.to_tag(layouts, roles.label, [*tags, *self.label_map]))
+        for count, (record, _) in enumerate(sentences):
             Untagged.of(record.fields, roles, record.where)  # here a mistake still has its file and line
             if not count and (absent := roles.absent_features(record.fields)):
                 note(f"{record.where}: tagging without {listed(absent)}, which the model was trained with")
             yield record
 
-    def read(self, path: Path, roles: Roles, group: str | None) -> Iterator[tuple[Record, Tagged]]:
+    def read(self, path: DataPath, roles: Roles, group: str | None) -> Iterator[tuple[Record, Tagged]]:
         """Each record has the field `group`, if that is given."""
-        file, dropped, is_empty = SentenceFile(path, self.options, group), Dropped(path), True
-        for record, one in self._of_spans(file, dropped) if file.spans_key else self._of_tags(file, roles):
-            if one.tags:
-                is_empty = False
-                yield record, one._replace(tags=[self.label_map.get(tag, tag) for tag in one.tags])
-            else:
-                dropped.add(record.line, "with no tokens")
+        dropped, is_empty = Dropped(path), True
+        for file in sentence_files(path, self.options, group):
+            for record, one in self._of_spans(file, dropped) if file.spans_key else self._of_tags(file, roles):
+                if one.tags:
+                    is_empty = False
+                    yield record, one._replace(tags=[self.label_map.get(tag, tag) for tag in one.tags])
+                else:
+                    dropped.add(record.line, "with no tokens")
         dropped.report()
         if is_empty:
             raise InputError(f"{path} has no sentences")

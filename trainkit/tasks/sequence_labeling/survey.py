@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from trainkit.data.columns.text.survey import check_cut, token_figures
 from trainkit.data.encoder import EncodesWords
+from trainkit.data.readers.shards import where
 from trainkit.data.splits.files import FileSplits
 from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, picked
 from trainkit.errors import counted, cut, shown
@@ -18,7 +19,7 @@ def survey_sentences(
     path, every, vocabulary = files.path(split.name), files.samples(split.name), encoder.vocabulary
     sentences = [every[index] for index in picked(len(every))]
     items = [
-        Item(f"{path}:{one.line}", hash(tuple(map(tuple, one.columns))), hash(tuple(one.tags)), one.tags)
+        Item(where(path, one.line), hash(tuple(map(tuple, one.columns))), hash(tuple(one.tags)), one.tags)
         for one in sentences
     ]
     texts = [(item.where, encoder.tokens_of(one.columns[0])) for item, one in zip(items, sentences, strict=True)]
@@ -61,6 +62,6 @@ def survey_sentences(
                 f"{split.name} has {counted(len(slips), 'invalid tag sequence')} for the scheme that most of train"
                 f" uses; here {after} follows {before}",
                 "Correct the tags: a tagger that keeps to the scheme never predicts them.",
-                f"{path}:{one.line_of(min(place, len(one.tags) - 1))}",
+                where(path, one.line_of(min(place, len(one.tags) - 1))),
             )
     return survey

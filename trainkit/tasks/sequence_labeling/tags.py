@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from trainkit.data.columns.label import still_known
+from trainkit.data.readers.shards import DataPath, where
 from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.heads import TagHead
@@ -66,7 +66,7 @@ class Tagset:
         self.head = TagHead(self.labels, has_spans=bool(scheme))
 
     @classmethod
-    def fit(cls, path: Path, sentences: Sequence[Tagged]) -> "Tagset":
+    def fit(cls, path: DataPath, sentences: Sequence[Tagged]) -> "Tagset":
         counts = Counter(tag for sentence in sentences for tag in sentence.tags)
         if len(counts) < 2:
             raise InputError(f"{path}: every tag is {shown(min(counts))}; name a column with two or more", "data.label")
@@ -78,7 +78,7 @@ class Tagset:
             return cls(sorted(counts))
         if strays:
             note(
-                f"{path}:{_first_line(sentences, strays)}: tags that mark no span are taken to be outside of one"
+                f"{where(path, _first_line(sentences, strays))}: tags that mark no span are taken to be outside of one"
                 f" ({listed(map(shown, sorted(strays)))}); data.label_map renames them"
             )
         return cls(sorted({*counts, "O"}), Scheme.of(sentence.tags for sentence in sentences))
@@ -123,10 +123,10 @@ class Tagset:
             yield Tagged(sentence.line, sentence.lines[start:end], columns, tags[start:end])
             start = end
 
-    def report_unseen(self, path: Path, sentences: Sequence[Tagged]) -> None:
+    def report_unseen(self, path: DataPath, sentences: Sequence[Tagged]) -> None:
         if unseen := Counter(tag for sentence in sentences for tag in sentence.tags if tag not in self.numbers):
             note(
-                f"{path}:{_first_line(sentences, set(unseen))}: train lacks the tag of"
+                f"{where(path, _first_line(sentences, set(unseen)))}: train lacks the tag of"
                 f" {counted(unseen.total(), 'token')} ({listed(map(shown, unseen))});"
                 " each counts as a miss, unless data.label_map renames it"
             )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
@@ -16,6 +15,7 @@ from trainkit.data.encoder import EncodesWords
 from trainkit.data.readers.records import Record
 from trainkit.data.readers.roles import Roles
 from trainkit.data.readers.sentences import SentenceFormat, SentenceOptions
+from trainkit.data.readers.shards import DataPath, line_name, where
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.tables.options import Delimiter, Encoding, Quoting, Sheet, TableOptions
 from trainkit.data.rules import Rules
@@ -194,11 +194,13 @@ class SequenceLabeling(FileTask[Tagged]):
     def dataset(self, split: str) -> TaggedSentences:
         path, sentences = self.files.path(split), self.files.samples(split)
         if split == "train" and (lines := [one.line for one in sentences if len(one.tags) > self.max_length]):
-            note(f"{path}:{lines[0]}: {counted(len(lines), 'sentence')} cut into pieces of data.max_length or less")
+            note(
+                f"{where(path, lines[0])}: {counted(len(lines), 'sentence')} cut into pieces of data.max_length or less"
+            )
             sentences = [piece for sentence in sentences for piece in self.tagset.pieces(sentence, self.max_length)]
         return self._dataset(path, sentences)
 
-    def read(self, path: Path) -> TaggedSentences:
+    def read(self, path: DataPath) -> TaggedSentences:
         sentences = [sentence for _, sentence in self._tagged(path, {})]
         require_known(path, (tag for sentence in sentences for tag in sentence.tags), self.tagset.tags)
         return self._dataset(path, sentences)
@@ -210,7 +212,7 @@ class SequenceLabeling(FileTask[Tagged]):
     def head(self) -> Head:
         return self.tagset.head
 
-    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
         return ((record.line, record.fields) for record in self.reader.to_tag(path, self.roles, self.tagset.tags))
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
@@ -244,7 +246,9 @@ class SequenceLabeling(FileTask[Tagged]):
             tokens = list(zip(sentence.columns[0], sentence.tags, outcome.predicted, strict=False))
             first = next(place for place, tag in enumerate(outcome.true) if tag != outcome.predicted[place])
             start = max(0, first - _MOST_TOKENS_SHOWN // 2)
-            views[index] = View(f"line {sentence.line}", tokens=tokens[start : start + _MOST_TOKENS_SHOWN])
+            views[index] = View(
+                line_name(self.files.path(split), sentence.line), tokens=tokens[start : start + _MOST_TOKENS_SHOWN]
+            )
         return views
 
     def state_dict(self) -> dict[str, Any]:
@@ -274,9 +278,9 @@ class SequenceLabeling(FileTask[Tagged]):
         text, label, features = self.wanted
         return Roles.choose(kind, columns, text, label, features if self.encoder.takes_features else [])
 
-    def _tagged(self, path: Path, wanted: Wanted) -> Iterator[tuple[Record, Tagged]]:
+    def _tagged(self, path: DataPath, wanted: Wanted) -> Iterator[tuple[Record, Tagged]]:
         return self.reader.read(path, self.roles, wanted.get("split"))
 
-    def _dataset(self, path: Path, sentences: Sequence[Tagged]) -> TaggedSentences:
+    def _dataset(self, path: DataPath, sentences: Sequence[Tagged]) -> TaggedSentences:
         self.tagset.report_unseen(path, sentences)
         return TaggedSentences(sentences, self.encoder, self.tagset)

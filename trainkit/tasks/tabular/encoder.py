@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -19,6 +18,7 @@ from trainkit.data.columns.lookalikes import note_image_paths, note_lists, note_
 from trainkit.data.columns.number import NUM_QUANTILES, DateColumn, NumberColumn
 from trainkit.data.columns.numbers import Decimal, Floats, Found, Notation, NumberReader, Where, has_two_values
 from trainkit.data.columns.rows import Chunk, Table
+from trainkit.data.readers.shards import DataPath
 from trainkit.data.readers.tables.header import folded
 from trainkit.data.rules import Rules
 from trainkit.engine.storage.axes import Names
@@ -314,7 +314,7 @@ class TableEncoder:
         return replace(encoded, numbers=encoded.numbers.float())
 
 
-def _note_lookalikes(path: Path, name: str, contents: Contents, kind: str) -> None:
+def _note_lookalikes(path: DataPath, name: str, contents: Contents, kind: str) -> None:
     cells = contents.dates + contents.numbers + contents.words
     if kind in ("numbers", "categories"):
         note_unread_dates(path, name, cells, kind)

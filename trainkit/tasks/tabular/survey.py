@@ -5,6 +5,7 @@ import numpy as np
 from trainkit.data.columns.label import Labels
 from trainkit.data.columns.rows import Row
 from trainkit.data.readers.records import as_text
+from trainkit.data.readers.shards import where
 from trainkit.data.splits.files import FileSplits
 from trainkit.data.survey.leaks import gives_away
 from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, digest, picked
@@ -20,7 +21,7 @@ def survey_table(split: Split, files: FileSplits[Row], encoder: TableEncoder, la
     )
     items = [
         Item(
-            f"{path}:{rows[index].line}",
+            where(path, rows[index].line),
             digest(numbers[place].tobytes() + codes[place].tobytes()),
             rows[index].label if labels.names else float(targets[place]),
             [str(rows[index].label)] if labels.names else (),

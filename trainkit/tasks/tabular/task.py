@@ -21,6 +21,7 @@ from trainkit.data.columns.rows import Packer, Row, Table
 from trainkit.data.columns.totals import without_totals
 from trainkit.data.columns.unlabeled import Fields, columns_of, places_of, read_unlabeled
 from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.shards import DataPath, shards_of
 from trainkit.data.readers.tables.header import Wanted, folded, model_inputs
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.tables.table import read_table
@@ -182,7 +183,7 @@ class Tabular(FileTask[Row]):
         table = Table(self.files.path(split), self.files.samples(split), self.label)
         return self._dataset(table, self._train if split == "train" else None)
 
-    def read(self, path: Path) -> LabeledRows:
+    def read(self, path: DataPath) -> LabeledRows:
         table = Table(path, [row for _, row in self._rows(path, {})], self.label)
         if not self.target:
             require_known(path, (label for _, label in table.labeled()), self.labels.names)
@@ -192,11 +193,11 @@ class Tabular(FileTask[Row]):
     def head(self) -> Head:
         return NumberHead(self._offset) if self.target else self.labels.head
 
-    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
         read = partial(read_unlabeled, path, self._inputs(), self.table, self.label)
         if path == self.files.path("train"):
             return with_orders(read(), self.encoder.trained_orders)
-        can_look_ahead = self.encoder.dates and path.is_file()  # a pipe can be read only once
+        can_look_ahead = self.encoder.dates and all(map(Path.is_file, shards_of(path)))  # a pipe can be read only once
         return with_orders(read(), orders_in_file(read(), self.encoder) if can_look_ahead else None)
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
@@ -245,7 +246,7 @@ class Tabular(FileTask[Row]):
         """The columns that every further file must have. Empty until they are fitted."""
         return model_inputs(self.encoder.names)
 
-    def _rows(self, path: Path, further: Wanted) -> Iterator[tuple[Record, Row]]:
+    def _rows(self, path: DataPath, further: Wanted) -> Iterator[tuple[Record, Row]]:
         picked = {f"{key}.{place}": name for key, names in self.picked.items() for place, name in enumerate(names)}
         records = read_table(path, {**(self._inputs() or picked), **further, "label": self.label}, self.table)
         pack, dropped, rows, keys = Packer(self._is_input), Dropped(path), [], []
@@ -296,7 +297,7 @@ class Tabular(FileTask[Row]):
         is_named = bool(self.encoder.missing) and as_category(label) in self.encoder.missing
         return is_named or (self.label_type == "numbers" and is_usual_mark(label))
 
-    def _label_type(self, path: Path, rows: list[Row]) -> LabelType:
+    def _label_type(self, path: DataPath, rows: list[Row]) -> LabelType:
         """From the whole file, since it decides how shares are held out."""
         counts = count_cells([{self.label: [row.label for row in rows]}])
         contents = Contents.of(counts[self.label], self.encoder.missing)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
@@ -16,11 +15,12 @@ from trainkit.data.columns.text.encoder import TextEncoder
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.encoder import EncodesTexts, Texts, follow, limit_of
 from trainkit.data.readers.records import Record, text_in
+from trainkit.data.readers.shards import DataPath, where
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_table
 from trainkit.data.splits.file_task import FileTask
-from trainkit.data.splits.files import Dev, FileSplits, Split, Test
+from trainkit.data.splits.files import Dev, FileSplits, Split, Test, Train
 from trainkit.data.splits.seen import Contents, digest
 from trainkit.data.task import RunModel, View
 from trainkit.engine.storage.axes import Names, names_of
@@ -85,7 +85,7 @@ class TextTask(FileTask[Example]):
 
     def __init__(
         self,
-        splits: tuple[Path, Dev, Test, int, Split],
+        splits: tuple[Train, Dev, Test, int, Split],
         texts: Wanted,
         label: str,
         skip_labels: SkipLabels,
@@ -151,7 +151,7 @@ class TextTask(FileTask[Example]):
     def dataset(self, split: str) -> LabeledTexts:
         return self._dataset(self.files.path(split), self.files.samples(split))
 
-    def read(self, path: Path) -> LabeledTexts:
+    def read(self, path: DataPath) -> LabeledTexts:
         examples = [example for _, example in self._examples(path, {})]
         require_known(path, (example.label for example in examples), self.labels.names)
         return self._dataset(path, examples)
@@ -165,7 +165,7 @@ class TextTask(FileTask[Example]):
     def head(self) -> Head:
         return self.labels.head
 
-    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
         return read_unlabeled(path, self.texts, self.table, self.label)
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
@@ -196,7 +196,7 @@ class TextTask(FileTask[Example]):
         self.encoder.load_state_dict(state)
         self.labels, self.num_samples = Labels(state["labels"]), state["num_samples"]
 
-    def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
+    def _examples(self, path: DataPath, columns: Wanted) -> Iterator[tuple[Record, Example]]:
         records = read_table(path, {**self.wanted, **columns}, self.table)
         labeled = with_labels(
             path, records, self.label, self.skip_labels, self.label_map, self.rules, self.labels.names
@@ -209,14 +209,14 @@ class TextTask(FileTask[Example]):
             texts, num_cut = self.encoder.split(written)
             yield record, Example(record.line, texts, label, num_cut, digest("\t".join(written)))
 
-    def _dataset(self, path: Path, examples: list[Example]) -> LabeledTexts:
+    def _dataset(self, path: DataPath, examples: list[Example]) -> LabeledTexts:
         cut = f"cut to {limit_of(self.encoder, 'data.max_length')} tokens"
         for remark, lines in {
             cut: [example.line for example in examples for _ in range(example.num_cut)],
             "empty, and kept": [example.line for example in examples for text in example.texts if not text],
         }.items():
             if lines:
-                note(f"{path}:{lines[0]}: {counted(len(lines), 'text')} {remark}")
+                note(f"{where(path, lines[0])}: {counted(len(lines), 'text')} {remark}")
         return LabeledTexts(examples, self.labels.targets(path, [(one.line, one.label) for one in examples]))
 
     def _texts_in(self, record: Mapping[str, Any], where: str) -> Texts:

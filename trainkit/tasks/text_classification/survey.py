@@ -6,6 +6,7 @@ from typing import Any
 from trainkit.data.columns.label import Labels
 from trainkit.data.columns.text.survey import check_cut, raising, token_figures
 from trainkit.data.encoder import EncodesTexts
+from trainkit.data.readers.shards import where
 from trainkit.data.splits.files import FileSplits
 from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, picked
 from trainkit.errors import cut
@@ -18,7 +19,7 @@ def survey_texts(
     examples = [every[index] for index in picked(len(every))]
     fold = str.casefold if vocabulary.lowercase else str
     items = [
-        Item(f"{path}:{one.line}", hash(fold("\n".join(map(" ".join, one.texts)))), one.label, [one.label])
+        Item(where(path, one.line), hash(fold("\n".join(map(" ".join, one.texts)))), one.label, [one.label])
         for one in examples
     ]
     samples = [

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.columns.text.encoder import TextEncoder, TokenOptions
 from trainkit.data.columns.text.vectors import Vectors
 from trainkit.data.columns.unlabeled import read_unlabeled
+from trainkit.data.readers.shards import DataPath
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.tables.table import has_labeled_lines
 from trainkit.data.splits.files import Dev, Split, SplitSeed, Test, Train
@@ -80,7 +80,7 @@ class TextClassification(TextTask):
         by_class = 380 * math.sqrt(len(self.labels.names) / self.num_samples)
         return max(round(min(by_class, 20, 3000 / math.sqrt(self.num_samples))), 3)
 
-    def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
         may_have_labels = self.from_lines or self.table.columns
         labels = [*self.labels.names, *(self.label_map or ()), *(self.skip_labels or ())] if may_have_labels else []
         return read_unlabeled(path, self.texts, replace(self.table, line_labels=frozenset(labels)), self.label)

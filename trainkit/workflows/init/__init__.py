@@ -9,6 +9,7 @@ from trainkit.assembly.experiment import check_config
 from trainkit.config.merge import apply_override
 from trainkit.config.node import Node, Origin, from_plain
 from trainkit.data.profile import Guess, Profile
+from trainkit.data.readers.shards import data_path, is_glob, shards_of
 from trainkit.data.readers.text import reading
 from trainkit.data.task import Guessable, SuggestsEpochs
 from trainkit.errors import InputError, counted, listed
@@ -16,7 +17,7 @@ from trainkit.files.writing import writing
 from trainkit.notes import silenced
 from trainkit.registry import components
 from trainkit.workflows.init.draft import Draft
-from trainkit.workflows.init.files import find_splits
+from trainkit.workflows.init.files import find_splits, first_shard
 
 _ALIEN = "train lacks most of its labels; data.label_map can rename them"
 
@@ -28,14 +29,16 @@ def init(data: Path, output: Path, labels: Sequence[str], texts: Sequence[str], 
     if not output.parent.is_dir():
         raise InputError(f"cannot write {output}: its folder is missing")
     with reading(data):
-        data.stat()
+        (shards_of(data)[0] if is_glob(data) else data).stat()
         splits = find_splits(data)
     draft = Draft(_given(overrides))
     label = _one_label(labels, draft.values.get("label"))
     for name, path in splits.items():
         draft.guess(name, path, "found by its name" * (path != data))
     try:
-        name, guess = _best_guess(Profile(draft.values["train"], dict(draft.values), label, texts))
+        train = draft.values["train"]
+        shards = data_path(list(map(Path, train))) if isinstance(train, list) else train
+        name, guess = _best_guess(Profile(first_shard(shards), dict(draft.values), label, texts, shards))
         if guess.refusal:
             raise InputError(guess.refusal)
         draft.guess("type", name, guess.reason)

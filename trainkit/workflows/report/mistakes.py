@@ -13,8 +13,9 @@ import numpy as np
 from PIL import Image
 
 from trainkit.assembly.trust import UntrustedCodeError
+from trainkit.data.readers.shards import parts_of
 from trainkit.data.task import PredictsSplits, View, Viewable
-from trainkit.errors import InputError
+from trainkit.errors import InputError, listed
 from trainkit.heads.head import Outcome, Pair
 from trainkit.inference.per_class import per_class
 from trainkit.inference.trained import load, outcomes_of, parts_of_trained
@@ -96,7 +97,9 @@ def _summarized(run: Run, colour: str, trust_code: bool, code_dir: Path | None) 
     worst = dict(heapq.nlargest(_MOST_MISTAKES, wrong.items(), key=lambda item: item[1].badness))
     task = parts_of_trained(trained).task
     views = task.views(split, worst) if worst and isinstance(task, Viewable) else {}
-    found.file = task.places(split)[0].name if isinstance(task, PredictsSplits) else None
+    found.file = (
+        listed(path.name for path in parts_of(task.places(split)[0])) if isinstance(task, PredictsSplits) else None
+    )
     found.worst = [_shown(outcome, views.get(index) or View(f"sample {index}")) for index, outcome in worst.items()]
     return found
 

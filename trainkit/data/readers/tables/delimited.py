@@ -1,15 +1,18 @@
 """CSV, TSV and their kin."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
-from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.limits import MAX_LINE_LENGTH
+from trainkit.data.readers.records import Dropped
+from trainkit.data.readers.tables import batch
 from trainkit.data.readers.tables.blanks import with_blanks
 from trainkit.data.readers.tables.header import (
     HEAD_ROWS,
@@ -24,11 +27,12 @@ from trainkit.data.readers.tables.header import (
     to_records,
 )
 from trainkit.data.readers.tables.options import TableOptions
-from trainkit.data.readers.text import MAX_LINE_LENGTH, Line
+from trainkit.data.readers.text import Line, TextFile
 from trainkit.errors import InputError, counted
 
 _SEP_LINE = re.compile(r'"?sep=(?P<delimiter>[^"])"?[,;\t ]*', re.IGNORECASE)
 _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
+_LENGTH_A_COLUMN, _MOST_AT_ONCE = 2**14, 2**26  # a wide table is read in larger parts
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,11 @@ class Layout:
         return widths.count(self.width) / len(widths)
 
     @property
+    def usual_width(self) -> int:
+        """Of the rows of data."""
+        return Counter(len(cells) for _, cells in self.head[self.start + 1 :] or self.head).most_common(1)[0][0]
+
+    @property
     def fit(self) -> tuple[int, bool, bool, float, int]:
         return -self.num_missing, not self.names, self.width > 1, self.agreement, self.width
 
@@ -134,32 +143,82 @@ def _layout(path: Path, top: list[Line], dialect: Dialect, wanted: Wanted, optio
     return Layout(dialect, head, start, len(head[start][1]), num_missing(head[start][1], wanted))
 
 
-def read_delimited(
-    path: Path, top: list[Line], rest: Iterator[Line], wanted: Wanted, options: TableOptions, dropped: Dropped
-) -> Iterator[Record]:
-    layout = find_layout(path, top, wanted, options)
+def read_delimited(file: TextFile, wanted: Wanted, options: TableOptions, dropped: Dropped) -> Iterator[batch.Batch]:
+    """Arrow reads the parts that are regular. The others, and a short file, are read row by row."""
+    path, layout = file.path, find_layout(file.path, file.top, wanted, options)
     if layout is None:
         return
+    names, dialect, keeps_all = (
+        _read_header(file, layout, wanted, options, dropped),
+        layout.dialect,
+        options.is_for_prediction,
+    )
+
+    def by_row(end: float) -> Iterator[batch.Batch]:
+        rows = _up_to(end, file, dialect.all_rows(path, file.lines()))
+        if keeps_all:
+            rows = with_blanks(rows, len(names) == 1, dropped)
+            rows = ((line, cells if any(map(str.strip, cells)) else [""] * len(names)) for line, cells in rows)
+        else:
+            rows = (row for row in rows if any(map(str.strip, row[1])))
+        return batch.batched(
+            path, to_records(path, names, _of_one_width(path, rows, layout, names), dropped, keeps_all)
+        )
+
+    # In a single column to predict on, what a blank line is depends on the lines after it.
+    if dialect.delimiter == " " or not dialect.delimiter.isascii() or (keeps_all and len(names) == 1):
+        yield from by_row(math.inf)
+    length = max(batch.LEAST_FOR_ARROW, min(_LENGTH_A_COLUMN * len(names), _MOST_AT_ONCE))
+    while len(text := file.peek(length)) >= batch.LEAST_FOR_ARROW:
+        from trainkit.data.readers.tables.arrow.delimited import DelimitedParser
+
+        parser = DelimitedParser(path, dialect.delimiter, dialect.quoting, names, layout.usual_width, keeps_all)
+        text = _whole_rows(text) if dialect.quoting else text
+        num_lines = text.count("\n")
+        if (found := parser.batch(text, file.line, num_lines)) is None:
+            yield from by_row(file.line + num_lines)
+        else:
+            file.skip(len(text), num_lines)
+            yield found
+    yield from by_row(math.inf)
+
+
+def _read_header(file: TextFile, layout: Layout, wanted: Wanted, options: TableOptions, dropped: Dropped) -> list[str]:
+    """The columns' names. The file is left at the first row of data."""
     for line, _ in layout.head[: layout.start]:
         dropped.add(line, "above the table")
-    first_line = layout.head[layout.start][0]
-    if layout.names and not layout.start:  # without a header, the table may open with empty rows
-        first_line = 2 if _SEP_LINE.fullmatch(top[0][1]) else 1
-    lines = (line for line in chain(top, rest) if line[0] >= first_line)
-    rows = (layout.dialect.all_rows if options.is_for_prediction else layout.dialect.rows)(path, lines)
-    names = (
-        placed_names(path, layout.names, wanted, options) if layout.names else header_names(path, next(rows), wanted)
-    )
-    if options.is_for_prediction:
-        kept = with_blanks(rows, len(names) == 1, dropped)
-        rows = ((line, cells if any(map(str.strip, cells)) else [""] * len(names)) for line, cells in kept)
-    yield from to_records(path, names, _of_one_width(path, rows, layout, names), dropped, options.is_for_prediction)
+    first_line, cells = header = layout.head[layout.start]
+    if not layout.names:
+        first_line += 1 + sum(cell.count("\n") for cell in cells)
+    elif not layout.start:  # without a header, the table may open with empty rows
+        first_line = 2 if _SEP_LINE.fullmatch(file.top[0][1]) else 1
+    for _ in islice(file.lines(), first_line - 1):
+        pass
+    if layout.names:
+        return placed_names(file.path, layout.names, wanted, options)
+    return header_names(file.path, header, wanted)
+
+
+def _whole_rows(text: str) -> str:
+    """Without the last lines if they seem to open a quoted cell that goes on."""
+    end, is_open = len(text), text.count('"') % 2 if '"' in text else 0
+    while is_open and end:
+        start = text.rfind("\n", 0, text.rindex('"', 0, end)) + 1
+        end, is_open = start, (is_open + text.count('"', start, end)) % 2
+    return text[:end] if 2 * end > len(text) else text
+
+
+def _up_to(end: float, file: TextFile, rows: Iterator[Row]) -> Iterator[Row]:
+    """Those that start before this line."""
+    for row in rows:
+        yield row
+        if file.line >= end:
+            return
 
 
 def _of_one_width(path: Path, rows: Iterator[Row], layout: Layout, names: list[str]) -> Iterator[Row]:
     """A row of another width has its cells in the wrong columns, unless a delimiter just ends the line."""
-    widths = Counter(len(cells) for _, cells in layout.head[layout.start + 1 :] or layout.head)
-    usual, tabs = widths.most_common(1)[0][0], layout.dialect.delimiter == "\t"
+    usual, tabs = layout.usual_width, layout.dialect.delimiter == "\t"
     num_named = max((place + 1 for place, name in enumerate(names) if name), default=0)
     for line, cells in rows:
         ends_blank = len(cells) >= num_named and not num_filled(cells[num_named:])

@@ -8,6 +8,7 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
+from trainkit.data.readers.limits import check_width
 from trainkit.data.readers.records import Dropped, Record, as_text
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.errors import InputError, listed, suggest
@@ -23,12 +24,16 @@ Wanted = Mapping[str, str]
 """The columns that must be there, by the key of `data` that names each: `{"label": "stars"}`."""
 
 
+class MissingColumnError(InputError):
+    """A table lacks a wanted column."""
+
+
 def model_inputs(names: Iterable[str]) -> Wanted:
     """Columns that a fitted model needs, and that no key of `data` names."""
     return {_MODEL_INPUT + name: name for name in names}
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=2**14)
 def folded(name: str) -> str:
     """The same for names that differ in letter case or spacing."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
@@ -53,10 +58,13 @@ def find_header(head: Sequence[Row], wanted: Wanted) -> int:
 
 def column_names(header: Sequence[str], wanted: Wanted, where: str, advice: str = "") -> list[str]:
     """The header with the wanted columns spelt as the config spells them. An unnamed column stays empty."""
-    names = [name.strip() for name in header]
+    check_width(where, len(header))
+    names, alike = [name.strip() for name in header], dict[str, list[int]]()
+    for place, name in enumerate(names if wanted else ()):
+        alike.setdefault(folded(name), []).append(place)
     for key, name in wanted.items():
-        places = [place for place, other in enumerate(names) if other == name]
-        places = places or [place for place, other in enumerate(names) if folded(other) == folded(name)]
+        places = alike.get(folded(name), [])
+        places = [place for place in places if names[place] == name] or places
         blamed = None if key.startswith(_MODEL_INPUT) else f"data.{key}"
         if len(places) > 1:
             problem = f"{where}: columns {listed(place + 1 for place in places)} are all named {name!r}"
@@ -68,7 +76,7 @@ def column_names(header: Sequence[str], wanted: Wanted, where: str, advice: str 
                 if blamed
                 else f"the model needs the column {name!r}; add it (empty cells are fine) to {listed(others, 24)}"
             )
-            raise InputError(f"{where}: {problem}{advice}", blamed)
+            raise MissingColumnError(f"{where}: {problem}{advice}", blamed)
         names[places[0]] = name
     first_place = {name: place for place, name in reversed(list(enumerate(names)))}
     return [
@@ -104,11 +112,8 @@ def to_records(
 ) -> Iterator[Record]:
     """For rows that have a cell for each name."""
     keys = [folded(name) for name in names]
-    longest = 4 * len(names[0]) + 40  # folding every first cell would take longer than reading the file
     for line, cells in rows:
-        # In a table of one column, a cell that equals the name is as likely to be data.
-        may_be_header = len(keys) > 1 and len(as_text(cells[0])) <= longest
-        if may_be_header and all(folded(as_text(c)) == key for c, key in zip(cells, keys, strict=False)):
+        if repeats_header(cells, keys):
             dropped.add(line, "with the column names")
         elif keeps_unnamed and (len(cells) > len(names) or "" in names):
             yield Record(path, line, _with_unnamed(names, cells))
@@ -116,10 +121,19 @@ def to_records(
             yield Record(path, line, {name: cell for name, cell in zip(names, cells, strict=False) if name})
 
 
+def repeats_header(cells: Sequence[Any], keys: list[str]) -> bool:
+    """`keys` are the folded names. In a table of one column, a cell that equals the name is as likely to be data."""
+    if len(keys) < 2 or len(as_text(cells[0])) > 4 * len(keys[0]) + 40:  # folding a long text takes long
+        return False
+    return all(folded(as_text(cell)) == key for cell, key in zip(cells, keys, strict=False))
+
+
+def spare_name(number: int, names: list[str]) -> str:
+    """For a column without one."""
+    spare = f"column {number}"
+    return f"{spare} ({number})" if spare in names else spare
+
+
 def _with_unnamed(names: list[str], cells: Sequence[Any]) -> dict[str, Any]:
-    fields = {}
-    for number, (name, cell) in enumerate(zip(chain(names, repeat("")), cells, strict=False), 1):
-        if name or num_filled([cell]):
-            spare = f"column {number}"
-            fields[name or (f"{spare} ({number})" if spare in names else spare)] = cell
-    return fields
+    numbered = enumerate(zip(chain(names, repeat("")), cells, strict=False), 1)
+    return {name or spare_name(number, names): cell for number, (name, cell) in numbered if name or num_filled([cell])}

@@ -2,22 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.tables.header import Row, Wanted, column_names, to_records
+from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.text import Line
 from trainkit.errors import InputError
 
 _PREFIX = "__label__"
+_NUMBER = re.compile(rf"[-+]?[0-9]|{_PREFIX}")
 
 
 def looks_labeled(top: list[Line]) -> bool:
     """Whether lines open with a few words that repeat, and are no table that lacks its header."""
     lines = [line.strip() for _, line in top if line.strip()]
     words = [line.split(maxsplit=1)[0] for line in lines]
-    if all(word.startswith(_PREFIX) for word in words):
+    if not words or 2 * sum(word.startswith(_PREFIX) for word in words) > len(words):
         return True
     num_tabular = sum(bool(re.match(r"\S*[,;|]|.*\t", line)) for line in lines)
     num_lone = sum(count == 1 for count in Counter(words).values())
@@ -30,13 +32,27 @@ def open_with_labels(top: list[Line], labels: frozenset[str]) -> bool:
     return 2 * sum(word in labels or word.startswith(_PREFIX) for word in words) > len(words)
 
 
-def read_labeled_lines(path: Path, lines: Iterable[Line], wanted: Wanted, dropped: Dropped) -> Iterator[Record]:
+def read_labeled_lines(
+    path: Path, top: list[Line], lines: Iterable[Line], wanted: Wanted, options: TableOptions, dropped: Dropped
+) -> Iterator[Record]:
+    """A line whose first word cannot be a label is all text, and its label is empty."""
     names = column_names([wanted.get("label", "label"), wanted.get("text", "text")], wanted, str(path))
-    return to_records(path, names, (_row(path, *line) for line in lines if line[1].strip()), dropped)
+    is_label = _label_test(top, options.line_labels) if options.rules.lines_may_lack_labels else bool
+    return to_records(path, names, (_row(path, *line, is_label) for line in lines if line[1].strip()), dropped)
 
 
-def _row(path: Path, number: int, line: str) -> Row:
+def _label_test(top: list[Line], known: frozenset[str] | None) -> Callable[[str], object]:
+    """By how most of the first lines open."""
+    words = [line.split(maxsplit=1)[0] for _, line in top if line.strip()]
+    if 2 * sum(word.startswith(_PREFIX) for word in words) > len(words):
+        return lambda word: word.startswith(_PREFIX)
+    if known:
+        return lambda word: word.removeprefix(_PREFIX) in known
+    return _NUMBER.match if 10 * sum(bool(_NUMBER.match(word)) for word in words) >= 9 * len(words) else bool
+
+
+def _row(path: Path, number: int, line: str, is_label: Callable[[str], object]) -> Row:
     label, text, *_ = [*line.split(maxsplit=1), ""]
     if _PREFIX in text:
         raise InputError(f"{path}:{number}: a line takes one label, at its start; remove the other {_PREFIX}")
-    return number, [label.removeprefix(_PREFIX), text]
+    return number, [label.removeprefix(_PREFIX), text] if is_label(label) else ["", line.strip()]

@@ -27,7 +27,7 @@ def _check_delimiter(delimiter: str) -> str:
 
 
 Format = Annotated[
-    Literal["csv", "tsv", "jsonl", "parquet", "xlsx", "lines"] | None,
+    Literal["csv", "tsv", "jsonl", "parquet", "arrow", "xlsx", "lines"] | None,
     about("default: by the file's suffix; lines is `label text`"),
 ]
 Encoding = Annotated[str, AfterValidator(_check_encoding), about("of text files")]
