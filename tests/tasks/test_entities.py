@@ -138,7 +138,7 @@ def test_offsets_that_fit_either_way_are_settled_by_a_quote_or_an_option(capsys)
 @pytest.mark.parametrize(
     ("records", "message"),
     [
-        ([marked("Bo", (0, 3, "A"))], "2: a A span from 0 to 3 is not within"),
+        ([marked("Bo", (0, 3, "A"))], "2: the A span from 0 to 3 is not within"),
         ([marked("Bo", (2, 1, "A"))], "2: .* is not within"),
         ([{"text": "Bo", "spans": [{"start": 0, "end": 2}]}], "2: .* is no span"),
         ([{"text": "Bo", "spans": "A"}], "2: 'spans' is 'A'"),
@@ -184,7 +184,19 @@ def test_every_table_gives_the_same_sentences(rows):
 
 @pytest.mark.parametrize("name", ["rows", "spaces"])
 def test_a_header_makes_a_table_of_tabs(name):
-    assert read(table(TABLES[name], "train.tsv", delimiter="\t")) == SENTENCES
+    for title in ([], [["My corpus"], []]):
+        assert read(table([*title, *TABLES[name]], "train.tsv", delimiter="\t")) == SENTENCES
+
+
+def test_a_table_without_a_header_gets_its_names():
+    assert read(table(token_rows()), columns=["sentence", "word", "tag"]) == SENTENCES
+
+
+def test_a_text_without_spaces_is_no_token():
+    task = fitted(lines(*(marked(text, *spans) for text, spans in TEXTS.items())))
+    for name in ("text", "sentence"):
+        path = table([["sentence_id", name], [1, "東京に"], [2, "大阪に"]], "new.csv")
+        assert [record[name] for _, record in task.records(path)] == ["東京に", "大阪に"]
 
 
 def test_a_column_file_may_be_named_csv():

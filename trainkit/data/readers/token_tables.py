@@ -17,6 +17,7 @@ from trainkit.notes import note
 TOKEN_NAMES = ("tokens", "words", "form", "token", "word", "text", "sentence")
 TAG_NAMES = ("tags", "ner_tags", "labels", "upos", "tag", "ner_tag", "ner", "label", "word_labels")
 
+_MOST_TITLE_LINES = 5
 _SENTENCE = re.compile(r"(sentence|sent)[-.]?(id|idx|index|no\.?|nr|num|number|#)?")
 _DOCUMENT = re.compile(r"(document|doc|article)[-.]?(id|idx|index|no\.?|nr|num|number|name|#)?")
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,'"\[\](){}]+""")
@@ -36,15 +37,20 @@ def document_column(names: Iterable[str]) -> str | None:
 
 
 def has_table_header(top: Sequence[Line]) -> bool:
-    """Whether the first line names columns that a column file, with its empty lines between sentences, lacks."""
-    header, *rows = [line for _, line in top if line.strip()] or [""]
-    names = [name.strip(' "') for name in re.split(r"[,;|\t]", header)]
-    if len(names) < 2 or not first_of(TOKEN_NAMES, names):
+    """Whether a first line names columns that a column file, with its empty lines between sentences, lacks."""
+    lines = [line for _, line in top]
+    return any(_is_header(line, lines[place + 1 :]) for place, line in enumerate(lines[:_MOST_TITLE_LINES]))
+
+
+def _is_header(line: str, below: Sequence[str]) -> bool:
+    names = [name.strip(' "') for name in re.split(r"[,;|\t]", line)]
+    if not (text := first_of(TOKEN_NAMES, names)):
         return False
+    others, rows = [name for name in names if name != text], [row for row in below if row.strip()]
     has_lists = 2 * sum(" " in row.rpartition("\t")[2].strip() for row in rows) > len(rows)
-    is_one_run = not any(one.strip() and not two.strip() for (_, one), (_, two) in pairwise(top[:-2]))
-    is_numbered = is_one_run and bool(sentence_column(names) or document_column(names))
-    return is_numbered or bool(first_of(TAG_NAMES, names) and (has_lists or "\t" not in header))
+    is_one_run = not any(not one.strip() and two.strip() for one, two in pairwise(below))
+    is_numbered = is_one_run and bool(sentence_column(others) or document_column(others))
+    return is_numbered or bool(first_of(TAG_NAMES, others) and (has_lists or "\t" not in line))
 
 
 def list_columns(head: Sequence[Record]) -> list[str]:
@@ -71,6 +77,8 @@ def with_lists(record: Record, names: Sequence[str]) -> Record:
 def holds_single_tokens(head: Sequence[Record], name: str) -> bool:
     cells = [record.fields.get(name) for record in head]
     num_single = sum(not isinstance(cell, list) and len(str(cell).split()) < 2 for cell in cells)
+    if folded(name) == "sentence":
+        return False
     if folded(name) != "text":
         return num_single >= 0.9 * len(cells)
     # A text in a script without spaces looks like one token, but has no further rows in its sentence.

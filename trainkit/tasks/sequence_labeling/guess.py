@@ -26,6 +26,10 @@ from trainkit.signature import checked, signature_of
 def guess_tagged(profile: Profile) -> Guess | None:
     if suffix_of(profile.path) == ".spacy":
         return Guess(0.8, "", refusal=f"{profile.path}: {NO_DOC_BIN}")
+    if len(profile.texts) > 1:
+        if profile.is_asked:
+            raise InputError("a tagger reads one column of text; pass --text once")
+        return None
     file = _opened(profile)
     guess = _by_records(file, profile.label) if file and file.head else _by_form(profile)
     if guess is None and not profile.is_asked:
@@ -57,7 +61,7 @@ def _opened(profile: Profile) -> SentenceFile | None:
 def _by_records(file: SentenceFile, label: str | None) -> Guess | None:
     if file.spans_key:
         guess = Guess(0.75, "texts with spans by character", remedies={"overlaps": "longest"})
-        guess.add("label", file.spans_key, "holds the spans")
+        guess.add("label", file.spans_key, "holds the spans; --label picks another")
         return guess
     if file.kind == "jsonl":
         return Guess(0.7, "lists of tokens and of tags") if _holds_tokens(file.head[0].fields, label) else None

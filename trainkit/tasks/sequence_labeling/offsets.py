@@ -117,7 +117,7 @@ def borders_in(text: str, tokens: Sequence[str]) -> Borders | None:
 
 
 def _checked(one: MarkedText, span: CharSpan) -> CharSpan:
-    problem = f"{one.record.where}: a {span.type} span from {span.start} to {span.end}"
+    problem = f"{one.record.where}: the {span.type} span from {span.start} to {span.end}"
     if not 0 <= span.start <= span.end <= len(one.text):
         raise InputError(f"{problem} is not within its text of {counted(len(one.text), 'character')}; correct it")
     if span.quote is not None and not _has_its_quote(one.text, span):

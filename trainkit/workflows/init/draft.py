@@ -46,7 +46,8 @@ class Draft:
         if key in self.values or key not in self._remedies:
             return False
         self.guess(key, self._remedies[key], "or correct what is listed below")
-        self.remarks += [line.rpartition("; ")[0] or line for line in error.message.splitlines()]
+        lines = error.message.replace(f"{Path.cwd()}{os.sep}", "").splitlines()
+        self.remarks += [line.rpartition("; ")[0] or line for line in lines]
         return True
 
     def text(self, folder: Path, epochs: int) -> str:
