@@ -90,6 +90,11 @@ def test_spans_in_a_cell(cell):
     assert read(table(rows, quoting=csv.QUOTE_ALL)) == SENTENCES
 
 
+def test_a_dev_file_may_have_no_span():
+    task = fitted(lines(marked("Bo left", (0, 2, "A"))), lines(marked("No one."), name="dev.jsonl"))
+    assert task.files.samples("dev")[0].tags == ["O", "O", "O"]
+
+
 def test_texts_that_nobody_vouched_for_are_dropped(capsys):
     tasks = [studio_task(*item) for item in TEXTS.items()]
     assert read(lines({"id": 9, "data": {"body": "Bo"}, "annotations": []}, *tasks)) == SENTENCES

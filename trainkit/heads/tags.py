@@ -33,7 +33,9 @@ class TagHead:
                 "prediction": tags[:length],
                 "probabilities": [dict(zip(names, row, strict=False)) for row in rows[:length].tolist()],
             }
-            for tags, rows, length in zip(self._tags(scores), shares, lengths or [None] * len(scores), strict=True)
+            for tags, rows, length in zip(
+                self._tags(scores), shares, lengths or [scores.shape[1]] * len(scores), strict=True
+            )
         ]
 
     def outcomes(self, output: Any, target: Tensor) -> Iterator[Outcome]:

@@ -107,6 +107,7 @@ def _spans(item: Any, where: str) -> list[CharSpan]:
 
 
 def _offsets(item: Any) -> tuple[int, int] | None:
+    pair: tuple[Any, Any] | None
     if isinstance(item, dict):
         pair = next(((item[start], item.get(end)) for start, end in _OFFSET_KEYS if start in item), None)
     else:

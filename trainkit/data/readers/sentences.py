@@ -138,6 +138,7 @@ class SentenceFile:
         """A column file takes the first of the `layouts` that has as many names as it has columns."""
         dropped, lines = Dropped(self.path), self._watched_lines()
         records = chain(self.head, (token_tables.with_lists(record, self._lists) for record in self._records))
+        found: Iterator[Sentence]
         if self.has_token_rows:
             found = starmap(Sentence, token_tables.grouped(records, self.sentence_keys()))
         elif self.kind == "conllu":

@@ -52,8 +52,8 @@ def _opened(profile: Profile) -> SentenceFile | None:
     of_table = {key: given[key] for key in known if given.get(key) not in (None, "conll", "conllu")}
     try:
         table = TableOptions(**checked(known, of_table))
-        names = (None if name is None else str(name) for name in (text, label, given.get("sentence")))
-        return SentenceFile(profile.path, SentenceOptions(given.get("format"), *names, table=table))
+        text, label, sentence = (None if name is None else str(name) for name in (text, label, given.get("sentence")))
+        return SentenceFile(profile.path, SentenceOptions(given.get("format"), text, label, sentence, table))
     except InputError:
         return None
 

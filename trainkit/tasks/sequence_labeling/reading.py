@@ -54,7 +54,9 @@ class TagReader:
         """Each record has the field `group`, if that is given."""
         dropped, is_empty = Dropped(path), True
         for file in sentence_files(path, self.options, group):
-            for record, one in self._of_spans(file, dropped) if file.spans_key else self._of_tags(file, roles):
+            is_spanless = roles.kind == "spans" and all(one.fields.get(roles.label) == [] for one in file.head)
+            key = roles.label if file.head and is_spanless else file.spans_key
+            for record, one in self._of_spans(file, key, dropped) if key else self._of_tags(file, roles):
                 if one.tags:
                     is_empty = False
                     yield record, one._replace(tags=[self.label_map.get(tag, tag) for tag in one.tags])
@@ -69,16 +71,16 @@ class TagReader:
             *columns, tags = roles.tagged(record.fields, record.where)
             yield record, Tagged(record.line, lines, columns, tags)
 
-    def _of_spans(self, file: SentenceFile, dropped: Dropped) -> Iterator[tuple[Record, Tagged]]:
-        texts, changes = offsets.in_characters(list(self._marked_texts(file, dropped)), self.unit), []
+    def _of_spans(self, file: SentenceFile, key: str, dropped: Dropped) -> Iterator[tuple[Record, Tagged]]:
+        texts, changes = offsets.in_characters(list(self._marked_texts(file, key, dropped)), self.unit), []
         for one in texts:
             tokens, tags, changed = offsets.tags_for(one, self.overlaps)
             changes += [(one.record, change) for change in changed]
             yield one.record, Tagged(one.record.line, (), [list(map(composed, tokens))], tags, tuple(changed))
         offsets.report_changes(changes, sum(len(one.spans) for one in texts))
 
-    def _marked_texts(self, file: SentenceFile, dropped: Dropped) -> Iterator[offsets.MarkedText]:
-        key, unmarked, disputed = str(file.spans_key), [], []
+    def _marked_texts(self, file: SentenceFile, key: str, dropped: Dropped) -> Iterator[offsets.MarkedText]:
+        unmarked, disputed = [], []
         has_passes = any(annotations.num_annotators(record, key) for record in file.head)
         for record, _ in file.sentences([]):
             if reason := annotations.reason_to_skip(record, key, has_passes):

@@ -128,9 +128,9 @@ class SequenceLabeling(FileTask[Tagged]):
         self._own_encoder = WordEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors))
         self.encoder: EncodesWords = self._own_encoder  # a model may put its own here
         self.max_length, self.needs = max_length, {"kind": "words", "max_length": max_length}
-        settings = {"wanted": self.wanted, "map": label_map, "format": format, "encoding": encoding, "columns": columns}
-        settings |= {"sentence": sentence, "delimiter": delimiter, "quoting": quoting, "sheet": sheet}
-        settings |= {"offsets": offsets, "overlaps": None if overlaps == "error" else overlaps}
+        settings: dict[str, Any] = {"wanted": self.wanted, "map": label_map, "format": format, "encoding": encoding}
+        settings |= {"columns": columns, "delimiter": delimiter, "quoting": quoting, "sheet": sheet}
+        settings |= {"sentence": sentence, "offsets": offsets, "overlaps": None if overlaps == "error" else overlaps}
         self.files = FileSplits(
             train,
             dev,
