@@ -7,7 +7,7 @@ import json
 import sys
 import unicodedata
 import zlib
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 from itertools import groupby
 from pathlib import Path
 
@@ -43,7 +43,7 @@ class Exported:
         scores = outputs["output"][0]
         if self.task == "language_modeling":
             return self.encoding["characters"][scores[-1, 1:].argmax()]
-        return labels[scores.argmax()] if labels else scores.item()
+        return labels[scores.argmax()] if labels else scores.item() + self.encoding.get("offset", 0)
 
     def text_classification(self, record):
         return [part[0] for part in self.sentence_pair(record)[:2]]
@@ -93,7 +93,7 @@ class Exported:
         for column in self.encoding["numbers"]:
             cell = record.get(column["column"])
             is_missing = category(cell) in (*NO_NUMBER, *self.encoding["missing"])
-            value = np.nan if is_missing else date_part(cell, column["part"]) if column["part"] else float(cell)
+            value = np.nan if is_missing else date_part(cell, column) if column["part"] else float(cell)
             numbers.append((value - column["center"]) / column["scale"])
         for column in self.encoding["categories"]:
             value = category(record.get(column["column"]))
@@ -146,14 +146,17 @@ def category(cell):
     return text.casefold().removesuffix(".") if len(text) > 2 or text.lower() == "no" else text
 
 
-def date_part(cell, part):
-    date = datetime.fromisoformat(cell).replace(tzinfo=UTC)
+def date_part(cell, column):
+    date = datetime.fromisoformat(cell)
+    if date.tzinfo and column.get("utc_offset") is not None:
+        date = date.astimezone(timezone(timedelta(minutes=column["utc_offset"])))
+    date = date.replace(tzinfo=UTC)
     return {
         "days": date.timestamp() / 86400,
         "day_of_year": date.timetuple().tm_yday,
         "weekday": date.weekday(),
         "hour": date.hour + date.minute / 60,
-    }[part]
+    }[column["part"]]
 
 
 def nfkc(text):

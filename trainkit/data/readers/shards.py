@@ -8,10 +8,12 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 
 from trainkit.data.readers.text import reading
 from trainkit.errors import InputError, listed, unreadable
+from trainkit.notes import note
 
 LINES_IN_SHARD = 2**40
 
@@ -38,7 +40,7 @@ def data_path(given: Path | Sequence[Path]) -> DataPath:
 def shards_of(path: DataPath) -> list[Path]:
     """A list is read in its order, and the files of a glob or a folder in the order of their names."""
     shards = [shard for part in parts_of(path) for shard in _files_in(part)]
-    if len(shards) > 1 and (twice := [real for real, count in Counter(map(Path.resolve, shards)).items() if count > 1]):
+    if len(shards) > 1 and (twice := [real for real, times in Counter(map(Path.resolve, shards)).items() if times > 1]):
         raise InputError(f"{path} names {twice[0]} twice; name each file once")
     _last_found[path] = shards
     return shards
@@ -50,7 +52,10 @@ def parts_of(path: DataPath) -> Sequence[Path]:
 
 def numbered_shards(path: DataPath) -> Iterator[tuple[int, Path]]:
     """Each after the number that is added to its lines."""
-    return ((index * LINES_IN_SHARD, shard) for index, shard in enumerate(shards_of(path)))
+    shards = shards_of(path)
+    yield from zip(count(0, LINES_IN_SHARD), shards)
+    if len(shards) > 1:
+        note(f"{path}: read {len(shards):,} shards ({listed((shard.name for shard in shards), 4)})")
 
 
 def where(path: DataPath, line: int) -> str:

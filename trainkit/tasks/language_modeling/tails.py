@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from trainkit.data.readers.shards import LINES_IN_SHARD, DataPath, shards_of, where
+from trainkit.data.readers.shards import LINES_IN_SHARD, DataPath, numbered_shards, where
 from trainkit.data.readers.text import read_blocks
 from trainkit.data.splits.files import FileSplits
 from trainkit.data.splits.history import Parts
@@ -31,7 +31,7 @@ def read_passage(path: DataPath, encoding: str) -> Passage:
     """The shards as one text, in which each starts a line."""
     blocks: list[str] = []
     size, line, _first_lines[path] = 0, 1, []
-    for shard in shards_of(path):
+    for _, shard in numbered_shards(path):
         if blocks and not blocks[-1].endswith("\n"):
             blocks.append("\n")
             line += 1

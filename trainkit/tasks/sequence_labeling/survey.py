@@ -43,7 +43,7 @@ def survey_sentences(
             f"{split.name} has {counted(len(changes), 'span')} that tags of whole tokens cannot give back;"
             f" here is one {first.what}: {first.example}",
             "Correct their offsets, or put a space into the text where a span ends inside a word.",
-            f"{path}:{line}",
+            where(path, line),
         )
     if scheme := tagset.scheme:
         pairs = {pair for one in sentences for pair in pairwise(["O", *one.tags, "O"])}

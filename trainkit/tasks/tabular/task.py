@@ -215,7 +215,8 @@ class Tabular(FileTask[Row]):
         return survey_table(split, self.files, self.encoder, self.labels)
 
     def description(self) -> dict[str, Any]:
-        return {"labels": self.labels.names or None, **self.encoder.description()}
+        offset = {"offset": self._offset} if self._offset else {}
+        return {"labels": self.labels.names or None, **offset, **self.encoder.description()}
 
     def example(self, random: Random, length: int) -> tuple[dict[str, Tensor], None]:
         return self.encoder.example(random), None

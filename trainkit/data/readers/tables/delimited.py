@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from trainkit.data.readers.limits import MAX_LINE_LENGTH
+from trainkit.data.readers.limits import MAX_COLUMNS, MAX_LINE_LENGTH
 from trainkit.data.readers.records import Dropped
 from trainkit.data.readers.tables import batch
 from trainkit.data.readers.tables.blanks import with_blanks
@@ -129,7 +129,7 @@ def find_layout(path: Path, top: list[Line], wanted: Wanted, options: TableOptio
 def _layout(path: Path, top: list[Line], dialect: Dialect, wanted: Wanted, options: TableOptions) -> Layout | None:
     head: list[Row] = []
     with suppress(InputError):  # `top` may end inside a cell; a true fault comes up again when all is read
-        head.extend(islice(dialect.rows(path, top), HEAD_ROWS))
+        head.extend((line, cells[: MAX_COLUMNS + 1]) for line, cells in islice(dialect.rows(path, top), HEAD_ROWS))
     if not head:
         return None
     if options.columns:

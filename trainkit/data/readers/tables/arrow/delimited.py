@@ -106,10 +106,11 @@ class DelimitedParser:
 
 
 def _rows_where(columns: Sequence[pa.Array], holds: Callable[[int, pa.Array], pa.Array]) -> Indices:
-    """Those where it `holds` in every column. Most are out after the first."""
+    """Those where it `holds` in every column. Most are out after the smallest column."""
     rows = np.arange(len(columns[0]))
-    for place, column in enumerate(columns):
-        rows = rows[holds(place, column.take(rows) if place else column).to_numpy(zero_copy_only=False)]
+    for place, column in sorted(enumerate(columns), key=lambda pair: pair[1].get_total_buffer_size()):
+        cells = column.take(rows) if len(rows) < len(column) else column
+        rows = rows[holds(place, cells).to_numpy(zero_copy_only=False)]
         if not len(rows):
             break
     return rows
