@@ -114,6 +114,20 @@ def test_shards_train_and_predict_as_the_whole_file_does(task, cli):
     )
 
 
+def test_init_finds_the_splits_that_datasets_saved(cli):
+    table = pa.table({"x": [1.5, 0.5, 4, 2, 3] * 4, "label": ["a", "b"] * 10})
+    for split in ("train", "validation"):
+        state = '{"_data_files": [{"filename": "0.arrow"}]}'
+        write(**{f"d/{split}/state.json": state, f"d/{split}/dataset_info.json": "{}", "d/dataset_dict.json": "{}"})
+        with pa.ipc.new_file(f"d/{split}/0.arrow", table.schema) as file:
+            file.write_table(table)
+    assert cli("init", "d").status == 0
+    assert (
+        yaml.safe_load(Path("d.yaml").read_text())["data"].items()
+        >= {"train": "d/train", "dev": "d/validation"}.items()
+    )
+
+
 def test_commands_take_shards_and_spare_them(cli):
     rows = "x,label\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(20))
     write(**{f"d/{name}.csv": rows for name in ("train-0", "train-1", "test")})

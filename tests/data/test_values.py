@@ -133,11 +133,12 @@ class TestLabels:
             (range(30), ["B-PER O O", "O O B-LOC"] * 15, "a tag for each token"),
             (["cats/1.png", "dogs/2.jpg"] * 9, "ab" * 9, "holds names of images"),
             (["wifi", "pool", "wifi|pool", "pool|wifi"] * 5, "ab" * 10, "seem to list several values"),
+            (range(45_000, 45_018), "ab" * 9, "a spreadsheet's day numbers"),
             (["week of 3 Jan", "week of 10 Jan"] * 9, "ab" * 9, "looks like dates"),
         ],
     )
     def test_what_looks_like_more_gets_a_note(self, cells, labels, remark, capsys):
-        fitted(cells, labels)
+        fitted(cells, labels, header="day,label")
         assert remark in capsys.readouterr().err
 
     @pytest.mark.parametrize("prefix", ["__label__", ""])

@@ -1,5 +1,6 @@
 """`trainkit init`."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,9 @@ from trainkit.cli.shell import Debug, command
 
 
 def init(
-    data: Annotated[Path, typer.Argument(help="A data file, or a folder of images or of splits.")],
+    data: Annotated[
+        Path, typer.Argument(help="A data file, a glob in quotes, or a folder of images, shards or splits.")
+    ],
     overrides: Annotated[
         list[str] | None, typer.Argument(metavar="[data.KEY=VALUE]...", help="Options in place of guesses.")
     ] = None,
@@ -32,6 +35,13 @@ def init(
     with command(debug):
         from trainkit.workflows.init import init as write_config
 
-        output = output or Path(f"{Path(data.absolute().name.removesuffix('.gz')).stem or 'config'}.yaml")
+        output = output or Path(f"{_name_for(data.absolute())}.yaml")
         print(write_config(data, output, label or [], text or [], overrides or []))
         print(f"Wrote {output}. To train:\n  {shlex.join(['trainkit', 'train', str(output)])}")
+
+
+def _name_for(data: Path) -> str:
+    """Of a glob, what comes before its first wildcard."""
+    if not data.exists():
+        data = Path(re.split(r"[*?[]", str(data))[0].rstrip("-_."))
+    return Path(re.sub(r"\.(gz|zst)$", "", data.name)).stem or "config"

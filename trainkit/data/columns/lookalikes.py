@@ -19,6 +19,8 @@ _DATE_OR_TIME = re.compile(
     rf"(?i)\b(?:\d\d?:\d\d|\d\d([-/.])\d\d\1(?:\d\d){{1,2}}|(?:19|20)\d\d[-/]\d\d?[-/]\d\d?|\d\d?/\d\d?/\d\d"
     rf"|\d\d?[-/. ]+{_MONTH}|{_MONTH}[-/ ']+\d\d?)\b"
 )
+_DATE_NAME = re.compile(r"(?i)date|datum|fecha|time|day(?!s)|_(at|on)$")
+_DAY_NUMBER = re.compile(r"[2-5]\d{4}([.,]\d+)?")  # since 1900, for the years 1954 to 2064
 _LIST = re.compile(r"[\[({].*[\])}]", re.DOTALL)
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _HALVES = re.compile(r"-?\d+,[05]0?")  # with a decimal comma
@@ -38,6 +40,11 @@ def note_image_paths(path: DataPath, name: str, cells: Collection[Cell]) -> None
 def note_unread_dates(path: DataPath, name: str, cells: Collection[Cell], kind: str) -> None:
     """For a column that is read as another `kind`."""
     texts = _some(cells)
+    if kind == "numbers" and _DATE_NAME.search(name) and all(map(_DAY_NUMBER.fullmatch, texts)):
+        note(
+            f"{path}: {name!r} seems to hold a spreadsheet's day numbers, such as {texts[0]}, and is read as numbers;"
+            " to learn from weekdays and seasons too, format its cells as dates"
+        )
     short = [text for text in texts if len(text) <= 60 and text.count(" ") < 7]
     alike = [text for text in short if _DATE_OR_TIME.search(text) or ("." not in text and is_date(text))]
     if 2 * len(alike) <= len(texts):

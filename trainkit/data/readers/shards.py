@@ -108,7 +108,8 @@ def _matches(pattern: Path) -> list[Path]:
     files = [path for path in matches if path.is_file() and _is_data(path, relative.name)]
     if files := files or [file for path in matches if path.is_dir() for file in _in_folder(path)]:
         return files
-    raise InputError(f"no file matches {pattern}; its folder has {listed(sorted(p.name for p in folder.iterdir()))}")
+    held = listed(sorted(path.name for path in folder.iterdir()))
+    raise InputError(f"no file matches {pattern}; {folder} holds {held or 'nothing'}")
 
 
 def _is_data(file: Path, pattern: str = "*") -> bool:

@@ -33,7 +33,7 @@ from trainkit.data.task import RunModel, View
 from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, listed
 from trainkit.heads import Head, NumberHead, Outcome
-from trainkit.notes import note
+from trainkit.notes import note, silenced
 from trainkit.registry import register
 from trainkit.signature import about
 from trainkit.tasks.tabular.dataset import Encoded, LabeledRows
@@ -140,7 +140,8 @@ class Tabular(FileTask[Row]):
         if self.label_type == "classes":
             self.labels = Labels.fit(table.path, table.labeled())
         self._train = self.encoder.fit(table, self.picked["categorical"], self.label_type == "numbers", older)
-        next(read_table(table.path, self._inputs(), self.table))  # refuses a name that two columns have
+        with silenced():
+            next(read_table(table.path, self._inputs(), self.table))  # refuses a name that two columns have
         if (targets := self._train.labels) is not None:
             if targets.min() == targets.max():
                 raise InputError(f"{table.path}: every training label is {targets[0]:g}; name another", "data.label")

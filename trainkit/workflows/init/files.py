@@ -38,13 +38,17 @@ def find_splits(data: Path) -> dict[str, Path]:
 
 def first_shard(train: DataPath) -> Path:
     """What stands for the data when its task is guessed. A folder of images stands for itself."""
-    if isinstance(train, Path) and train.is_dir() and next(images_in(train), None):
+    if isinstance(train, Path) and train.is_dir() and (_has_images(train) or not any(train.iterdir())):
         return train
     return shards_of(train)[0]
 
 
 def _is_class(path: Path) -> bool:
-    return path.is_dir() and not any(map(Path.is_dir, path.iterdir())) and next(images_in(path), None) is not None
+    return path.is_dir() and not any(map(Path.is_dir, path.iterdir())) and _has_images(path)
+
+
+def _has_images(folder: Path) -> bool:
+    return any(map(is_image, folder.rglob("*")))
 
 
 def _joined(paths: list[Path]) -> list[Path]:

@@ -81,7 +81,7 @@ def _with_merged(
 
     last_lines: dict[int, dict[int, int]] = {}  # by first line and column
     tall, wide = [], []
-    for name in ranges:
+    for name in sorted(ranges, key=lambda name: range_boundaries(name)[1::-1]):
         left, top, right, bottom = (side or 1 for side in range_boundaries(name))
         if top > above:
             last_lines.setdefault(top, {})[left - 1] = bottom
