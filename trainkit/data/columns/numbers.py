@@ -39,7 +39,7 @@ class NumberReader:
         self, read: Callable[[Cell], Sequence[float]], missing: Collection[str], decimal: Decimal | None, rules: Rules
     ) -> None:
         self.read, self.missing, self.decimal = read, missing, decimal
-        self.dtype = np.float64 if rules.exact_numbers else np.float32
+        self.dtype: type[np.floating[Any]] = np.float64 if rules.exact_numbers else np.float32
         self.parts: list[Floats] = []
         self.strays, self.marks = Found(), Found()
 
