@@ -12,7 +12,8 @@ from torch.utils.data import DataLoader
 
 import trainkit
 from tests.fixtures.toy import Blobs, Net
-from tests.samples import image_classification, language_modeling, sequence_labeling
+from tests.pretrained import tiny
+from tests.samples import chat, image_classification, language_modeling, sequence_labeling
 from tests.support import ROOT, rows
 
 REVIEWS = "text,label\n" + "a good film,5\na bad film,1\n" * 20
@@ -107,11 +108,14 @@ def test_a_tasks_configs(cli, page):
         shutil.move(module.write(Path())["train"], name)
     sequence_labeling.write(Path())
     Path("pairs.tsv").write_text("premise\thypothesis\tlabel\n" + "a dog\tno dog\tno\na dog\ta dog\tyes\n" * 10)
+    for task, name in {"chat": "dialogs.jsonl", "preference": "pairs.jsonl"}.items():
+        shutil.move(chat.write(Path(), task)["train"], name)
     Path("houses.csv").write_text("id,area,price\n" + "".join(f"{n},{40 + n},{n * 1.5}\n" for n in range(40)))
     assert blocks(page, "yaml")
     for block in blocks(page, "yaml"):
         Path("run.yaml").write_text(block)
-        assert cli("train", "run.yaml", "trainer.max_steps=1", "--json").json["steps"] == 1
+        small = [f"model.name={tiny.write('chat')['name']}"] if "SmolLM2" in block else []
+        assert cli("train", "run.yaml", *small, "trainer.max_steps=1", "--json").json["steps"] == 1
 
 
 def test_the_resuming_page(cli):

@@ -7,9 +7,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from trainkit.engine.scoring.reporter import report
 from trainkit.engine.scoring.routing import parts_of
 from trainkit.engine.scoring.shapes import ClassAxis, describe
 from trainkit.errors import InputError, shown, suggest
+from trainkit.heads.head import IGNORED
 from trainkit.registry import register
 from trainkit.signature import FromFacts, about
 
@@ -155,6 +157,33 @@ class InfoNce(nn.Module):
                 scores = scores / self.log_factor.exp()
             by_first = -scores.log_softmax(1).diagonal()
             return (by_first - scores.log_softmax(0).diagonal()) / 2 if self.symmetric else by_first
+
+
+@register("loss", "token_nll")
+class TokenNll:
+    """The mean over target tokens, for a model that gives their log-probabilities in place of logits."""
+
+    def __call__(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        if output.shape != target.shape:
+            raise InputError(f"token_nll needs an output of the target's shape, not {describe(output)}", "loss")
+        return -output.sum(), (target != IGNORED).sum()
+
+
+@register("loss", "dpo")
+class Dpo:
+    """Direct preference optimization (Rafailov et al. 2023), on the log-ratios of a chosen and a rejected answer."""
+
+    def __init__(
+        self,
+        beta: Annotated[Positive, about("a higher one keeps the model nearer to its reference")] = 0.1,
+        label_smoothing: Annotated[float, Field(ge=0, lt=0.5), about("the share of pairs taken to be wrong")] = 0.0,
+    ) -> None:
+        self.beta, self.label_smoothing = beta, label_smoothing
+
+    def __call__(self, output: Tensor, target: Any) -> Tensor:
+        margin = self.beta * (output[:, 0] - output[:, 1])
+        report({"reward_margin": margin})
+        return nn.functional.softplus(-margin) + self.label_smoothing * margin
 
 
 @register("loss", "from_output")

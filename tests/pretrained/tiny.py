@@ -15,6 +15,8 @@ FOR_TASK = {
     "sequence_labeling": "bert",
     "language_modeling": "gpt2",
     "image_classification": "vit",
+    "chat": "chat",
+    "preference": "chat",
 }
 LIMIT = 24
 CHAT = (

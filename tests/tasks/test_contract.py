@@ -68,14 +68,14 @@ def beats_the_prior(result):
     """The classes of the samples are equally common, and no single tag makes a span right."""
     scores = result["best"]["metrics"]
     if "perplexity" not in scores:
-        return scores.get("accuracy", scores.get("span_f1")) > 0.7
+        return next(scores[name] for name in ("accuracy", "span_f1", "reward_accuracy") if name in scores) > 0.7
     parts = parts_of_trained(trainkit.load(result["out"], trust_code=True))
     targets = parts.batching.collate(list(parts.task.dataset("dev")))[-1]
     shares = targets[targets >= 0].unique(return_counts=True)[1] / (targets >= 0).sum()
     return scores["loss"] < -0.8 * (shares * shares.log()).sum()
 
 
-@pytest.mark.parametrize("task", SAMPLES)
+@pytest.mark.parametrize("task", [task for task, module in SAMPLES.items() if module.MODELS])
 def test_a_model_that_learns_only_its_last_bias_does_not_beat_the_prior(cli, task):
     Path("prior.py").write_text(PRIOR)
     model = f"./prior.py:{'OfTokens' if task == 'language_modeling' else 'OfTags' if 'label' in task else 'OfClasses'}"
@@ -140,12 +140,15 @@ def test_init_picks_the_task_and_its_config_trains_unedited(cli, task):
     options += ["--label", data["label"]] if "label" in data else []
     assert cli("init", data["train"], *options, "--output", "made.yaml").status == 0
     assert yaml.safe_load(Path("made.yaml").read_text())["data"]["type"] == task
-    assert cli("train", "made.yaml", "trainer.max_steps=3", "--json").json["best"]
+    small = [] if SAMPLES[task].MODELS else [f"model.name={tiny.write(tiny.FOR_TASK[task])['name']}"]
+    assert cli("train", "made.yaml", *small, "trainer.max_steps=3", "--json").json["best"]
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
 def test_a_recipe_takes_a_few_steps_on_generated_data(cli, recipe):
     config = yaml.safe_load(recipe.read_text())
+    if isinstance(model := config.get("model"), dict) and model.get("type") == "pretrained":
+        model |= tiny.write(tiny.FOR_TASK[config["data"]["type"]])
     Path("run.yaml").write_text(yaml.safe_dump(config | {"data": write_data(config["data"]["type"])}))
     assert cli("train", "run.yaml", "trainer.max_steps=2", "--json").json["steps"] == 2
     problems = cli("train", recipe, "data.train=absent").err.splitlines()

@@ -18,6 +18,7 @@ from tests.release import old_runs
 from tests.support import ROOT, assert_same_run, weights
 from tests.tasks.test_contract import CASES, SAMPLES
 from tests.test_docs import blocks
+from trainkit.generation.task import HasExamples
 from trainkit.inference.trained import parts_of_trained
 
 WORDS = ["ab", "Ab", "AB", "cab", "dd", "7", "Éa", "zig", "Zig", "quo", "Quo", "QUO", "90", "yes", "naïve", "!"]
@@ -50,6 +51,8 @@ def write(task, name, rows):
             "sentence2": words[0],
             "gold_label": label,
         },
+        "chat": lambda words, _, label: {"prompt": " ".join(words), "completion": label},
+        "preference": lambda words, _, label: {"prompt": " ".join(words), "chosen": label, "rejected": "no"},
         "tabular": lambda words, value, label: {"a": words[0], "b": words[1], "x": value, "label": label},
         "sequence_labeling": lambda words, _, label: {
             "tokens": words,
@@ -76,6 +79,10 @@ def scores(run, path):
     """The model's scores for a file, by the name of the label or character."""
     trained = trainkit.load(run)
     task = parts_of_trained(trained).task
+    if isinstance(task, HasExamples):
+        with torch.no_grad():
+            prompts = [task.prompt(record, "").tokens for _, record in task.records(Path(path))]
+            return dict(enumerate(trained.model.continuation(prompts).logits.unbind(1)))
     dataset = task.read(Path(path))
     samples = [dataset[index] for index in range(len(dataset))]
     inputs, _ = getattr(task, "collate", torch.utils.data.default_collate)(samples)
@@ -94,7 +101,7 @@ def assert_scores_stay(before, after):
 def test_a_run_starts_with_the_old_predictions_whatever_became_of_the_data(cli, case):
     (task, model), random = case, Random(str(case))
     if model["type"] == "pretrained":
-        model = tiny.write(tiny.FOR_TASK[task], "model") | {"lora": task == "sentence_pair"}
+        model = tiny.write(tiny.FOR_TASK[task], "model") | {"lora": task in ("sentence_pair", "chat")}
     rows, dev = made_up(random, 18, 7), write(task, "dev", made_up(random, 9, len(WORDS)))
     length = {"context_length": 16} if task == "language_modeling" else {}
     write_config({"type": task, "train": write(task, "first", rows), "dev": dev, **length}, model)
@@ -105,7 +112,7 @@ def test_a_run_starts_with_the_old_predictions_whatever_became_of_the_data(cli, 
     for name, changed in {"grown": grown, "shrunk": shrunk}.items():
         go_on(cli, f"data.train={write(task, f'{name}_data', changed)}", start=start, out=name)
         assert_scores_stay(before, after := scores(start := name, dev))
-        if task != "language_modeling":
+        if task not in ("language_modeling", "chat", "preference"):
             added = torch.stack([after[label] for label in after.keys() - before.keys()])
             assert len(added) == 2 and (added.amax(0) <= torch.stack(list(before.values())).amax(0) + 1e-6).all()
 

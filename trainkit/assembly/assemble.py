@@ -18,7 +18,7 @@ from trainkit.assembly.spec import Experiment, Facts, Spec, built
 from trainkit.config.node import Node
 from trainkit.config.save import flattened, is_credential
 from trainkit.data.encoder import AdaptsDefaults, BringsEncoder, TakesEncoder
-from trainkit.data.task import Collates, Declared, FitsDefaults, Task
+from trainkit.data.task import BringsExtensions, Collates, Declared, FitsDefaults, Prepares, Task
 from trainkit.engine.batches.data_loaders import dataset_of, unpacked_for_training
 from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.devices.hardware import pick_device
@@ -30,6 +30,7 @@ from trainkit.errors import InputError, listed
 from trainkit.losses import CLASS_COUNTS
 from trainkit.notes import note
 from trainkit.registry import NAME
+from trainkit.training.extension_list import Preparation
 from trainkit.training.saving import Provenance
 from trainkit.training.trainer import Trainer
 
@@ -161,6 +162,10 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
         **options,
     )
     trainer.train_step.param_groups.places = places
+    for name, extension in task.extensions().items() if isinstance(task, BringsExtensions) else ():
+        trainer.extend(extension, name=name)
+    if isinstance(task, Prepares):
+        trainer.extend(Preparation(task.prepare))
     for extension, placement, spec in extensions:
         name = placement.pop("name", None) or _name("extension", spec, extension)
         trainer.extend(extension, name=name, **placement)

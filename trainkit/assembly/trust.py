@@ -11,6 +11,7 @@ from trainkit.assembly.code import local_file
 from trainkit.config.load import absolute
 from trainkit.config.node import CODE, Node
 from trainkit.errors import InputError, shown
+from trainkit.hub.repository import is_loading_weights
 
 
 class UntrustedCodeError(InputError):
@@ -62,7 +63,7 @@ def no_larger_than(weights: Mapping[str, Any]) -> Iterator[None]:
     room = {"numbers": 4 * sum(stored.values()) + 10**7, "modules": 100 * len(weights) + 1000}
 
     def spend(what: str, amount: int) -> None:
-        room[what] -= amount
+        room[what] -= 0 if is_loading_weights.get() else amount
         if room[what] < 0:
             raise InputError("the config describes a far larger model than the weights that are stored", "model")
 

@@ -24,6 +24,7 @@ def export(
     format: Annotated[Format, typer.Option(help="The weights, a graph, or a folder for transformers.")],
     output: Annotated[Path, typer.Option(metavar="PATH", help="A folder, or a .safetensors or .onnx file.")],
     overrides: Overrides = None,
+    adapter: Annotated[bool, typer.Option("--adapter", help="With hf: the LoRA adapter alone, unmerged.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names.")] = False,
     trust_code: TrustCode = False,
     code_dir: CodeDir = None,
@@ -39,7 +40,6 @@ def export(
     with command(debug), handled_by(lambda number, _: sys.exit(128 + number), signal.SIGINT, signal.SIGTERM):
         from trainkit.workflows.export import export as write
 
-        rows = write(
-            checkpoint, format, output, overrides or [], overwrite=overwrite, trust_code=trust_code, code_dir=code_dir
-        )
+        flags = {"adapter": adapter, "overwrite": overwrite, "trust_code": trust_code}
+        rows = write(checkpoint, format, output, overrides or [], code_dir=code_dir, **flags)
     print_table(rows)

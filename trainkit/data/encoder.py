@@ -14,6 +14,7 @@ from typing import Any, Protocol, runtime_checkable
 from torch import Tensor
 
 from trainkit.data.readers.images import Resize, Shape, Source
+from trainkit.generation.decoding import Decoding
 
 Texts = tuple[tuple[str, ...], ...]
 """The tokens of each of a sample's texts."""
@@ -132,6 +133,12 @@ class EncodesLanguage(Encoder, Protocol):
         """A function from a growing text to the logits of its next token. `run` gives those for a sample's inputs."""
 
 
+@runtime_checkable
+class LimitsDecoding(Protocol):
+    def limited(self, decoding: Decoding) -> Decoding:
+        """With the tokens that the model sees at once, and those that it may never write."""
+
+
 class EncodesImages(Encoder, Protocol):
     """The kind `images`. The model gets each channel's values from 0 to 255, less `mean` and over `std`."""
 
@@ -144,5 +151,13 @@ class EncodesImages(Encoder, Protocol):
         """May give the images as `Decoded`, so that they are not decoded twice."""
 
 
-def limit_of(encoder: EncodesTexts | EncodesLanguage, key: str) -> str:
+class HasLimit(Protocol):
+    @property
+    def max_length(self) -> int: ...
+
+    @property
+    def is_at_model_limit(self) -> bool: ...
+
+
+def limit_of(encoder: HasLimit, key: str) -> str:
     return f"{'the limit of the model' if encoder.is_at_model_limit else key}, {encoder.max_length:,}"

@@ -87,6 +87,18 @@ class Collates(Protocol):
 
 
 @runtime_checkable
+class BringsExtensions(Protocol):
+    def extensions(self) -> dict[str, Any]:
+        """By name. They run beside those of the config."""
+
+
+@runtime_checkable
+class Prepares(Protocol):
+    def prepare(self, trainer: Any) -> None:
+        """Before the first step, for data that depends on the model as it is then."""
+
+
+@runtime_checkable
 class HasHead(Protocol):
     @property
     def head(self) -> Head | None:

@@ -15,6 +15,7 @@ _HEADS = {
     "language": ("AutoModelForCausalLM", "MODEL_FOR_CAUSAL_LM_MAPPING", "continue a text"),
     "images": ("AutoModelForImageClassification", "MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING", "classify images"),
 }
+_HEADS |= dict.fromkeys(["chat", "preference"], _HEADS["language"])
 # Each of these can name code, a kernel or another repository to fetch.
 _FETCHING = re.compile(r"_.*|auto_map|custom_pipelines|backbone|quantization_config|.*_implementation")
 _OF_THE_OLD_HEAD = ("id2label", "label2id", "num_labels", "problem_type", "architectures", "task_specific_params")
@@ -50,7 +51,7 @@ def network_of(kind: str, stored: Mapping[str, Any], labels: Sequence[str] | Non
         config = config_class.from_dict(settings)
         # BERT and its kin have such a head too, but they would see the token that they are to predict.
         is_encoder = config_class in transformers.MODEL_FOR_MASKED_LM_MAPPING or config.is_encoder_decoder
-        if kind == "language" and is_encoder and not getattr(config, "is_decoder", False):
+        if _HEADS[kind] == _HEADS["language"] and is_encoder and not getattr(config, "is_decoder", False):
             raise InputError(f"a {model_type} model cannot {job}; name a decoder, such as distilbert/distilgpt2", KEY)
         return getattr(transformers, auto).from_config(config, dtype=torch.float32, trust_remote_code=False)
 

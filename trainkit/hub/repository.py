@@ -1,21 +1,28 @@
 """Reads a model's repository, on the hub or in a folder, and never runs its code."""
 
+import hashlib
 import json
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from trainkit.errors import InputError, counted, listed, missing_extra
 from trainkit.notes import note
 
 KEY = "model.name"
+is_loading_weights = ContextVar("is_loading_weights", default=False)
+"""Then a network's size follows from a repository's files, and not from a checkpoint's word."""
+
+_WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 
 
 def require_extra(with_lora: bool) -> None:
@@ -47,11 +54,41 @@ def quietly(problem: str, key: str = KEY) -> Iterator[None]:
 
 
 class Repository:
-    """Nothing is read until it is asked for, so a run that starts from a checkpoint never gets here."""
+    """Nothing is read until it is asked for, so a run that starts from a whole checkpoint never gets here."""
 
     def __init__(self, name: str, revision: str | None) -> None:
         self.name, self.revision = name, revision
         self.is_local = Path(name).is_absolute()
+
+    @classmethod
+    def of_base(cls, name: str, identity: Mapping[str, Any]) -> "Repository":
+        """The one that an adapter was trained on, wherever it is now."""
+        repository = cls(name, None if Path(name).is_absolute() else identity.get("commit"))
+        needs = f"the checkpoint holds an adapter for {identity.get('name')}"
+        try:
+            found = repository.identity()
+        except InputError as error:
+            fix = "If the base is somewhere else now, add model.name=FOLDER"
+            raise InputError(f"{needs}, which cannot be loaded: {error.message}\n{fix}", KEY) from None
+        if found["sha256"] != identity.get("sha256"):
+            raise InputError(f"{needs}, and {name} has other weights than that had; name an unchanged copy", KEY)
+        return repository
+
+    def identity(self) -> dict[str, Any]:
+        """Its name and commit, and a hash of the files of its weights."""
+        from huggingface_hub import snapshot_download
+
+        folder, digest = self._config_file.parent, hashlib.sha256()
+        for pattern in _WEIGHT_FILES:
+            with quietly(f"cannot read the weights of {self.name}"):
+                if not (self.is_local or _has_all(folder, pattern)):
+                    snapshot_download(self.name, revision=self.commit, allow_patterns=[pattern, "*.index.json"])
+                for path in (paths := sorted(folder.glob(pattern))):
+                    with path.open("rb") as file:
+                        digest.update(hashlib.file_digest(file, "sha256").digest())
+            if paths:
+                return {"name": self.name, "commit": self.commit, "sha256": digest.hexdigest()}
+        raise InputError(f"{self.name} has no file of weights, such as model.safetensors", KEY)
 
     @property
     def commit(self) -> str | None:
@@ -66,11 +103,15 @@ class Repository:
         with quietly(f"cannot load the {what} of {self.name}"):
             return loader.from_pretrained(self.name, revision=self.commit, trust_remote_code=False, **options)
 
-    def weights(self, network: Any) -> dict[str, Tensor]:
-        """The tensors for this network. A head that classifies is left out, as its classes are other ones."""
-        options = {"config": network.config, "dtype": network.dtype, "ignore_mismatched_sizes": True}
-        loaded, report = self.load("weights", type(network), output_loading_info=True, **options)
+    def weights(self, network: Any, dtype: torch.dtype) -> tuple[Any, dict[str, Tensor]]:
+        """A network like this one, loaded, and its tensors. Those of a head that classifies are for other classes."""
         has_new_head = type(network).__name__.endswith("Classification")
+        options = {"config": network.config, "dtype": dtype, "ignore_mismatched_sizes": True}
+        token = is_loading_weights.set(True)
+        try:
+            loaded, report = self.load("weights", type(network), output_loading_info=True, **options)
+        finally:
+            is_loading_weights.reset(token)
         prefix = next(name for name, part in loaded.named_modules() if part is loaded.base_model) * has_new_head
         wanted = {name: tensor for name, tensor in loaded.state_dict().items() if name.startswith(prefix)}
         absent = sorted(wanted.keys() & {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])})
@@ -81,7 +122,7 @@ class Repository:
             raise InputError(f"{lacks}; its weights do not belong to its config.json", KEY)
         if absent:
             note(f"{lacks}, which start at random")
-        return {name: tensor for name, tensor in wanted.items() if name not in absent}
+        return loaded, {name: tensor for name, tensor in wanted.items() if name not in absent}
 
     @cached_property
     def _config_file(self) -> Path:
@@ -118,3 +159,9 @@ class Repository:
                 fix = "unset HF_HUB_OFFLINE" if isinstance(cause, errors.OfflineModeIsEnabled) else "check the network"
                 problem = f"cannot reach the Hugging Face hub, and {name} is not in its cache"
                 raise InputError(f"{problem}; {fix}, or name a folder", KEY) from None
+
+
+def _has_all(folder: Path, pattern: str) -> bool:
+    """Shards are named like model-00001-of-00004."""
+    stems = [path.stem for path in folder.glob(pattern)]
+    return bool(stems) and ("-of-" not in stems[0] or stems[0].endswith(f"-of-{len(stems):05}"))

@@ -45,6 +45,8 @@ from trainkit.engine.storage.run_folder import read_run
 from trainkit.engine.storage.weights import load_weights
 from trainkit.errors import InputError, shown, suggest
 from trainkit.files.writing import without_nan
+from trainkit.generation.continuation import HasContinuation
+from trainkit.generation.task import PROMPTS_AT_ONCE, Example, Generates, HasExamples, predict_texts, write
 from trainkit.heads import ClassHead
 from trainkit.heads.head import Outcome, Pair
 from trainkit.inference.frames import FramePredictions, as_file
@@ -177,6 +179,9 @@ class Trained:
         batching = self._eval_loop.batching if isinstance(task, Predicts) else self._batching_of_records()
 
         def predict(share: Sequence[Record]) -> list[dict[str, Any]]:
+            if isinstance(task, Generates) and isinstance(self.model, HasContinuation):
+                with self._eval_loop.precision.autocast():
+                    return predict_texts(task, share, self.model.continuation)
             if isinstance(task, Predicts):
                 return task.predict(share, partial(self._run_model, reader))
             samples = [task.sample_of(record, batching.collate is not None) for record in share]
@@ -199,10 +204,13 @@ class Trained:
         self, items: Iterable[tuple[Any, ...]], predict: Callable[[Any], list[dict[str, Any]]], probabilities: bool
     ) -> Iterator[dict[str, Any]]:
         """Each item has the fields of a row, and what `predict` takes for it."""
-        pending, group, carried = iter(items), self._eval_loop.group, self._eval_loop.new_carried()
-        while chunk := list(itertools.islice(pending, self._eval_loop.batching.batch_size)):
+        pending, group, batching = iter(items), self._eval_loop.group, self._eval_loop.batching
+        writes = isinstance(self._task, Generates) and not batching.eval_batch_size
+        size = PROMPTS_AT_ONCE * group.size if writes else batching.batch_size
+        carried = self._eval_loop.new_carried()
+        while chunk := list(itertools.islice(pending, size)):
             with self._eval_loop.evaluating(carried):
-                share = [given for _, given in chunk[group.share(len(chunk), self._eval_loop.batching.batch_size)]]
+                share = [given for _, given in chunk[group.share(len(chunk), size)]]
                 shares: list[Any] = group.gather(predict(share) if share else [])
             results = list(itertools.chain.from_iterable(shares))
             if probabilities and "probabilities" not in results[0]:
@@ -280,6 +288,16 @@ class Parts:
 
 def parts_of_trained(trained: Trained) -> Parts:
     return Parts(trained._task, trained._eval_loop.batching, trained._brings_encoder)
+
+
+def generations_of(trained: Trained, split: str, count: int) -> list[tuple[Example, str]]:
+    """What the model writes for a split's first prompts. None for a task that has no examples."""
+    task, model, loop = trained._task, trained.model, trained._eval_loop
+    if not (isinstance(task, HasExamples) and isinstance(model, HasContinuation)):
+        return []
+    with located(trained._root), loop.evaluating(), loop.precision.autocast():
+        examples = task.examples(trained._checked(split), count)
+        return list(zip(examples, write(task, [one.prompt for one in examples], model.continuation), strict=True))
 
 
 def outcomes_of(trained: Trained, split: str) -> tuple[str, list[Outcome]]:

@@ -122,6 +122,8 @@ class Perplexity:
 
     def update(self, output: Any, target: Any) -> MetricTotals:
         logits, target = as_tensors(output, target)
+        if logits.shape == target.shape and target.dim() > 1:  # the targets' log-probabilities, as token_nll takes
+            return {"total": -logits.sum(), "count": (target != -100).sum()}
         if logits.shape[:-1] != target.shape:
             raise misfit(logits, target, "the output needs the target's shape plus a last dimension of tokens")
         losses = functional.cross_entropy(logits.flatten(0, -2), target.flatten().long(), reduction="none")

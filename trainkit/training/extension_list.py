@@ -31,6 +31,16 @@ class Placement:
     priority: Annotated[int | None, about("higher runs first; default: its own, else 100")] = None
 
 
+@dataclass
+class Preparation:
+    """An extension whose work is done before the first step."""
+
+    initialize: Callable[[TrainerView], None]
+
+    def __call__(self, trainer: TrainerView) -> None:
+        pass
+
+
 class _Entry:
     def __init__(self, extension: Callable[[TrainerView], Any], name: str, trigger: Trigger | None, priority: int):
         self.extension, self.name, self.trigger, self.priority = extension, name, trigger, priority
@@ -107,6 +117,12 @@ class ExtensionList:
             for role, thing in _stateful(entry).items():
                 if role in state.get(entry.name, {}):
                     thing.load_state_dict(state[entry.name][role])
+
+    def prepare(self, trainer: TrainerView) -> None:
+        """For a command that takes steps and runs no extensions."""
+        for entry in self.entries:
+            if isinstance(entry.extension, Preparation):
+                entry.extension.initialize(trainer)
 
     def trigger_of(self, extension: Any) -> Trigger | None:
         return next(entry.trigger for entry in self.entries if entry.extension is extension)

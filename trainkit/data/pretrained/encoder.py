@@ -19,6 +19,8 @@ class PretrainedEncoder:
     """A subclass adds to the state, in `describe`, all that it needs of the repository."""
 
     kind: ClassVar[str]
+    rate_factor: ClassVar[float] = 1.0
+    stores_adapter = False  # and no copy of the base, in checkpoints
 
     def __init__(self, repository: Repository, with_lora: bool) -> None:
         self.repository, self.with_lora = repository, with_lora
@@ -32,6 +34,8 @@ class PretrainedEncoder:
         state = {"commit": self.repository.commit, "config": inert(stated)}
         outline = outline_of(self.kind, state["config"])
         width = getattr(outline.config.get_text_config(), "hidden_size", None) or _AT_WIDTH
+        if self.stores_adapter:
+            state["base"] = self.repository.identity()
         return state | {"width": width} | self.describe(outline)
 
     @property
@@ -58,7 +62,8 @@ class PretrainedEncoder:
 
     def facts(self) -> dict[str, Any]:
         weights = None if self._is_from_checkpoint else lambda: self.repository.weights
-        return {"pretrained_config": {"kind": self.kind, "config": self.config}, "pretrained_weights": weights}
+        base = {"base": self.state["base"]} if "base" in self.state else {}
+        return {"pretrained_config": {"kind": self.kind, "config": self.config, **base}, "pretrained_weights": weights}
 
     def adapt_defaults(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """A wider model gets a smaller rate, since each of its units adds up more changes."""
@@ -66,7 +71,12 @@ class PretrainedEncoder:
         return {
             **defaults,
             "data": {"batch_size": min(defaults["data"]["batch_size"], _MOST_SAMPLES)},
-            "optimizer": {"type": "adamw", "lr": float(f"{rate:.1g}"), "weight_decay": 0.01, "fused": True},
+            "optimizer": {
+                "type": "adamw",
+                "lr": float(f"{rate * self.rate_factor:.1g}"),
+                "weight_decay": 0.01,
+                "fused": True,
+            },
             "scheduler": {"type": "linear", "warmup": "10%"},
             "trainer": {"clip_grad_norm": 1.0},
         }

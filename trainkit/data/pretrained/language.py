@@ -4,23 +4,19 @@ import json
 from array import array
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 
 from trainkit.data.pretrained.subwords import SubwordEncoder
 from trainkit.errors import InputError
+from trainkit.generation.decoding import Decoding
 from trainkit.hub.architecture import inert
 from trainkit.hub.repository import KEY, Repository, quietly
 
 _PROMPT, _RESPONSE = "PROMPT\ue000", "RESPONSE\ue000"
 _CHUNK = 100_000  # characters; the tokenizer takes some 200 bytes for each token that it works on
-
-
-class Memory:
-    """What a language model keeps of the tokens that it has read."""
-
-    cache: Any = None
 
 
 class PretrainedLanguageEncoder(SubwordEncoder):
@@ -93,21 +89,15 @@ class PretrainedLanguageEncoder(SubwordEncoder):
         return str(decode(prompt + added)[len(decode(prompt)) :])
 
     def collate(self, samples: Sequence[Any]) -> dict[str, Any]:
-        return samples[0] if isinstance(samples[0], dict) else self.inputs_of(samples)
+        return self.inputs_of(samples)
+
+    def limited(self, decoding: Decoding) -> Decoding:
+        """When the model's positions are used up, it starts again from the last half."""
+        most = self.state["max_length"]
+        return replace(decoding, window=(most, most // 2))
 
     def scorer(self, run: Callable[[Any], Tensor]) -> Callable[[list[int]], Tensor]:
-        """The model reads each token once. When its memory is full, it starts again from the last half."""
-        memory, most, first, done = Memory(), self.state["max_length"], 0, 0
-
-        def score(tokens: list[int]) -> Tensor:
-            nonlocal memory, first, done
-            if len(tokens) - first > most:
-                memory, first = Memory(), len(tokens) - (most // 2 if done else most)
-                done = first
-            new, done = tokens[done:], len(tokens)
-            return run(self.inputs_of([new]) | {"memory": memory})
-
-        return score
+        return lambda tokens: run(tokens[-self.state["max_length"] :])
 
 
 def _chat_of(tokenizer: Any) -> tuple[dict[str, Any], str]:

@@ -16,6 +16,7 @@ class Guess:
     dev: tuple[float, str] | None = None  # the share to hold out and why, where the count of samples does not decide
     split: tuple[dict[str, str], str] | None = None  # how to hold it out, and why
     remedies: dict[str, Any] = field(default_factory=dict)  # keys of `data`, each set once an error blames it
+    model: tuple[dict[str, Any], str] | None = None  # the `model` section and why, for a task that has no default
     refusal: str = ""  # for data that is of this kind and cannot be read: the error, with what to do
 
     def add(self, key: str, value: Any, reason: str = "") -> None:

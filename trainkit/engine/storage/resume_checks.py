@@ -12,6 +12,7 @@ _MAY_CHANGE = re.compile(
     r"|tf32|processes|strategy|activation_checkpointing|blocks)\b.*"
     r"|data\.(workers|start_method|eval_batch_size|train|dev|test)\b.*"  # the data's fingerprints are checked instead
     r"|optimizer(\.\d+)?(\.groups\.\d+)?\.(lr|weight_decay|eps|betas|momentum)"
+    r"|data\.(max_new_tokens|temperature|top_p|num_beams|sample_seed|num_generations)"
     r"|extensions\b.*|imports"
 )
 _UNSET = object()

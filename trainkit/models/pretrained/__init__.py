@@ -3,14 +3,18 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
+import torch
 from torch import nn
 
+from trainkit.data.pretrained.chat import PretrainedChatEncoder, PretrainedPreferenceEncoder
 from trainkit.data.pretrained.images import PretrainedImageEncoder
 from trainkit.data.pretrained.language import PretrainedLanguageEncoder
 from trainkit.data.pretrained.texts import PretrainedTextEncoder, PretrainedWordEncoder
 from trainkit.errors import InputError
-from trainkit.hub.architecture import network_of
+from trainkit.hub.architecture import network_of, outline_of
 from trainkit.hub.repository import Repository, require_extra
+from trainkit.models.pretrained.base import Omitted, hold_in_bfloat16
+from trainkit.models.pretrained.chat import ChatModel, PreferenceModel
 from trainkit.models.pretrained.lora import Lora, add_lora
 from trainkit.models.pretrained.networks import ImageClassifier, LanguageModel, Tagger, TextClassifier
 from trainkit.registry import NameOrFolder, register
@@ -20,6 +24,8 @@ _BY_KIND: dict[str, tuple[Callable[..., Any], Callable[..., nn.Module]]] = {
     "texts": (PretrainedTextEncoder, TextClassifier),
     "words": (PretrainedWordEncoder, Tagger),
     "language": (PretrainedLanguageEncoder, LanguageModel),
+    "chat": (PretrainedChatEncoder, ChatModel),
+    "preference": (PretrainedPreferenceEncoder, PreferenceModel),
     "images": (PretrainedImageEncoder, ImageClassifier),
 }
 
@@ -37,22 +43,41 @@ def pretrained(
 ) -> nn.Module:
     """A model of transformers, with its own tokenizer or image processor and a new head for the task.
 
-    `pretrained_weights` is a function, which no checkpoint can hold, so none can ask for a download.
+    `pretrained_weights` is a function, which no checkpoint can hold. So only one that holds an adapter can ask for a
+    download, and only for weights whose hash it has.
     """
     if not pretrained_config:
         raise InputError("pretrained must be the config's whole model, for a task that reads texts or images")
-    kind = pretrained_config["kind"]
-    network = network_of(kind, pretrained_config["config"], labels and labels[:num_tags])
-    if pretrained_weights:
-        network.load_state_dict(pretrained_weights(network), strict=False)
+    kind, settings, base = pretrained_config["kind"], pretrained_config["config"], pretrained_config.get("base")
+    options = Lora() if isinstance(lora, bool) else lora
+    dtype = getattr(torch, options.base_dtype)
+    if base and not pretrained_weights:
+        repository = Repository.of_base(name, base)
+        pretrained_weights, settings = repository.weights, repository.config()
+    if pretrained_weights and not labels:
+        network, tensors = pretrained_weights(outline_of(kind, settings), dtype)
+    else:
+        network = network_of(kind, settings, labels and labels[:num_tags])
+        tensors = pretrained_weights(network, torch.float32)[1] if pretrained_weights else {}
+        network.load_state_dict(tensors, strict=False)
     if lora:
-        add_lora(network, Lora() if lora is True else lora, with_head=bool(labels))
-    return _BY_KIND[kind][1](network, len(labels or ()))
+        add_lora(network, options, with_head=bool(labels))
+    if dtype is torch.bfloat16:
+        hold_in_bfloat16(network)
+    model = _BY_KIND[kind][1](network, len(labels or ()))
+    if base:
+        names = dict(model.named_parameters(remove_duplicate=False))
+        Omitted(model, (name for name in names if name.replace(".base_layer.", ".") in tensors))
+    return model
 
 
 def _encoder(options: Mapping[str, Any], kind: str, **needs: Any) -> Any:
-    require_extra(with_lora=bool(options["lora"]))
-    return _BY_KIND[kind][0](Repository(options["name"], options["revision"]), bool(options["lora"]), **needs)
+    lora = options["lora"]
+    require_extra(with_lora=bool(lora))
+    encoder = _BY_KIND[kind][0](Repository(options["name"], options["revision"]), bool(lora), **needs)
+    if isinstance(lora, Lora) and lora.store:
+        encoder.stores_adapter = lora.store == "adapter"
+    return encoder
 
 
 pretrained.encoder_for = _encoder  # type: ignore[attr-defined]

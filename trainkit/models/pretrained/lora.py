@@ -1,15 +1,19 @@
 """Low-rank adapters (Hu et al. 2021), which peft puts in the place of a network's linear layers."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from trainkit.engine.options import Globs
 from trainkit.engine.update.optimizers import matching
 from trainkit.errors import InputError
-from trainkit.hub.repository import quietly
+from trainkit.hub.repository import Repository, quietly
 from trainkit.signature import Count
 
 
@@ -19,6 +23,8 @@ class Lora:
     alpha: Annotated[float, Field(gt=0)] | None = None  # default: twice the rank
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     targets: Globs | None = None  # default: every linear layer below the head
+    store: Literal["adapter", "model"] | None = None  # what a checkpoint holds; default: by the task
+    base_dtype: Literal["float32", "bfloat16"] = "float32"
 
 
 def add_lora(network: Any, lora: Lora, with_head: bool) -> None:
@@ -41,6 +47,19 @@ def add_lora(network: Any, lora: Lora, with_head: bool) -> None:
         parameter.requires_grad_()
 
 
+@contextmanager
+def adapters_off(network: nn.Module) -> Iterator[None]:
+    """peft's own switch would also change which parameters train."""
+    scaled = {layer: vars(layer)["scaling"] for layer in network.modules() if "lora_A" in dict(layer.named_children())}
+    for layer, scaling in scaled.items():
+        vars(layer)["scaling"] = dict.fromkeys(scaling, 0.0)
+    try:
+        yield
+    finally:
+        for layer, scaling in scaled.items():
+            vars(layer)["scaling"] = scaling
+
+
 def for_adapters_of(own: dict[str, Tensor], offered: dict[str, Tensor]) -> dict[str, Tensor]:
     """An adapted layer's weights have another name. An adapter that found no place would be lost unmerged."""
     if any(".lora_" in name and (name not in own or own[name].shape != one.shape) for name, one in offered.items()):
@@ -59,3 +78,15 @@ def merge_lora(network: Any) -> None:
             if isinstance(module, LoraLayer):
                 module.merge()
                 network.set_submodule(name, module.get_base_layer())
+
+
+def save_adapter(network: Any, folder: Path, base: Repository) -> None:
+    """In the files that peft and transformers load."""
+    from peft import get_peft_model_state_dict
+
+    (config,) = network.peft_config.values()
+    about = {"base_model_name_or_path": base.name, "revision": base.revision, "task_type": "CAUSAL_LM"}
+    replace(config, **about, inference_mode=True).save_pretrained(folder)
+    tensors = get_peft_model_state_dict(network, save_embedding_layers=False)
+    named = {f"base_model.model.{name}": tensor for name, tensor in tensors.items()}
+    save_file(named, folder / "adapter_model.safetensors", {"format": "pt"})

@@ -3,15 +3,18 @@
 import copy
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trainkit.data.pretrained.language import Memory
 from trainkit.engine.storage.axes import Axes, Axis, class_axes
-from trainkit.models.pretrained.lora import for_adapters_of, merge_lora
+from trainkit.generation.continuation import Prompts
+from trainkit.hub.repository import Repository
+from trainkit.models.pretrained.continuation import DecoderContinuation
+from trainkit.models.pretrained.lora import for_adapters_of, merge_lora, save_adapter
 
 _NEVER = -30.0  # the logit of a tag that train lacks: never the highest, and yet its loss is finite
 _CALL_COST = {True: 100, False: 25}  # of one more pass through a network, in tokens, with gradients and without
@@ -37,13 +40,16 @@ class Pretrained(nn.Module):
 
     def merged(self) -> Any:
         """A copy of the network, with any adapters added into its weights."""
-        network = copy.deepcopy(self.network)
+        network = copy.deepcopy(self.network).float()
         merge_lora(network)
         return network.eval()
 
+    def save_adapter(self, folder: Path, base: Repository) -> None:
+        save_adapter(self.network, folder, base)
+
     def fit_initial_weights(self, offered: dict[str, Tensor]) -> dict[str, Tensor]:
         """For `trainer.init_from`."""
-        return for_adapters_of(self.state_dict(), offered)
+        return for_adapters_of(self.network.state_dict(), offered)
 
     def named_axes(self) -> Axes:
         network, axes = self.network, dict[str, Axis]()
@@ -110,13 +116,11 @@ class LanguageModel(Pretrained):
     pipeline = "text-generation"
     classes = None
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor, memory: Memory | None = None) -> Tensor:
-        """With a memory, the tokens follow those that were read before, and only the last one gets logits."""
-        if memory is None:
-            return self._logits({"input_ids": input_ids, "attention_mask": attention_mask}, use_cache=False)
-        output = self.network(input_ids, cache=memory.cache, use_cache=True, logits_to_keep=1)
-        memory.cache = output.cache
-        return output.logits  # type: ignore[no-any-return]
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        return self._logits({"input_ids": input_ids, "attention_mask": attention_mask}, use_cache=False)
+
+    def continuation(self, prompts: Prompts) -> DecoderContinuation:
+        return DecoderContinuation(self.network, prompts)
 
 
 class ImageClassifier(Pretrained):

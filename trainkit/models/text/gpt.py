@@ -8,6 +8,8 @@ from torch.nn import functional
 
 from trainkit.engine.storage.axes import Axes, Axis
 from trainkit.errors import InputError
+from trainkit.generation.cache import KeyValueCache
+from trainkit.generation.continuation import Prompts
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.registry import register
 from trainkit.signature import Count, about
@@ -43,15 +45,24 @@ class Gpt(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """From (batch, time) to the logits of each next token, (batch, time, vocab_size)."""
+        logits: Tensor = self.output(self._hidden(tokens, None))
+        return logits
+
+    def continuation(self, prompts: Prompts) -> KeyValueCache:
+        device = self.embedding.weight.device
+        return KeyValueCache(lambda tokens, cache: self.output(self._hidden(tokens, cache)[:, -1]), prompts, device)
+
+    def _hidden(self, tokens: Tensor, cache: KeyValueCache | None) -> Tensor:
         rates = _ROTARY_BASE ** (-torch.arange(0, self.head_dim, 2, device=tokens.device) / self.head_dim)
-        angles = torch.arange(tokens.shape[1], device=tokens.device)[:, None] * rates
+        positions = cache.positions if cache else torch.arange(tokens.shape[1], device=tokens.device)
+        angles = positions[:, None] * rates
         cos, sin = angles.cos(), angles.sin()
         rotation = torch.cat([cos, cos], 1), torch.cat([-sin, sin], 1)  # each (time, head_dim)
         hidden = self.dropout(self.embedding(tokens))
         for block in self.blocks:
-            hidden = block(hidden, *rotation)
-        logits: Tensor = self.output(self.norm(hidden))
-        return logits
+            hidden = block(hidden, *rotation, cache)
+        normalized: Tensor = self.norm(hidden)
+        return normalized
 
 
 class Block(nn.Module):
@@ -69,11 +80,14 @@ class Block(nn.Module):
         )
         self.dropout = Dropout(dropout)
 
-    def forward(self, hidden: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, cos: Tensor, sin: Tensor, cache: KeyValueCache | None = None) -> Tensor:
         heads = self.query_key_value(self.attention_norm(hidden)).unflatten(2, (3, self.num_heads, -1))
         query, key, value = heads.permute(2, 0, 3, 1, 4).unbind()  # each (batch, heads, time, head_dim)
         query, key = ((part * cos + part.roll(part.shape[3] // 2, 3) * sin).to(value.dtype) for part in (query, key))
-        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+        if cache:
+            attended = functional.scaled_dot_product_attention(query, *cache.extended(self, key, value), cache.mask)
+        else:
+            attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         hidden = hidden + self.dropout(self.attention_output(attended.transpose(1, 2).flatten(2)))
         output: Tensor = hidden + self.dropout(self.mlp(hidden))
         return output

@@ -1,16 +1,15 @@
 """The built-in encoder for language modeling, whose tokens are characters."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from trainkit.data.columns.text.sequences import padded
 from trainkit.engine.storage.axes import Names
+from trainkit.generation.decoding import Decoding
 
 _UNKNOWN = 0
 _START = "\n"
@@ -74,8 +73,11 @@ class Alphabet:
     def collate(self, samples: Sequence[Sequence[int]]) -> dict[str, Any]:
         return {"tokens": padded(samples)}
 
+    def limited(self, decoding: Decoding) -> Decoding:
+        return replace(decoding, window=(self.max_length, self.max_length), banned=[_UNKNOWN])
+
     def scorer(self, run: Callable[[Any], Tensor]) -> Callable[[list[int]], Tensor]:
-        return lambda tokens: run(tokens[-self.max_length :]).index_fill(0, torch.tensor(_UNKNOWN), -math.inf)
+        return lambda tokens: run(tokens[-self.max_length :])
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-import torch
-from pydantic import Field
 from torch import Tensor
 
 from trainkit.data.columns.text.sequences import padded_targets
-from trainkit.data.encoder import EncodesLanguage, follow, limit_of
+from trainkit.data.encoder import EncodesLanguage, LimitsDecoding, follow, limit_of
 from trainkit.data.readers.records import Dropped, Record, text_in
 from trainkit.data.readers.shards import DataPath, data_path, is_glob, numbered_shards, parts_of, shards_of, where
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
@@ -22,15 +22,17 @@ from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents
-from trainkit.data.task import RunModel, logits_of
-from trainkit.engine.devices.randomness import generator_for
+from trainkit.data.task import RunModel
 from trainkit.engine.storage.axes import Names, names_of
 from trainkit.errors import InputError, counted, listed, shown
+from trainkit.generation.decoding import Decoding, NumBeams, Prompt, SampleSeed, Temperature, TopP
+from trainkit.generation.task import predict_texts
 from trainkit.notes import note
 from trainkit.registry import register
 from trainkit.signature import Count, about
 from trainkit.tasks.language_modeling.alphabet import Alphabet
 from trainkit.tasks.language_modeling.datasets import PromptPair, PromptPairs, Sample, Windows
+from trainkit.tasks.language_modeling.scored import Scored
 from trainkit.tasks.language_modeling.tails import Passage, TailSplits, lines_in, read_passage, where_in_text
 
 if TYPE_CHECKING:
@@ -69,20 +71,20 @@ class LanguageModeling(FileTask[Any]):
         context_length: Annotated[Count | None, about("the most tokens at once; default: 128, for pairs 1024")] = None,
         continuation_length: Annotated[Count, about("the most tokens that predict adds")] = 200,
         temperature: Annotated[
-            Annotated[float, Field(ge=0, le=100)] | None,
-            about("in predict; 0 takes the likeliest token; default: 0.8, for pairs 0"),
+            Temperature | None, about("in predict; 0 takes the likeliest token; default: 0.8, for pairs or beams 0")
         ] = None,
+        top_p: TopP = 1.0,
+        num_beams: NumBeams = 1,
+        sample_seed: SampleSeed = None,
     ) -> None:
         if folded(prompt) == folded(response):
             raise InputError(f"{response!r} is the column of data.prompt too; name another", "data.response")
-        self.has_pairs, self.encoding, self.continuation_length = (
-            _is_table(data_path(train)),
-            encoding,
-            continuation_length,
-        )
+        self.has_pairs, self.encoding = _is_table(data_path(train)), encoding
         self.columns = {"prompt": prompt, "response": response}
         self.asked = {"prompt": prompt} if self.has_pairs else {"text": "text"}
-        self.temperature = (0.0 if self.has_pairs else 0.8) if temperature is None else temperature
+        if temperature is None:
+            temperature = 0.0 if self.has_pairs or num_beams > 1 else 0.8
+        self._decoding = Decoding(continuation_length, temperature, top_p, num_beams, sample_seed)
         length = context_length or (1024 if self.has_pairs else 128)
         self.rules = Rules()
         settings = {"encoding": encoding, "context_length": length}
@@ -106,7 +108,7 @@ class LanguageModeling(FileTask[Any]):
         self._alphabet = Alphabet(length, self.has_pairs)
         self.encoder: EncodesLanguage = self._alphabet  # a model may put its own here
         self.needs = {"kind": "language", "max_length": length, "pairs": self.has_pairs}
-        self.needs |= {"temperature": self.temperature, "most_new": continuation_length}
+        self.needs |= {"temperature": temperature, "most_new": continuation_length}
         self.num_characters = 0
 
     def fit(self) -> None:
@@ -169,8 +171,20 @@ class LanguageModeling(FileTask[Any]):
         )
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
-        prompts = [self._prompt_in(record, f"record {number}") for number, record in enumerate(records, 1)]
-        return [{"prediction": self._continuation(prompt, run_model)} for prompt in prompts]
+        return predict_texts(self, records, partial(Scored, self.encoder, run_model))
+
+    def decoding(self) -> Decoding:
+        decoding = replace(self._decoding, stops=self.encoder.stops)
+        return self.encoder.limited(decoding) if isinstance(self.encoder, LimitsDecoding) else decoding
+
+    def prompt(self, record: Mapping[str, Any], where: str) -> Prompt:
+        (column,) = self.asked.values()
+        names = column_names(list(map(str, record)) or [column], self.asked, where)
+        text = _as_written(dict(zip(names, record.values(), strict=False)), column, where)
+        return Prompt(self.encoder.prompt(text), text)
+
+    def text(self, prompt: Sequence[int], added: Sequence[int]) -> str:
+        return self.encoder.decode(list(prompt), list(added))
 
     def survey(self, split: "survey.Split") -> "survey.Survey":
         from trainkit.tasks.language_modeling.survey import survey_pairs, survey_stream
@@ -240,28 +254,6 @@ class LanguageModeling(FileTask[Any]):
             limit = limit_of(encoder, "data.context_length")
             note(f"{where(path, lines[0])}: {counted(len(lines), 'pair')} cut to {limit} {encoder.unit}s")
         return pairs
-
-    def _prompt_in(self, record: Mapping[str, Any], where: str) -> str:
-        (column,) = self.asked.values()
-        names = column_names(list(map(str, record)) or [column], self.asked, where)
-        return _as_written(dict(zip(names, record.values(), strict=False)), column, where)
-
-    def _continuation(self, text: str, run_model: RunModel) -> str:
-        """Alone in its batch and seeded by its prompt: not even rounding depends on the other records."""
-
-        def last_logits(inputs: Any) -> Tensor:
-            return logits_of(run_model([(inputs, None)]))[0, -1].float().cpu()
-
-        encoder, generator = self.encoder, generator_for("continuation", text)
-        prompt, added, score = encoder.prompt(text), list[int](), encoder.scorer(last_logits)
-        while len(added) < self.continuation_length:
-            logits = score(prompt + added)
-            if self.temperature:  # with Gumbel noise, the maximum is a draw
-                logits = logits - self.temperature * torch.empty_like(logits).exponential_(generator=generator).log()
-            if (token := int(logits.argmax())) in encoder.stops:
-                break
-            added.append(token)
-        return encoder.decode(prompt, added)
 
 
 def _contents(pairs: Sequence[PromptPair]) -> Contents:

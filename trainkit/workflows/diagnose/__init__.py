@@ -67,6 +67,7 @@ def diagnose(config: Config, overrides: Sequence[str] = (), **options: Any) -> d
         raise InputError("`output` writes a config that builds on yours, which must then be a file and not a dict")
     with opened(config, overrides) as root, located(root), isolated("diagnose"), torch_settings():
         trainer = build_trainer(check_config(root, trust_code=False), None)
+        trainer.extension_list.prepare(trainer)
         layers = _layers(trainer, settings)
         with caught_signals() as signals, torch_settings(tf32=trainer.options.tf32):
             # The advice is what was asked for, so the survey may take no more than a third of the time from it.

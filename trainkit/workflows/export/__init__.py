@@ -12,7 +12,7 @@ from trainkit.inference.trained import Trained, load, parts_of_trained
 from trainkit.workflows.export.examples import example_batches
 from trainkit.workflows.export.graph import write_onnx
 from trainkit.workflows.export.output import Output, Rows
-from trainkit.workflows.export.pretrained import WrapsNetwork, write_hf, write_pretrained_onnx
+from trainkit.workflows.export.pretrained import WrapsNetwork, write_adapter, write_hf, write_pretrained_onnx
 from trainkit.workflows.export.weights import write_safetensors
 from trainkit.workflows.sources import sources_of_run
 
@@ -26,6 +26,7 @@ def export(
     path: Path,
     overrides: Sequence[str] = (),
     *,
+    adapter: bool = False,
     overwrite: bool = False,
     trust_code: bool = False,
     code_dir: Path | None = None,
@@ -33,6 +34,8 @@ def export(
     """Returns what there is to say about the result, as names and values."""
     if format == "onnx" and (missing := " ".join(library for library in _ONNX_EXTRA if not find_spec(library))):
         raise missing_extra("--format onnx", "onnx", missing)
+    if adapter and format != "hf":
+        raise InputError("--adapter goes with --format hf")
     if overrides and format == "safetensors":
         raise InputError(f"{overrides[0]} has no effect here, since --format safetensors copies what is stored")
     sources = sources_of_run(checkpoint, read_run(checkpoint)[1]["config"], overrides) if overwrite else {}
@@ -42,16 +45,16 @@ def export(
             rows = write_safetensors(checkpoint, staged, trust_code, code_dir)
         else:
             trained = load(checkpoint, [*overrides, *_PLAIN], trust_code=trust_code, code_dir=code_dir)
-            rows = _write_model(trained, format, staged)
+            rows = _write_model(trained, format, staged, adapter)
     return [*rows, *(("wrote", f"{file}, {file.stat().st_size:,} bytes") for file in output.files)]
 
 
-def _write_model(trained: Trained, format: str, file: Path) -> Rows:
+def _write_model(trained: Trained, format: str, file: Path, adapter: bool) -> Rows:
     model, parts, about = trained.model, parts_of_trained(trained), {"task": trained.config["data"]["type"]}
     task = parts.task
     if isinstance(model, WrapsNetwork) and isinstance(task, TakesEncoder):
         if format == "hf":
-            return write_hf(model, task.encoder, file.parent)
+            return (write_adapter if adapter else write_hf)(model, task.encoder, file.parent)
         return write_pretrained_onnx(model, task.encoder, about, file)
     if format == "hf":
         raise InputError(

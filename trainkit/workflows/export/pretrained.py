@@ -9,7 +9,7 @@ import torch
 from trainkit.data.pretrained.encoder import PretrainedEncoder
 from trainkit.engine.batches.batch import Batch
 from trainkit.errors import InputError, RunError
-from trainkit.hub.repository import quietly
+from trainkit.hub.repository import Repository, quietly
 from trainkit.workflows.export.examples import example_lengths
 from trainkit.workflows.export.graph import write_onnx
 from trainkit.workflows.export.output import Description, Rows
@@ -28,6 +28,8 @@ class WrapsNetwork(Protocol):
     num_classes: int
 
     def merged(self) -> Any: ...
+
+    def save_adapter(self, folder: Path, base: Repository) -> None: ...
 
 
 def write_hf(model: WrapsNetwork, encoder: PretrainedEncoder, folder: Path) -> Rows:
@@ -48,6 +50,14 @@ def write_hf(model: WrapsNetwork, encoder: PretrainedEncoder, folder: Path) -> R
         ("checked", "the folder, loaded by transformers, against the checkpoint"),
         ("largest difference", f"{difference:.1e}"),
     ]
+
+
+def write_adapter(model: WrapsNetwork, encoder: PretrainedEncoder, folder: Path) -> Rows:
+    if not encoder.with_lora or model.num_classes:
+        raise InputError("--adapter is for a language model that was trained with model.lora; leave it out")
+    model.save_adapter(folder, Repository(encoder.repository.name, encoder.state["commit"]))
+    _write_files(encoder, folder)
+    return [("pipeline", model.pipeline), ("base", encoder.repository.name)]
 
 
 def write_pretrained_onnx(model: WrapsNetwork, encoder: PretrainedEncoder, about: Description, file: Path) -> Rows:

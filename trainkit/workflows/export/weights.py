@@ -1,6 +1,7 @@
-"""The safetensors format: what a checkpoint stores, copied without building its model."""
+"""The safetensors format: what a checkpoint stores, and the base of an adapter."""
 
 from pathlib import Path
+from typing import cast
 
 import torch
 from safetensors import SafetensorError
@@ -11,8 +12,10 @@ from trainkit.assembly.trust import admit_code
 from trainkit.config.load import stored_config
 from trainkit.engine.storage.run_folder import read_run
 from trainkit.errors import RunError
-from trainkit.notes import note
+from trainkit.inference.trained import load
+from trainkit.notes import note, silenced
 from trainkit.workflows.export.output import Rows, write_description
+from trainkit.workflows.export.pretrained import WrapsNetwork
 
 
 def write_safetensors(checkpoint: Path, file: Path, trust_code: bool, code_dir: Path | None) -> Rows:
@@ -20,6 +23,10 @@ def write_safetensors(checkpoint: Path, file: Path, trust_code: bool, code_dir: 
     if path != checkpoint:
         note(f"using {path}, from step {stored['step']}")
     admit_code(stored_config(stored["config"], path), trust_code, code_dir and code_dir.absolute())
+    if "base" in (stored["data"].get("facts", {}).get("pretrained_config") or {}):  # it holds an adapter alone
+        with silenced():
+            trained = load(path, ["trainer.device=cpu"], trust_code=trust_code, code_dir=code_dir)
+        stored["model"] = cast(WrapsNetwork, trained.model).network.state_dict()
     tensors = _apart({name: value for name, value in stored["model"].items() if isinstance(value, Tensor)})
     try:
         save_file(tensors, file, {"format": "pt"})

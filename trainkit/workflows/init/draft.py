@@ -19,6 +19,7 @@ class Draft:
         self.values = dict(given)
         self.guessed: dict[str, str] = {}  # the reason, by key
         self.remarks: list[str] = []
+        self._model: tuple[dict[str, Any], str] | None = None
         self._remedies: dict[str, Any] = {}
 
     def guess(self, key: str, value: Any, reason: str = "") -> None:
@@ -38,7 +39,7 @@ class Draft:
             else:
                 self.guess(key, value, guess.reasons.get(key, ""))
         self.remarks += guess.remarks
-        self._remedies = guess.remedies
+        self._model, self._remedies = guess.model, guess.remedies
 
     def remedy(self, error: InputError) -> bool:
         """Sets the option that the error blames, if the guess has a value for it, and keeps the problems as remarks."""
@@ -51,15 +52,15 @@ class Draft:
         return True
 
     def text(self, folder: Path, epochs: int) -> str:
-        lines = [
-            "# The task brings a model, a loss, an optimizer and metrics; a run's config.yaml shows them.",
-            "data:",
-        ]
+        brought = f"{'' if self._model else 'a model, '}a loss, an optimizer and metrics"
+        lines = [f"# The task brings {brought}; a run's config.yaml shows them.", "data:"]
         for key in dict.fromkeys([*(key for key in _FIRST if key in self.values), *self.values]):
             value, reason = self.values[key], self.guessed.get(key)
             value = _seen_from(folder, value) if isinstance(value, Path) else value
             lines.append(f"  {key}: {value_text(value)}" + (f"  {_comment(reason)}" if reason else ""))
         lines += [f"  {_comment(remark)}" for remark in self.remarks]
+        if self._model:
+            lines.append(f"model: {value_text(self._model[0])}  {_comment(self._model[1])}")
         lines += ["trainer:", f"  epochs: {epochs}  # suits the size of the data"]
         lines += ["extensions:", f"  - {{type: early_stopping, patience: {max(epochs // 2, 2)}}}"]
         return "".join(f"{line}\n" for line in lines)

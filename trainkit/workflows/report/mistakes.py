@@ -16,14 +16,16 @@ from trainkit.assembly.trust import UntrustedCodeError
 from trainkit.data.readers.shards import parts_of
 from trainkit.data.task import PredictsSplits, View, Viewable
 from trainkit.errors import InputError, listed
+from trainkit.generation.task import Example
 from trainkit.heads.head import Outcome, Pair
 from trainkit.inference.per_class import per_class
-from trainkit.inference.trained import load, outcomes_of, parts_of_trained
+from trainkit.inference.trained import generations_of, load, outcomes_of, parts_of_trained
 from trainkit.notes import silenced
 from trainkit.workflows.report.charts import Chart, residual_charts
 from trainkit.workflows.runs import Run
 
 _MOST_MISTAKES, _MOST_CLASSES, _MOST_IN_MATRIX, _MOST_FIELDS, _MOST_PIXELS = 12, 50, 20, 12, 72
+_MOST_GENERATIONS = 5
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Mistakes:
     matrix: Matrix | None = None
     charts: list[Chart] = field(default_factory=list)
     worst: list[Mistake] = field(default_factory=list)
+    generations: list[tuple[Example, str]] = field(default_factory=list)
 
 
 def find_mistakes(run: Run, colour: str, trust_code: bool, code_dir: Path | None) -> Mistakes:
@@ -82,6 +85,8 @@ def _summarized(run: Run, colour: str, trust_code: bool, code_dir: Path | None) 
     """On dev. A run without it may have been scored on a test split."""
     trained = load(run.path, trust_code=trust_code, code_dir=code_dir)
     split = "dev" if trained.config["data"].get("dev") else next(iter(run.test_scores), "dev")
+    if generations := generations_of(trained, split, _MOST_GENERATIONS):
+        return Mistakes(split=split, generations=generations)
     kind, outcomes = outcomes_of(trained, split)
     wrong = {index: outcome for index, outcome in enumerate(outcomes) if outcome.badness > 0}
     found = Mistakes(kind=kind, split=split, num_samples=len(outcomes), num_wrong=len(wrong))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trainkit.data.columns.text.vocabulary import Vocabulary
-from trainkit.data.encoder import EncodesLanguage, EncodesTexts, KnownTokens
+from trainkit.data.encoder import HasLimit, KnownTokens
 from trainkit.data.survey.findings import percent
 from trainkit.data.survey.survey import Split, Survey, length_figures
 from trainkit.errors import listed, shown
@@ -30,7 +30,7 @@ def token_figures(split: Split, texts: Sequence[tuple[str, Sequence[str]]], voca
     return {"lengths": length_figures([len(text) for _, text in texts]), "unknown_tokens": share}
 
 
-def raising(encoder: EncodesTexts | EncodesLanguage, key: str = "data.max_length") -> str:
+def raising(encoder: HasLimit, key: str = "data.max_length") -> str:
     return "Name a model that takes longer texts" if encoder.is_at_model_limit else f"Raise {key}"
 
 

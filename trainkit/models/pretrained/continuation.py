@@ -1,0 +1,31 @@
+"""Writing with a decoder of transformers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trainkit.generation.cache import padded_left
+from trainkit.generation.continuation import Prompts
+
+
+class DecoderContinuation:
+    def __init__(self, network: Any, prompts: Prompts) -> None:
+        self._network = network
+        self._cache: Any = None
+        tokens, is_real = padded_left(prompts, network.device)
+        self._mask = is_real.long()
+        self._read(tokens)
+
+    def advance(self, rows: list[int], tokens: list[int]) -> None:
+        if rows != list(range(len(self._mask))):
+            self._mask = self._mask[rows]
+            self._cache.reorder_cache(self._mask.new_tensor(rows))
+        self._mask = torch.cat([self._mask, self._mask.new_ones(len(rows), 1)], 1)
+        self._read(self._mask.new_tensor(tokens)[:, None])
+
+    def _read(self, tokens: Tensor) -> None:
+        positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        inputs = {"attention_mask": self._mask, "position_ids": positions, "cache": self._cache}
+        output = self._network(tokens, **inputs, use_cache=True, logits_to_keep=1)
+        self._cache, self.logits = output.cache, output.logits[:, -1]
