@@ -1,7 +1,9 @@
 import pytest
 import torch
 import torchmetrics
+from scipy import stats
 from sklearn import metrics as oracle
+from sklearn.calibration import calibration_curve
 from torch import nn
 from torch.utils.data import TensorDataset
 
@@ -42,6 +44,51 @@ def test_numbers(draw):
     output, target = draw(60, 1), draw(60)
     assert score("mae", output, target) == pytest.approx(oracle.mean_absolute_error(target, output))
     assert score("rmse", output, target) == pytest.approx(oracle.root_mean_squared_error(target, output))
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains classes")
+@pytest.mark.parametrize("num_true", [2, 3, 4])
+def test_balanced_accuracy_and_mcc(draw, num_true):
+    output, target = draw(60, 4), draw(60, num_true).argmax(1)
+    expected = oracle.balanced_accuracy_score(target, output.argmax(1))
+    assert score("balanced_accuracy", output, target) == pytest.approx(expected)
+    assert score("mcc", output, target) == pytest.approx(oracle.matthews_corrcoef(target, output.argmax(1)))
+    assert score("mcc", torch.zeros(60, 4), target) == oracle.matthews_corrcoef(target, [0] * 60) == 0
+
+
+def test_average_precision(draw):
+    logits, target = draw(60), (draw(60) > 0.5).long()
+    for output in (logits, logits.sigmoid(), torch.stack([-logits, logits], 1)):
+        expected = oracle.average_precision_score(target, logits)
+        assert score("average_precision", output, target) == pytest.approx(expected)
+        of_first = trainkit.create("metric", "average_precision", positive_index=0)
+        assert score(of_first, output, target) == pytest.approx(oracle.average_precision_score(1 - target, -logits))
+    output, target = draw(60, 3) + torch.linspace(0, 0.01, 180).reshape(60, 3) ** 2, draw(60, 3).argmax(1)
+    expected = oracle.average_precision_score(target, output.double().softmax(1))
+    assert score("average_precision", output, target) == pytest.approx(expected, abs=1e-3)
+    assert score("average_precision", logits, torch.zeros(60)) is None
+
+
+@pytest.mark.parametrize("num_classes", [2, 4])
+def test_calibration_error(draw, num_classes):
+    output, target = 2 * draw(200, num_classes), draw(200, num_classes).argmax(1)
+    confidence, likeliest = output.double().softmax(1).max(1)
+    right, stated = calibration_curve(likeliest == target, confidence, n_bins=15)
+    counts = torch.histc(confidence, 15, 0, 1).numpy()
+    expected = pytest.approx(abs(right - stated) @ counts[counts > 0] / 200, abs=1e-6)
+    assert score("calibration_error", output, target) == expected
+    if num_classes == 2:
+        assert score("calibration_error", output[:, 1] - output[:, 0], target) == expected
+        assert score("calibration_error", output.softmax(1)[:, 1], target) == expected
+
+
+def test_correlations(draw):
+    output, target = draw(60, 1), draw(60)
+    assert score("pearson", output, target) == pytest.approx(stats.pearsonr(output[:, 0], target)[0], abs=1e-6)
+    assert score("spearman", output, target) == pytest.approx(stats.spearmanr(output[:, 0], target)[0])
+    for name in ("pearson", "spearman"):
+        assert score(name, torch.full((60,), 0.1), target) is None
+        assert score(name, output.index_fill(0, torch.tensor(3), torch.nan), target) is None
 
 
 def test_an_ignored_target_is_left_out_and_an_unseen_label_is_a_miss():

@@ -89,29 +89,24 @@ class MacroF1(_OfDecisions):
         return float((2 * hits / (predicted + actual))[predicted + actual != 0].mean())
 
 
-@register("metric", "auroc")
-class Auroc(OverClasses):
-    """The area under the ROC curve; with more than two classes, the mean of each against the rest."""
-
-    def update(self, output: Any, target: Any) -> MetricTotals:
-        scores, classes, _ = self.places(output, target)
-        return {"scores": [scores.cpu()], "classes": [classes.cpu()]}
+@register("metric", "balanced_accuracy")
+class BalancedAccuracy(_OfDecisions):
+    """The mean recall of the classes that occur among the targets."""
 
     def compute(self, totals: MetricTotals) -> float:
-        scores, classes = torch.cat(totals["scores"]).double(), torch.cat(totals["classes"])
-        if scores.isnan().any():
-            return float("nan")
-        if scores.dim() == 1 or scores.shape[1] == 2:
-            return _area(scores if scores.dim() == 1 else scores[:, 1] - scores[:, 0], classes == 1)
-        areas = [_area(column, classes == number) for number, column in enumerate(scores.log_softmax(1).T)]
-        return float(torch.tensor(areas, dtype=torch.float64).nanmean())
+        hits, _, actual = self.counts(totals)
+        return float((hits / actual)[actual != 0].mean())
 
 
-def _area(scores: Tensor, is_positive: Tensor) -> float:
-    """The chance that a positive outscores a negative, a tie counting half. NaN without one of the two."""
-    negatives, positives = scores[~is_positive].sort().values, scores[is_positive]
-    below, not_above = (torch.searchsorted(negatives, positives, right=right) for right in (False, True))
-    return float((below + not_above).sum().double() / (2 * len(negatives) * len(positives)))
+@register("metric", "mcc")
+class Mcc(_OfDecisions):
+    """Matthews' correlation of predicted and true classes: 1 is perfect, and guessing or one constant class is 0."""
+
+    def compute(self, totals: MetricTotals) -> float:
+        hits, predicted, actual = self.counts(totals)
+        count = actual.sum()
+        spread = (count**2 - predicted @ predicted) * (count**2 - actual @ actual)
+        return float((hits.sum() * count - predicted @ actual) / spread.sqrt()) if spread else 0.0
 
 
 @register("metric", "perplexity")
