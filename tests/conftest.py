@@ -44,6 +44,23 @@ def _built_ins():
     return {kind: registry.components(kind) for kind in registry.KINDS}
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRAINKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("TRAINKIT_CACHE_GB", raising=False)
+        yield
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """The folder of an empty cache, which takes the smallest files too."""
+    monkeypatch.setenv("TRAINKIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("trainkit.data.cache.entries.LEAST_BYTES", 0)
+    monkeypatch.setattr("trainkit.data.cache.writer.LEAST_FREE_BYTES", 0)
+    return tmp_path / "cache" / "encoded"
+
+
 @pytest.fixture(autouse=True)
 def _clean_slate(tmp_path, monkeypatch, _built_ins):
     """Each test works in an empty folder, and the code that it wrote there is forgotten afterwards."""

@@ -6,9 +6,12 @@ from contextlib import contextmanager
 
 _listeners: list[Callable[[str], None]] = []
 _silences: list[None] = []
+_records: list[tuple[int, list[str]]] = []  # each with the number of silences that were there before it
 
 
 def note(text: str) -> None:
+    if _records and _records[-1][0] == len(_silences):
+        _records[-1][1].append(text)
     if _silences:
         return
     line = f"note: {text}"
@@ -24,6 +27,23 @@ def copied_to(listener: Callable[[str], None]) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(listener)
+
+
+@contextmanager
+def recorded() -> Iterator[list[str]]:
+    """The notes of the work inside, to give again when it is skipped; also those that a silence outside hides."""
+    notes: list[str] = []
+    _records.append((len(_silences), notes))
+    try:
+        yield notes
+    finally:
+        _records.pop()
+        if _records and _records[-1][0] == len(_silences):
+            _records[-1][1].extend(notes)
+
+
+def are_silenced() -> bool:
+    return bool(_silences)
 
 
 def silence() -> None:
