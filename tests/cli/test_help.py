@@ -62,4 +62,4 @@ def test_bash_completes_without_torch():
     done = subprocess.run(["bash", "-c", script], env=os.environ | variables, capture_output=True, text=True)
     assert done.stdout.splitlines() == [*offered.values(), "complete -o default -F _trainkit_completion trainkit"]
     imported = re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE)
-    assert "typer" in imported and "torch" not in imported
+    assert "typer" in imported and {"torch", "numpy", "pyarrow"}.isdisjoint(imported)

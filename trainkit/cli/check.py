@@ -10,9 +10,7 @@ import typer
 
 from trainkit.cli.shell import Config, Debug, Json, Overrides, command
 from trainkit.cli.tables import print_table
-from trainkit.data.survey.findings import percent
 from trainkit.errors import counted, listed
-from trainkit.workflows.check import check as run
 
 _MOST_LAYERS = 40
 _VERDICTS = {True: "yes", False: "NO", None: "not checked"}
@@ -26,6 +24,8 @@ def check(config: Config, overrides: Overrides = None, as_json: Json = False, de
       trainkit check reviews.yaml
     """
     with command(debug, keep_stdout_clean=as_json):
+        from trainkit.workflows.check import check as run
+
         result = run(config, overrides or [], debug=debug)
     if as_json:
         print(json.dumps(result))
@@ -51,6 +51,8 @@ def _print_data(data: dict[str, Any]) -> None:
 
 
 def _split_rows(figures: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    from trainkit.data.survey.findings import percent
+
     size = "a stream of unknown length" if figures["samples"] is None else f"{figures['samples']:,}"
     size += f" windows, {figures['characters']:,} characters" if "characters" in figures else ""
     part = figures["looked_at"]
