@@ -102,6 +102,29 @@ def test_a_broken_image_is_named_before_training_even_beyond_the_cache(kept, mon
         fitted("train")
 
 
+def test_small_images_are_decoded_once_and_photos_at_each_use(tmp_path, monkeypatch, cache):
+    folder, decoded = write(tmp_path)["dev"], []
+    monkeypatch.setattr(images, "MAX_KEPT_BYTES", 0)
+    cold, photos = (fitted(folder, crop=0, image_size=size).dataset("train") for size in (None, 200))
+    assert (len(cold.images.kept), len(photos.images.kept)) == (20, 0)
+    monkeypatch.setattr(images, "pixels_of", lambda *given: decoded.append(given) or pixels_of(*given))
+    warm = fitted(folder, crop=0).dataset("train")
+    assert all(torch.equal(cold[index][0], warm[index][0]) for index in range(20))
+    assert not decoded
+    first = cold.images.sources[0]
+    Image.new("RGB", Image.open(first).size, "white").save(first)
+    assert (fitted(folder, crop=0).dataset("train").images[0] == 255).all()
+
+
+@pytest.mark.parametrize(("side", "message"), [(9000, "unpacks to more than 256 MiB"), (14000, "exceeds limit of")])
+def test_an_image_that_would_fill_memory_is_refused(side, message):
+    save("train/a/1.png")
+    save("train/b/1.png")
+    Path("train/b/2.pbm").write_bytes(b"P4 %d %d " % (side, side))
+    with pytest.raises(InputError, match=rf"b/2\.pbm: .*{message}.*; scale it down"):
+        fitted("train")
+
+
 def test_images_beyond_the_cache_are_the_same(tmp_path, monkeypatch):
     folder = write(tmp_path)["dev"]
     whole = fitted(folder, crop=0).dataset("train")

@@ -146,6 +146,7 @@ class EncodesImages(Encoder, Protocol):
     mean: list[float]
     std: list[float]
     resize: Resize  # None stretches an image to the shape
+    resize_settings: Any  # the plain values that decide what it does
 
     def fit(self, path: Path, sources: Sequence[Source]) -> Any:
         """May give the images as `Decoded`, so that they are not decoded twice."""

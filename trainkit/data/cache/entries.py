@@ -72,7 +72,7 @@ def cached(
     """
     files = shards_of(path) if files is None else files
     stamps, folder = _stamps(files), cache_folder()
-    if not (folder and stamps) or (sum(stamp[0] for stamp in stamps) if size is None else size) < LEAST_BYTES:
+    if not folder or stamps is None or (sum(stamp[0] for stamp in stamps) if size is None else size) < LEAST_BYTES:
         return _in_memory(build)
     origin = _Origin([str(path), *map(str, files)], lambda: _stamps(files) == stamps)
     return _found_or_built(folder / _key([list(map(_content_of, files)), decided_by]), build, origin)

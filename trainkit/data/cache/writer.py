@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,6 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from trainkit.data.cache.folder import most_bytes
 from trainkit.data.cache.mapping import mapped
 
 LEAST_FREE_BYTES = 2**28  # left on the disk, for checkpoints
@@ -73,6 +75,13 @@ class Writer:
                 return _in_memory(array)
         (self.folder / array.file_name).unlink(missing_ok=True)
         return taken
+
+    def room(self) -> int:
+        """The bytes that it is fair to take, for arrays that the run could do without."""
+        with suppress(OSError):
+            if self.folder:
+                return int(min(most_bytes(), shutil.disk_usage(self.folder).free) // 2)
+        return 0
 
     def move_to_memory(self, failure: OSError) -> None:
         for array in self._arrays.values():

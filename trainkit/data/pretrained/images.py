@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -43,6 +44,10 @@ class PretrainedImageEncoder(PretrainedEncoder):
     @property
     def std(self) -> list[float]:
         return list(self.state["std"])
+
+    @property
+    def resize_settings(self) -> Any:
+        return [self.state["processor"], version("transformers")]
 
     def describe(self, outline: Any) -> dict[str, Any]:
         from transformers import AutoImageProcessor

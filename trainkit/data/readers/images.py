@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from trainkit.data.readers import limits
 from trainkit.data.readers.text import reading
 from trainkit.errors import InputError, counted
 from trainkit.notes import note
@@ -117,9 +118,15 @@ def _opened(source: Source) -> Iterator[Image.Image]:
     else:
         with reading(source), source.open("rb") as file, warnings.catch_warnings(action="ignore"):
             try:
-                yield Image.open(file, formats=list(_FORMATS))
-            except MemoryError:
+                image = Image.open(file, formats=list(_FORMATS))
+                limits.IMAGE.check(source, 4 * image.width * image.height)
+                yield image
+            except (MemoryError, InputError):
                 raise
+            except Image.DecompressionBombError as error:
+                raise InputError(
+                    place=str(source), problem=str(error).partition(", ")[0], fix=limits.IMAGE.fix
+                ) from None
             except Exception as error:  # for a damaged file, Pillow lets any decoder's error through
                 problem = "its content is in no known format" if isinstance(error, UnidentifiedImageError) else error
                 raise InputError(f"{source} cannot be read as an image ({problem}); replace or remove it") from None

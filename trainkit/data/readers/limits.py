@@ -26,6 +26,7 @@ class Expansion:
 
 COMPRESSED = Expansion(500, 2**28, "if that is meant, save it without compression")
 WORKBOOK = Expansion(100, 2**24, "if that is meant, save the sheet as CSV")
+IMAGE = Expansion(500, 2**28, "scale it down")
 
 
 def check_width(where: str, num_columns: int) -> None:

@@ -219,7 +219,9 @@ class ImageClassification(FileTask[Example]):
             _refuse_wrapper(path, examples)
         targets = self.labels.targets(path, [(example.line, example.label) for example in examples])
         encoder, sources = self.encoder, [example.source for example in examples]
-        images = (is_train and self._train) or Decoded(path, sources, encoder.shape, encoder.resize)
+        images = (is_train and self._train) or Decoded(
+            path, sources, encoder.shape, encoder.resize, encoder.resize_settings
+        )
         scaling = Scaling(encoder.mean, encoder.std)
         return LabeledImages(images, targets, scaling, is_train and self.flip, self.crop if is_train else 0.0)
 
