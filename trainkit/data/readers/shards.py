@@ -61,7 +61,7 @@ def numbered_shards(path: DataPath) -> Iterator[tuple[int, Path]]:
 def where(path: DataPath, line: int) -> str:
     """Such as `part-2.csv:17`."""
     index, line = divmod(int(line), LINES_IN_SHARD)
-    shards = _last_found.get(path) or ([path] if isinstance(path, Path) and path.is_file() else shards_of(path))
+    shards = _last_found.get(path) or ([path] if isinstance(path, Path) and not index else shards_of(path))
     return f"{shards[index]}:{line}"
 
 
