@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 from trainkit.data.readers.shards import DataPath, line_name, shards_of
 from trainkit.data.rules import Rules
-from trainkit.data.splits.files import FileSplits
+from trainkit.data.splits.files import FileSplits, Splits
 from trainkit.data.splits.history import Older
 from trainkit.data.task import View
 
@@ -19,8 +19,8 @@ class HasLine(Protocol):
 T = TypeVar("T", bound=HasLine)
 
 
-class FileTask(Generic[T]):
-    files: FileSplits[T]
+class SplitTask:
+    files: Splits[Any]
     rules: Rules
 
     @property
@@ -38,13 +38,14 @@ class FileTask(Generic[T]):
 
     def places(self, split: str) -> tuple[DataPath, set[int] | None]:
         is_part = self.files.is_carved(split)
-        return self.files.path(split), {sample.line for sample in self.files.samples(split)} if is_part else None
+        return self.files.path(split), set(self.files.lines(split).tolist()) if is_part else None
 
     def views_of_rows(
         self, split: str, indices: Iterable[int], records: Iterable[tuple[int, dict[str, Any]]], label: str
     ) -> dict[int, View]:
         """Each sample as the fields of its row, which `records` has under its line."""
-        by_line = {self.files.samples(split)[index].line: index for index in indices}
+        lines = self.files.lines(split)
+        by_line = {int(lines[index]): index for index in indices}
         return {
             by_line[line]: View(
                 line_name(self.files.path(split), line), {name: cell for name, cell in record.items() if name != label}
@@ -52,3 +53,9 @@ class FileTask(Generic[T]):
             for line, record in records
             if line in by_line
         }
+
+
+class FileTask(SplitTask, Generic[T]):
+    """One that holds a list of samples."""
+
+    files: FileSplits[T]

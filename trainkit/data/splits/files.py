@@ -1,25 +1,29 @@
 """The splits of a task that reads files: each is a file, or a share held out of the training file."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
+import numpy as np
 from pydantic import ConfigDict, Field, with_config
 
+from trainkit.data.columns.coded import Coded, Indices
 from trainkit.data.readers.records import Record
 from trainkit.data.readers.shards import DataPath, content_hash, data_path, where
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.rules import Rules
 from trainkit.data.splits.history import History
-from trainkit.data.splits.holdout import Share, hold_out, hold_out_unseen
+from trainkit.data.splits.holdout import Share, hold_out_rows, hold_out_unseen, mask_of
 from trainkit.data.splits.seen import Contents
 from trainkit.data.splits.times import times_of
 from trainkit.errors import InputError, shown, suggest
 from trainkit.signature import Seed, about
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -46,11 +50,10 @@ SplitSeed = Annotated[Seed, about("picks the held-out samples")]
 Split = Annotated[SplitRule | None, about("hold out whole groups, or the latest times")]
 
 
-class FileSplits(Generic[T]):
-    """Reads each file once, when a split first needs it.
+class Splits(ABC, Generic[S]):
+    """Reads each file once, when a split first needs it. `S` holds a split's samples.
 
-    `read(path, columns)` gives a file's samples, each with its record, which has these further columns.
-    `settings` are the plain values that decide what it gives. With `class_of`, shares are stratified.
+    `settings` are the plain values that decide which samples a file gives.
     `contents(samples)` gives what a later run knows them by, to keep them out of its shares.
     """
 
@@ -62,11 +65,9 @@ class FileSplits(Generic[T]):
         seed: int,
         rule: SplitRule | None,
         *,
-        read: Callable[[DataPath, Wanted], Iterable[tuple[Record, T]]],
         settings: Mapping[str, Any],
         rules: Rules,
-        contents: Callable[[Sequence[T]], Contents],
-        class_of: Callable[[T], Hashable] | None = None,
+        contents: Callable[[Any], Contents],
     ) -> None:
         tests = test if isinstance(test, Mapping) else {"test": test}
         if taken := next((name for name in tests if name in ("train", "dev")), None):
@@ -76,10 +77,10 @@ class FileSplits(Generic[T]):
         self.shares = {name: share for name, share in given.items() if isinstance(share, float)}
         if rule and not self.shares:
             raise InputError("applies to a held-out share, such as dev: 0.1, and there is none", "data.split")
-        self.seed, self.rule, self.read, self.rules, self.class_of = seed, rule, read, rules, class_of
+        self.seed, self.rule, self.rules = seed, rule, rules
         # Without the unset ones, so that a new option leaves the fingerprints in checkpoints valid.
         self.settings = {name: value for name, value in settings.items() if value is not None}
-        self.loaded: dict[str, list[T]] = {}
+        self.loaded: dict[str, S] = {}
         self.split_keys: dict[str, list[Any]] = {}  # the group or time of each held-out sample
         self.history = History(self, contents)
 
@@ -92,13 +93,13 @@ class FileSplits(Generic[T]):
             raise InputError(f"there is no split {split!r}; {suggest(split, self.paths)}")
         return self.paths[split]
 
-    def samples(self, split: str) -> list[T]:
+    def samples(self, split: str) -> S:
         if split not in self.loaded:
             with self._file_of(split) as path:
                 if self.is_carved(split):
                     self.loaded |= self._carve(path)
                 else:
-                    self.loaded[split] = [sample for _, sample in self.read(path, {})]
+                    self.loaded[split] = self._whole(path)
         return self.loaded[split]
 
     def fingerprint(self, split: str) -> str:
@@ -131,35 +132,76 @@ class FileSplits(Generic[T]):
             key = f"data.{name}" if name in ("train", "dev", "test") else f"data.test.{name}"
             raise InputError(error.message, error.key or key) from None
 
+    @abstractmethod
+    def lines(self, split: str) -> Indices:
+        """Of its samples."""
+
+    @abstractmethod
+    def _whole(self, path: DataPath) -> S: ...
+
+    @abstractmethod
+    def _carve(self, path: DataPath) -> dict[str, S]: ...
+
+    def _parts(self, samples: Any, keys: Coded[Any] | None, classes: Coded[Any] | None) -> dict[str, Indices]:
+        """The indices of each split. `keys` are the samples' groups or times. With `classes`, shares are stratified."""
+        by = {"classes": classes, "times" if self.rule and self.rule.time else "groups": keys}
+        steered = self.history.has_say and self.history.steer(
+            samples,
+            keys.tolist() if keys else (),
+            lambda trained, held: hold_out_unseen(trained, held, self.shares, self.seed, **by),
+        )
+        if steered:
+            held: dict[str, Indices] = {name: np.array(rows) for name, rows in steered.items()}
+            parts = {"train": np.flatnonzero(~mask_of(np.concatenate([*held.values()]), len(samples))), **held}
+        else:
+            parts = hold_out_rows(len(samples), self.shares, self.seed, **by)
+        self.split_keys = {name: keys.take(parts[name]).tolist() for name in self.shares if keys}
+        return parts
+
+    def _keys(self, path: DataPath, cells: Coded[str], lines: Sequence[int] | Indices, rule: SplitRule) -> Coded[Any]:
+        """Each sample's group or time, from its cell."""
+        times = times_of(cells.values, self.rules) if rule.time else {}
+        keys = [times.get(text, text) for text in cells.values]
+        for code, key in enumerate(keys):
+            if key in ("", None) or type(key) is not type(keys[0]):
+                needs = "a group in every row" if rule.group else "only numbers, or only dates like 2024-01-31 14:05"
+                at = where(path, int(lines[int(np.argmax(cells.codes == code))]))
+                raise InputError(
+                    f"{at}: {rule.column!r} is {shown(cells.values[code])}; it needs {needs}", "data.split"
+                )
+        return cells.mapped(times.get) if times else cells
+
+
+class FileSplits(Splits[list[T]]):
+    """Holds a list of samples, each of which has a `line`.
+
+    `read(path, columns)` gives a file's samples, each with its record, which has these further columns.
+    """
+
+    def __init__(
+        self,
+        *splits: Any,
+        read: Callable[[DataPath, Wanted], Iterable[tuple[Record, T]]],
+        class_of: Callable[[T], Hashable] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(*splits, **options)
+        self.read, self.class_of = read, class_of
+
+    def lines(self, split: str) -> Indices:
+        samples: list[Any] = self.samples(split)
+        return np.array([sample.line for sample in samples], np.int64)
+
+    def _whole(self, path: DataPath) -> list[T]:
+        return [sample for _, sample in self.read(path, {})]
+
     def _carve(self, path: DataPath) -> dict[str, list[T]]:
-        rule, samples, cells = self.rule, [], []
+        rule, samples, lines, cells = self.rule, [], [], []
         for record, sample in self.read(path, {"split": rule.column} if rule else {}):
             samples.append(sample)
             if rule:
-                cells.append((record.line, record.text(rule.column)))
-        keys = _split_keys(path, cells, rule, self.rules) if rule else []
-        by = {
-            "classes": list(map(self.class_of, samples)) if self.class_of else None,
-            "groups": keys if rule and rule.group else None,
-            "times": keys if rule and rule.time else None,
-        }
-        parts = self.history.steer(
-            samples, keys, lambda trained, held: hold_out_unseen(trained.tolist(), held, self.shares, self.seed, **by)
-        )
-        if parts:
-            parts = {"train": sorted(set(range(len(samples))).difference(*parts.values()))} | parts
-        else:
-            parts = hold_out(len(samples), self.shares, self.seed, **by)
-        self.split_keys = {name: [keys[index] for index in parts[name]] for name in self.shares if rule}
-        return {name: [samples[index] for index in indices] for name, indices in parts.items()}
-
-
-def _split_keys(path: DataPath, cells: list[tuple[int, str]], rule: SplitRule, rules: Rules) -> list[Any]:
-    """From each sample's line and cell."""
-    times = times_of((text for _, text in cells), rules) if rule.time else {}
-    keys = [times.get(text, text) for _, text in cells]
-    for (line, text), key in zip(cells, keys, strict=True):
-        if key in ("", None) or type(key) is not type(keys[0]):
-            needs = "a group in every row" if rule.group else "only numbers, or only dates like 2024-01-31 14:05"
-            raise InputError(f"{where(path, line)}: {rule.column!r} is {shown(text)}; it needs {needs}", "data.split")
-    return keys
+                lines.append(record.line)
+                cells.append(record.text(rule.column))
+        keys = self._keys(path, Coded.of(cells), lines, rule) if rule else None
+        parts = self._parts(samples, keys, Coded.of(map(self.class_of, samples)) if self.class_of else None)
+        return {name: [samples[index] for index in rows.tolist()] for name, rows in parts.items()}

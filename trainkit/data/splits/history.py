@@ -1,6 +1,7 @@
 """Keeps the rows that earlier runs trained on out of a run's held-out shares, and records its own for later runs."""
 
 import hashlib
+import math
 import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -21,11 +22,9 @@ from trainkit.notes import note, silenced
 Parts = dict[str, list[int]]
 """The indices of each split's rows."""
 
-_CHUNK_ROWS = 20_000
-
 
 class Splits(Protocol):
-    """What a history needs of `FileSplits`."""
+    """What a history needs of `files.Splits`."""
 
     paths: dict[str, DataPath]
     shares: dict[str, float]
@@ -35,7 +34,7 @@ class Splits(Protocol):
     @property
     def history(self) -> "History": ...
 
-    def samples(self, split: str) -> list[Any]: ...
+    def samples(self, split: str) -> Any: ...
 
     def decided_by(self, split: str) -> bytes: ...
 
@@ -53,13 +52,17 @@ class _Chunks:
 
     contents: Callable[[Sequence[Any]], Contents]
     samples: Sequence[Any]
+    size: int
 
     def __iter__(self) -> Iterator[Contents]:
-        starts = range(0, len(self.samples), _CHUNK_ROWS)
-        return (self.contents(self.samples[start : start + _CHUNK_ROWS]) for start in starts)
+        starts = range(0, len(self.samples), self.size)
+        return (self.contents(self.samples[start : start + self.size]) for start in starts)
 
 
 class History:
+    chunk_rows = 20_000
+    most_recorded = math.inf  # with more training rows a checkpoint has no record, and a later run reads them again
+
     def __init__(self, files: Splits, contents: Callable[[Sequence[Any]], Contents]) -> None:
         self.files, self.contents = files, contents
         self.seen: Seen | None = None  # a run of the first release has none
@@ -93,7 +96,7 @@ class History:
             return {name: rows.tolist() for name, rows in self._chosen["rows"].items()} if is_same else None
         if not (seen := self._usable(list(self.contents(samples[:1])[0]))):
             return None
-        is_trained, held = seen.sort(_Chunks(self.contents, samples), split_keys)
+        is_trained, held = seen.sort(_Chunks(self.contents, samples, self.chunk_rows), split_keys)
         parts = choose(
             is_trained, {name: held[name] for name in held if files.shares.get(name, 0) >= seen.shares[name]}
         )
@@ -115,7 +118,7 @@ class History:
 
     def state_dict(self) -> dict[str, Any]:
         """Its keys stand beside the task's own."""
-        if not (self.seen or self._is_loaded):
+        if not (self.seen or self._is_loaded) and len(self.files.samples("train")) <= self.most_recorded:
             self.seen = self.record(None)
         state = {"seen": self.seen and dict(vars(self.seen)), "held_out": self._chosen}
         return {key: value for key, value in state.items() if value}
@@ -134,9 +137,9 @@ class History:
         columns = sorted(name for name in self.contents(train[:1])[0] if among is None or name in among)
         before = self._inherited or self.seen
         seen = Seen(columns, before.filters if before else [], {}, dict(files.shares))
-        seen.add_trained(row_keys(_Chunks(self.contents, train), columns)[0])
+        seen.add_trained(row_keys(_Chunks(self.contents, train, self.chunk_rows), columns)[0])
         for split in () if self._leaks else files.shares:
-            chunks = _Chunks(self.contents, files.samples(split))
+            chunks = _Chunks(self.contents, files.samples(split), self.chunk_rows)
             seen.add_held(split, row_keys(chunks, columns, files.split_keys.get(split, ()))[1])
         return seen
 

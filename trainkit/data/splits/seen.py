@@ -7,7 +7,7 @@ filters, which never miss one, and take about 3 in 1,000 other rows for one; tho
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,8 +20,10 @@ from torch import Tensor
 from trainkit.data.columns.cells import is_usual_mark
 
 Keys = NDArray[np.uint64]
-Contents = tuple[Mapping[str, Sequence[Any]], Sequence[Any]]
-"""Some rows: their inputs by column, and their labels. A value is a text, a number or a `digest`."""
+Values = Sequence[Any] | Callable[[], Keys]
+"""Texts, numbers or the results of `digest`; or else a function that gives their `hashes`."""
+Contents = tuple[Mapping[str, Values], Values]
+"""Some rows: their inputs by column, and their labels."""
 
 _BITS_PER_ROW, _LEAST_BITS, _NUM_PROBES = 12, 2**14, 8
 
@@ -35,12 +37,13 @@ def row_keys(chunks: Iterable[Contents], columns: Sequence[str], split_keys: Seq
     """Of each row's inputs in these columns, and of those with its label and its group or time."""
     parts = []
     for inputs, labels in chunks:
-        keys = np.zeros(len(labels), np.uint64)
+        of_labels = hashes(labels)
+        keys = np.zeros(len(of_labels), np.uint64)
         for name in columns:
-            keys = _mixed(keys, inputs[name])
-        parts.append((keys, _mixed(keys, labels)))
+            keys = _mixed(keys, hashes(inputs[name]))
+        parts.append((keys, _mixed(keys, of_labels)))
     keys, whole = map(np.concatenate, zip(*parts, strict=True))
-    return keys, _mixed(whole, list(map(str, split_keys))) if split_keys else whole
+    return keys, _mixed(whole, hashes(list(map(str, split_keys)))) if split_keys else whole
 
 
 @dataclass
@@ -94,28 +97,30 @@ class Seen:
         return is_trained & is_free, held
 
 
-def _mixed(keys: Keys, values: Sequence[Any]) -> Keys:
+def _mixed(keys: Keys, added: Keys) -> Keys:
     """With SplitMix64's finalizer. Checkpoints hold the results, so none of this arithmetic may change."""
-    keys = keys + _hashes(values) + np.uint64(0x9E3779B97F4A7C15)
+    keys = keys + added + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         keys = (keys ^ keys >> np.uint64(shift)) * np.uint64(factor)
     return keys ^ keys >> np.uint64(31)
 
 
-def _hashes(values: Sequence[Any]) -> Keys:
+def hashes(values: Values) -> Keys:
     """The same for 3 and 3.0, for a number whose last digits were rounded, and for every mark of a missing value."""
+    if callable(values):
+        return values()
     with suppress(ValueError, TypeError):  # a column of plain numbers needs no loop
         if not isinstance(values[0], bytes) and not np.isnan(numbers := np.array(values, np.float64)).any():
-            return _rounded_bits(numbers)
+            return number_hashes(numbers)
     places = {value: place for place, value in enumerate(dict.fromkeys(values))}
     numbers = np.array([_number(value) for value in places], np.float64)
-    hashes, is_text = _rounded_bits(numbers), np.isnan(numbers)
+    found, is_text = number_hashes(numbers), np.isnan(numbers)
     texts = (value for value, wanted in zip(places, is_text.tolist(), strict=True) if wanted)
-    hashes[is_text] = np.frombuffer(b"".join(map(_text_digest, texts)), "<u8")
-    return hashes[list(map(places.__getitem__, values))]
+    found[is_text] = np.frombuffer(b"".join(map(_text_digest, texts)), "<u8")
+    return found[list(map(places.__getitem__, values))]
 
 
-def _rounded_bits(numbers: NDArray[np.float64]) -> Keys:
+def number_hashes(numbers: NDArray[np.float64]) -> Keys:
     return ((numbers + 0.0).view(np.uint64) + np.uint64(2**11)) >> np.uint64(12)  # adding 0 turns -0 into 0
 
 
