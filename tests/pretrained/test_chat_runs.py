@@ -118,8 +118,9 @@ def test_dpo_compares_with_the_model_that_the_run_began_with_also_after_a_resume
     assert other.status == 0 if start == "adapters off" else "data.test" in other.err
 
 
-def test_a_checkpoint_holds_the_adapter_and_knows_its_base(cli, experiment):
-    experiment("chat", lora=True)
+def test_a_checkpoint_holds_the_adapter_and_knows_its_base(cli, experiment, monkeypatch):
+    monkeypatch.setattr("trainkit.assembly.trust._SPARE_NUMBERS", 0)  # a real base is far larger than its adapter
+    experiment("chat", lora={"rank": 1})
     scores = cli("train", "run.yaml", "--json").json["best"]["metrics"]
     assert all(".lora_" in name for name in torch.load("run/last.pt")["model"])
     cli("export", "run", "--format", "safetensors", "--output", "weights")

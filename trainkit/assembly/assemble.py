@@ -83,7 +83,9 @@ def build_scored_model(
 
     given = {name: setting.value for name, setting in spec.settings.items() if not setting.is_default}
     is_built_in = spec.is_built_in and not model_with_encoder(experiment)
-    model = built_if_it_fits(build, is_built_in, given) if check_size else build()
+    model = (
+        built_if_it_fits(build, is_built_in and not model_with_encoder(experiment), given) if check_size else build()
+    )
     if not isinstance(model, nn.Module):
         raise InputError(f"{experiment['model'].type} gave a {type(model).__name__}, not a torch.nn.Module", "model")
     if has_own_loss(model) and "loss" not in experiment.root.value:

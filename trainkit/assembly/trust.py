@@ -11,7 +11,9 @@ from trainkit.assembly.code import local_file
 from trainkit.config.load import absolute
 from trainkit.config.node import CODE, Node
 from trainkit.errors import InputError, shown
-from trainkit.hub.repository import is_loading_weights
+from trainkit.hub.repository import is_building_base
+
+_SPARE_NUMBERS = 10**7
 
 
 class UntrustedCodeError(InputError):
@@ -60,10 +62,10 @@ def _moved(file: Path, code_dir: Path) -> Path:
 def no_larger_than(weights: Mapping[str, Any]) -> Iterator[None]:
     """Stops a small file from describing a huge model. A parameter is counted before its memory is touched."""
     stored = {t.untyped_storage().data_ptr(): t.numel() for t in weights.values() if _is_dense(t)}
-    room = {"numbers": 4 * sum(stored.values()) + 10**7, "modules": 100 * len(weights) + 1000}
+    room = {"numbers": 4 * sum(stored.values()) + _SPARE_NUMBERS, "modules": 100 * len(weights) + 1000}
 
     def spend(what: str, amount: int) -> None:
-        room[what] -= 0 if is_loading_weights.get() else amount
+        room[what] -= 0 if is_building_base.get() else amount
         if room[what] < 0:
             raise InputError("the config describes a far larger model than the weights that are stored", "model")
 

@@ -19,7 +19,7 @@ from trainkit.errors import InputError, counted, listed, missing_extra
 from trainkit.notes import note
 
 KEY = "model.name"
-is_loading_weights = ContextVar("is_loading_weights", default=False)
+is_building_base = ContextVar("is_building_base", default=False)
 """Then a network's size follows from a repository's files, and not from a checkpoint's word."""
 
 _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
@@ -51,6 +51,15 @@ def quietly(problem: str, key: str = KEY) -> Iterator[None]:
         set_tqdm_hook(hook)
         for logger, level in loggers.items():
             logger.setLevel(level)
+
+
+@contextmanager
+def building_base(is_from_files: bool) -> Iterator[None]:
+    token = is_building_base.set(is_from_files)
+    try:
+        yield
+    finally:
+        is_building_base.reset(token)
 
 
 class Repository:
@@ -107,11 +116,7 @@ class Repository:
         """A network like this one, loaded, and its tensors. Those of a head that classifies are for other classes."""
         has_new_head = type(network).__name__.endswith("Classification")
         options = {"config": network.config, "dtype": dtype, "ignore_mismatched_sizes": True}
-        token = is_loading_weights.set(True)
-        try:
-            loaded, report = self.load("weights", type(network), output_loading_info=True, **options)
-        finally:
-            is_loading_weights.reset(token)
+        loaded, report = self.load("weights", type(network), output_loading_info=True, **options)
         prefix = next(name for name, part in loaded.named_modules() if part is loaded.base_model) * has_new_head
         wanted = {name: tensor for name, tensor in loaded.state_dict().items() if name.startswith(prefix)}
         absent = sorted(wanted.keys() & {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])})

@@ -12,7 +12,7 @@ from trainkit.data.pretrained.language import PretrainedLanguageEncoder
 from trainkit.data.pretrained.texts import PretrainedTextEncoder, PretrainedWordEncoder
 from trainkit.errors import InputError
 from trainkit.hub.architecture import network_of, outline_of
-from trainkit.hub.repository import Repository, require_extra
+from trainkit.hub.repository import Repository, building_base, require_extra
 from trainkit.models.pretrained.base import Omitted, hold_in_bfloat16
 from trainkit.models.pretrained.chat import ChatModel, PreferenceModel
 from trainkit.models.pretrained.lora import Lora, add_lora
@@ -54,12 +54,13 @@ def pretrained(
     if base and not pretrained_weights:
         repository = Repository.of_base(name, base)
         pretrained_weights, settings = repository.weights, repository.config()
-    if pretrained_weights and not labels:
-        network, tensors = pretrained_weights(outline_of(kind, settings), dtype)
-    else:
-        network = network_of(kind, settings, labels and labels[:num_tags])
-        tensors = pretrained_weights(network, torch.float32)[1] if pretrained_weights else {}
-        network.load_state_dict(tensors, strict=False)
+    with building_base(is_from_files=bool(pretrained_weights)):
+        if pretrained_weights and not labels:
+            network, tensors = pretrained_weights(outline_of(kind, settings), dtype)
+        else:  # a new head starts at random
+            network = network_of(kind, settings, labels and labels[:num_tags])
+            tensors = pretrained_weights(network, torch.float32)[1] if pretrained_weights else {}
+            network.load_state_dict(tensors, strict=False)
     if lora:
         add_lora(network, options, with_head=bool(labels))
     if dtype is torch.bfloat16:
