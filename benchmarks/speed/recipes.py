@@ -56,8 +56,8 @@ def _shifted(mean: float, std: float, pixels: Tensor, target: Tensor) -> Batch:
 
 def _windows(task: Any) -> dict[str, Any]:
     def tensors(split: str) -> TensorDataset:
-        (passage,), size = task.files.samples(split), task.facts()["context_length"]
-        windows = torch.tensor(task.encoder.encode(passage.text)).unfold(0, size + 1, size)
+        passage, size = task.files.samples(split).passage, task.facts()["context_length"]
+        windows = torch.tensor(task.encoder.encode(passage[:])).unfold(0, size + 1, size)
         return TensorDataset(windows[:, :-1].contiguous(), windows[:, 1:].contiguous())
 
     return {"train": tensors("train"), "dev": tensors("dev")}

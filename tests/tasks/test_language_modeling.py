@@ -8,6 +8,7 @@ import yaml
 
 import trainkit
 from tests.samples.language_modeling import MODELS, write
+from trainkit.data.columns.text import corpus
 from trainkit.errors import InputError
 from trainkit.models.text.gpt import Gpt
 from trainkit.tasks.language_modeling.task import LanguageModeling
@@ -122,3 +123,19 @@ def test_a_table_has_the_suffixes_that_it_has_for_other_tasks(suffix):
     path = Path(f"pairs{suffix}")
     path.write_text("prompt\tresponse\nhi\tthere\n")
     assert LanguageModeling(path).files.samples("train") == [(2, "hi", "there")]
+
+
+def test_a_corpus_is_the_same_in_small_blocks_and_from_the_cache(cache, monkeypatch, capsys):
+    monkeypatch.setattr(corpus, "_BLOCK", 50)
+    text = TEXT + "".join(chr(0x4E00 + n) + "\n" * (n % 9 == 0) for n in range(300)) + "\n" + "x" * 120 + "\nΩ."
+    notes = []
+    for _ in ("cold", "warm"):
+        task = fitted(text, dev=0.01, context_length=7)
+        assert targets(task, task.read(Path("train.txt"))) == text.replace("Ω", "?")
+        passage = task.files.samples("train").passage
+        assert passage.codes.dtype == "uint16"
+        assert [line for lines in passage.lines() for line in lines] == [n[:50] for n in text[:-5].splitlines(True)]
+        notes.append((capsys.readouterr().err, task.state_dict()["seen"]["filters"][0][1].tolist()))
+        monkeypatch.setattr(corpus, "read_blocks", None)
+    assert notes[0] == notes[1]
+    assert f"train.txt:{text.count(chr(10)) + 1}: train lacks 1 character ('Ω')" in notes[0][0]

@@ -13,6 +13,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from torch import Tensor
 
+from trainkit.data.columns.text.corpus import Passage
 from trainkit.data.readers.images import Resize, Shape, Source
 from trainkit.generation.decoding import Decoding
 
@@ -131,6 +132,14 @@ class EncodesLanguage(Encoder, Protocol):
 
     def scorer(self, run: Callable[[Any], Tensor]) -> Callable[[list[int]], Tensor]:
         """A function from a growing text to the logits of its next token. `run` gives those for a sample's inputs."""
+
+
+@runtime_checkable
+class EncodesCorpus(Protocol):
+    """An encoder of language that never needs a long text as one string. Its `fit` gets each character once."""
+
+    def corpus(self, passage: Passage) -> Any:
+        """What `stream` gives for its text. A slice of the result is an array."""
 
 
 @runtime_checkable

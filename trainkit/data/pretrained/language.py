@@ -1,15 +1,18 @@
 """Plain text, and prompts with their responses, as a pretrained language model takes them."""
 
 import json
-from array import array
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
+from trainkit.data.cache import Writer
+from trainkit.data.columns.text.corpus import Passage
 from trainkit.data.pretrained.subwords import SubwordEncoder
+from trainkit.data.progress import progress
 from trainkit.errors import InputError
 from trainkit.generation.decoding import Decoding
 from trainkit.hub.architecture import inert
@@ -63,14 +66,25 @@ class PretrainedLanguageEncoder(SubwordEncoder):
         return Counter()
 
     def stream(self, text: str) -> Sequence[int]:
-        numbers, start = array("i"), 0
-        while start < len(text):
-            end = start + _CHUNK
-            if end < len(text) and (space := text.rfind(" ", start + 1, end)) > 0:
-                end = space
-            numbers.extend(self.vocabulary.encoding(text[start:end]).ids)
-            start = end
-        return numbers
+        return [number for _, numbers in self._in_chunks(text) for number in numbers]
+
+    def corpus(self, passage: Passage) -> Any:
+        def build(out: Writer) -> None:
+            with progress(f"tokenizing {passage.path}", "characters", len(passage)) as advance:
+                for size, numbers in self._in_chunks(passage):
+                    out.append("tokens", np.array(numbers, np.int32))
+                    advance(size)
+
+        return passage.entry.derived(["tokens", passage.start, passage.stop, self.tokenizing], build).arrays["tokens"]
+
+    def _in_chunks(self, text: str | Passage) -> Iterator[tuple[int, list[int]]]:
+        """The size of each, and its tokens."""
+        start = 0
+        while chunk := text[start : start + _CHUNK]:
+            if start + _CHUNK < len(text) and (space := chunk.rfind(" ", 1)) > 0:
+                chunk = chunk[:space]
+            yield len(chunk), self.vocabulary.encoding(chunk).ids
+            start += len(chunk)
 
     def prompt(self, text: str) -> list[int]:
         if chat := self.state["chat"]:

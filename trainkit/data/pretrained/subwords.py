@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -88,6 +89,11 @@ class SubwordEncoder(PretrainedEncoder):
     @property
     def is_at_model_limit(self) -> bool:
         return bool(self.state["max_length"] <= self._wanted_length)
+
+    @property
+    def tokenizing(self) -> Any:
+        """What decides a text's tokens, for the cache."""
+        return [self.state["tokenizer"], version("tokenizers"), self.max_length]
 
     def describe(self, outline: Any) -> dict[str, Any]:
         from transformers import AutoTokenizer

@@ -9,7 +9,7 @@ from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.splits.files import Splits
 
 _HASHED_AT_ONCE = 2**20
-_MOST_RECORDED = 2_000_000
+MOST_RECORDED = 2_000_000
 
 
 class Rows(Protocol):
@@ -40,7 +40,7 @@ class ColumnSplits(Splits[R]):
     ) -> None:
         super().__init__(*splits, **options)
         self.read, self.classes = read, classes
-        self.history.chunk_rows, self.history.most_recorded = _HASHED_AT_ONCE, _MOST_RECORDED
+        self.history.chunk_rows, self.history.most_recorded = _HASHED_AT_ONCE, MOST_RECORDED
 
     def lines(self, split: str) -> Indices:
         return self.samples(split).lines

@@ -1,12 +1,16 @@
 """The built-in encoder for language modeling, whose tokens are characters."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
+from trainkit.data.columns.text.corpus import Passage
 from trainkit.data.columns.text.sequences import padded
 from trainkit.engine.storage.axes import Names
 from trainkit.generation.decoding import Decoding
@@ -56,10 +60,13 @@ class Alphabet:
 
     def unknown(self, text: str) -> Counter[str]:
         unseen = set(text).difference(self.characters)
-        return Counter(character for character in text if character in unseen) if unseen else Counter()
+        return Counter(re.findall(f"[{re.escape(''.join(unseen))}]", text)) if unseen else Counter()
 
     def stream(self, text: str) -> Sequence[int]:
-        return _Encoded(text, self)
+        return self.encode(text)
+
+    def corpus(self, passage: Passage) -> "_Encoded":
+        return _Encoded(passage.codes, np.array(self.encode(passage.characters)))
 
     def prompt(self, text: str) -> list[int]:
         return self.encode(_START + text + _END_OF_PROMPT * self.pairs)
@@ -81,15 +88,14 @@ class Alphabet:
 
 
 @dataclass(frozen=True)
-class _Encoded(Sequence[int]):
-    """A part is encoded when it is read, since text takes less memory than numbers."""
+class _Encoded:
+    """A part is encoded when it is read, so that one copy of a corpus serves every alphabet."""
 
-    text: str
-    alphabet: Alphabet
+    codes: NDArray[Any]
+    numbers: NDArray[Any]  # by code
 
     def __len__(self) -> int:
-        return len(self.text)
+        return len(self.codes)
 
-    def __getitem__(self, place: Any) -> Any:
-        numbers = self.alphabet.encode(self.text[place])
-        return numbers if isinstance(place, slice) else numbers[0]
+    def __getitem__(self, span: slice) -> NDArray[Any]:
+        return self.numbers.take(self.codes[span])

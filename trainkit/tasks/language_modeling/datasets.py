@@ -1,12 +1,15 @@
 """The datasets of language modeling: windows over a stream, and prompts with their responses."""
 
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from trainkit.data.columns.text.corpus import Passage
 from trainkit.data.encoder import EncodesLanguage
 from trainkit.heads.head import IGNORED
 
@@ -30,12 +33,23 @@ class Windows:
         if self.shifted:
             start += int(torch.randint(self.size, ())) - self.size // 2
             start = max(min(start, len(self.tokens) - self.size), 0)
-        target = list(self.tokens[start : start + self.size])
-        return [self.tokens[start - 1] if start else self.first, *target[:-1]], target
+        tokens = np.asarray(self.tokens[max(start - 1, 0) : start + self.size]).tolist()
+        tokens = tokens if start else [self.first, *tokens]
+        return tokens[:-1], tokens[1:]
 
     @property
     def lengths(self) -> list[int]:
         return [self.size] * len(self)
+
+
+def unknown_in(passage: Passage, encoder: EncodesLanguage) -> tuple[Counter[str], str]:
+    """The characters that train lacks, and where the first one is."""
+    unknown, where = Counter[str](), ""
+    for start, block in passage.blocks() if encoder.unknown(passage.characters) else ():
+        if found := encoder.unknown(block):
+            where = where or passage.where(passage.line_of(start + block.index(next(iter(found)))))
+            unknown.update(found)
+    return unknown, where
 
 
 class PromptPair(NamedTuple):

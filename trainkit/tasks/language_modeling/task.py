@@ -1,6 +1,7 @@
 """A stream of text, or responses to prompts, in which each token is predicted from those before it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from torch import Tensor
 
+from trainkit.data.columns.text.corpus import Passage, read_corpus
 from trainkit.data.columns.text.sequences import padded_targets
-from trainkit.data.encoder import EncodesLanguage, LimitsDecoding, follow, limit_of
+from trainkit.data.encoder import EncodesCorpus, EncodesLanguage, LimitsDecoding, follow, limit_of
 from trainkit.data.readers.records import Dropped, Record, text_in
 from trainkit.data.readers.shards import DataPath, data_path, is_glob, numbered_shards, parts_of, shards_of, where
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
@@ -19,7 +21,7 @@ from trainkit.data.readers.tables.options import Encoding, TableOptions
 from trainkit.data.readers.tables.table import format_by_suffix, read_table
 from trainkit.data.readers.text import first_filled, read_lines
 from trainkit.data.rules import Rules
-from trainkit.data.splits.file_task import FileTask
+from trainkit.data.splits.file_task import SplitTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents
 from trainkit.data.task import RunModel
@@ -31,9 +33,9 @@ from trainkit.notes import note
 from trainkit.registry import register
 from trainkit.signature import Count, about
 from trainkit.tasks.language_modeling.alphabet import Alphabet
-from trainkit.tasks.language_modeling.datasets import PromptPair, PromptPairs, Sample, Windows
+from trainkit.tasks.language_modeling.datasets import PromptPair, PromptPairs, Sample, Windows, unknown_in
 from trainkit.tasks.language_modeling.scored import Scored
-from trainkit.tasks.language_modeling.tails import Passage, TailSplits, lines_in, read_passage, where_in_text
+from trainkit.tasks.language_modeling.tails import TailSplits
 
 if TYPE_CHECKING:
     from trainkit.data import survey
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
 
 
 @register("data", "language_modeling")
-class LanguageModeling(FileTask[Any]):
+class LanguageModeling(SplitTask):
     """Plain text, or prompts and responses from JSON Lines or a table.
 
     The model is called with `tokens`, of shape (batch, time), and gives the logits of each next one.
@@ -102,9 +104,7 @@ class LanguageModeling(FileTask[Any]):
                 contents=_contents,
             )
         else:
-            self.files = TailSplits(
-                train, dev, test, 0, None, read=self._passages, settings=settings, rules=self.rules, contents=lines_in
-            )
+            self.files = TailSplits(train, dev, test, 0, None, read=self._passage, settings=settings, rules=self.rules)
         self._alphabet = Alphabet(length, self.has_pairs)
         self.encoder: EncodesLanguage = self._alphabet  # a model may put its own here
         self.needs = {"kind": "language", "max_length": length, "pairs": self.has_pairs}
@@ -112,9 +112,14 @@ class LanguageModeling(FileTask[Any]):
         self.num_characters = 0
 
     def fit(self) -> None:
-        texts = [text for _, *texts in self.files.samples("train") for text in texts]
+        train = self.files.samples("train")
+        if self.has_pairs:
+            texts = [text for _, *texts in train for text in texts]
+            self.num_characters = sum(map(len, texts))
+        else:
+            texts = [train.passage.characters if isinstance(self.encoder, EncodesCorpus) else train.passage[:]]
+            self.num_characters = len(train.passage)
         self.encoder.fit(texts)
-        self.num_characters = sum(map(len, texts))
 
     def fit_from(self, older: Self) -> None:
         self.fit()
@@ -144,14 +149,14 @@ class LanguageModeling(FileTask[Any]):
         return self.encoder.facts() | {"context_length": self.encoder.max_length, "class_dim": -1}
 
     def dataset(self, split: str) -> Windows | PromptPairs:
-        return self._dataset(self.files.path(split), self.files.samples(split), is_train=split == "train")
+        if self.has_pairs:
+            return self._pairs(self.files.path(split), self.files.samples(split))
+        return self._windows(self.files.samples(split).passage, is_train=split == "train")
 
     def read(self, path: DataPath) -> Windows | PromptPairs:
-        return self._dataset(path, [sample for _, sample in self.files.read(path, {})], is_train=False)
-
-    def places(self, split: str) -> tuple[DataPath, set[int] | None]:
-        path, lines = super().places(split)
-        return path, self.files.lines_of(split) if lines and isinstance(self.files, TailSplits) else lines
+        if self.has_pairs:
+            return self._pairs(path, [pair for _, pair in self._prompt_pairs(path, {})])
+        return self._windows(self._passage(path), is_train=False)
 
     def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
         inputs = self.encoder.collate([tokens for tokens, _ in samples])
@@ -189,7 +194,9 @@ class LanguageModeling(FileTask[Any]):
     def survey(self, split: "survey.Split") -> "survey.Survey":
         from trainkit.tasks.language_modeling.survey import survey_pairs, survey_stream
 
-        return (survey_pairs if self.has_pairs else survey_stream)(split, self.files, self.encoder)
+        if self.has_pairs:
+            return survey_pairs(split, self.files, self.encoder)
+        return survey_stream(split, self.files.samples(split.name).passage, self.encoder)
 
     def description(self) -> dict[str, Any]:
         return {"columns": list(self.asked.values()), **self._alphabet.description()}
@@ -215,10 +222,10 @@ class LanguageModeling(FileTask[Any]):
         self.encoder.load_state_dict(state)
         self.num_characters = state["num_tokens"]
 
-    def _passages(self, path: DataPath, _: Wanted) -> Iterator[tuple[Record, Passage]]:
+    def _passage(self, path: DataPath) -> Passage:
         if _is_table(path):
             raise InputError(f"{path} is a table, and train is not; save its texts as plain text, in a .txt file")
-        yield Record(path, 1, {}), read_passage(path, self.encoding)
+        return read_corpus(path, self.encoding)
 
     def _prompt_pairs(self, path: DataPath, _: Wanted) -> Iterator[tuple[Record, PromptPair]]:
         dropped, is_empty = Dropped(path), True
@@ -237,23 +244,28 @@ class LanguageModeling(FileTask[Any]):
         if is_empty:
             raise InputError(f"{path}: no row has a response in {self.columns['response']!r}")
 
-    def _dataset(self, path: DataPath, samples: Sequence[Any], is_train: bool) -> Windows | PromptPairs:
+    def _windows(self, passage: Passage, is_train: bool) -> Windows:
+        encoder = self.encoder
+        _note_unknown(*unknown_in(passage, encoder))
+        tokens = encoder.corpus(passage) if isinstance(encoder, EncodesCorpus) else encoder.stream(passage[:])
+        return Windows(tokens, encoder.start, encoder.max_length, is_train)
+
+    def _pairs(self, path: DataPath, samples: Sequence[PromptPair]) -> PromptPairs:
         encoder = self.encoder
         if unknown := encoder.unknown("".join(text for _, *texts in samples for text in texts)):
             first = next(iter(unknown))
-            one = next(one for one in samples if any(first in text for text in one[1:]))
-            place = where(path, one.line) if self.has_pairs else where_in_text(path, one.line_of(one.text.index(first)))
-            note(
-                f"{place}: train lacks"
-                f" {counted(unknown.total(), 'character')} ({listed(map(shown, unknown))}); each is scored as unknown"
-            )
-        if not self.has_pairs:
-            return Windows(encoder.stream(samples[0].text), encoder.start, encoder.max_length, is_train)
+            _note_unknown(unknown, where(path, next(one.line for one in samples if first in one.prompt + one.response)))
         pairs = PromptPairs(samples, encoder)
         if lines := pairs.cut_lines:
             limit = limit_of(encoder, "data.context_length")
             note(f"{where(path, lines[0])}: {counted(len(lines), 'pair')} cut to {limit} {encoder.unit}s")
         return pairs
+
+
+def _note_unknown(unknown: Counter[str], place: str) -> None:
+    if unknown:
+        which = f"{counted(unknown.total(), 'character')} ({listed(map(shown, unknown))})"
+        note(f"{place}: train lacks {which}; each is scored as unknown")
 
 
 def _contents(pairs: Sequence[PromptPair]) -> Contents:

@@ -1,10 +1,10 @@
 """A text of any size, as an array that the cache can hold: a byte a character, unless there are over 256 kinds."""
 
 import sys
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,16 @@ class Passage:
         borders -= self.start
         return borders
 
+    def lines(self) -> Iterator[list[str]]:
+        """Some at a time, each with its line end. Of a very long line only its start."""
+        borders, first = self.line_borders(), 0
+        while first < len(borders) - 1:
+            start = int(borders[first])
+            last = max(int(np.searchsorted(borders, start + _BLOCK, "right")) - 1, first + 1)
+            text = self[start : start + _BLOCK]
+            yield [text[begin:end] for begin, end in pairwise((borders[first : last + 1] - start).tolist())]
+            first = last
+
     def only_lines(self, indices: NDArray[np.integer[Any]]) -> "Passage":
         """A corpus of its own, of these lines, which ascend."""
 
@@ -85,13 +95,13 @@ class Passage:
         """In the whole text."""
         return self.lines_before + 1 + int(np.searchsorted(self.entry.arrays["line_ends"], self.start + place, "right"))
 
-    def in_shards(self, line: int) -> int:
-        """From a line of the whole text."""
-        index = bisect_right(self.first_lines, line) - 1
-        return index * LINES_IN_SHARD + line - self.first_lines[index] + 1
+    def in_shards(self, lines: Any) -> Any:
+        """From a line of the whole text, or an array of them."""
+        index = np.searchsorted(self.first_lines, lines, "right") - 1
+        return index * LINES_IN_SHARD + lines - np.take(self.first_lines, index) + 1
 
-    def where(self, place: int) -> str:
-        return where(self.path, self.in_shards(self.line_of(place)))
+    def where(self, line: int) -> str:
+        return where(self.path, self.in_shards(line))
 
 
 def read_corpus(path: DataPath, encoding: str) -> Passage:
