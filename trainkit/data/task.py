@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from trainkit.data.columns.inputs import Input as Input
 from trainkit.data.readers.shards import DataPath
 from trainkit.engine.storage.axes import Names as Names
 from trainkit.heads.head import Head, Outcome, Pair
@@ -152,6 +153,12 @@ class PredictsSamples(Protocol):
 
     def indices(self, split: str) -> Iterable[int]:
         """Where each sample of the split is in the dataset that it comes from."""
+
+
+@runtime_checkable
+class DescribesInputs(Protocol):
+    def inputs(self) -> list[Input]:
+        """For `trainkit serve`: the fields of a record, once fitted. Without them its page takes plain JSON."""
 
 
 @runtime_checkable

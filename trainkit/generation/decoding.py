@@ -1,7 +1,7 @@
 """From the logits of each next token to a text's tokens."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, NamedTuple
@@ -19,6 +19,8 @@ Temperature = Annotated[float, Field(ge=0, le=100), about("in predict; 0 takes t
 TopP = Annotated[float, Field(gt=0, le=1), about("draw only from the likeliest tokens that make up this share")]
 NumBeams = Annotated[int, Field(ge=1, le=64), about("the texts that a beam search keeps; 1 is no search")]
 SampleSeed = Annotated[Seed | None, about("another value draws other texts")]
+
+IsWanted = Callable[[int], bool]  # of a prompt's place
 
 
 class Prompt(NamedTuple):
@@ -50,19 +52,23 @@ def generate(begin: Begin, prompts: Sequence[Prompt], decoding: Decoding) -> lis
     return added
 
 
-def stream(begin: Begin, prompts: Sequence[Prompt], decoding: Decoding) -> Iterator[tuple[int, int]]:
-    """The same tokens as soon as they are certain, each after its prompt's place."""
+def stream(
+    begin: Begin, prompts: Sequence[Prompt], decoding: Decoding, is_wanted: IsWanted = lambda place: True
+) -> Iterator[tuple[int, int]]:
+    """The same tokens as soon as they are certain, each after its prompt's place. One no longer wanted gets no more."""
     if decoding.window:
         begin = partial(Windowed, begin, *decoding.window)
     continuation = begin([prompt.tokens for prompt in prompts])
     if decoding.num_beams == 1:
-        yield from _one_by_one(continuation, prompts, decoding)
+        yield from _one_by_one(continuation, prompts, decoding, is_wanted)
         return
-    for place, tokens in enumerate(_beam_search(continuation, len(prompts), decoding)):
+    for place, tokens in enumerate(_beam_search(continuation, len(prompts), decoding, is_wanted)):
         yield from ((place, token) for token in tokens)
 
 
-def _one_by_one(continuation: Continuation, prompts: Sequence[Prompt], decoding: Decoding) -> Iterator[tuple[int, int]]:
+def _one_by_one(
+    continuation: Continuation, prompts: Sequence[Prompt], decoding: Decoding, is_wanted: IsWanted
+) -> Iterator[tuple[int, int]]:
     seed = () if decoding.seed is None else (decoding.seed,)
     generators = [generator_for("continuation", prompt.text, *seed) for prompt in prompts]
     places = list(range(len(prompts)))
@@ -72,7 +78,7 @@ def _one_by_one(continuation: Continuation, prompts: Sequence[Prompt], decoding:
             logits = _with_noise(logits.cpu(), [generators[place] for place in places], decoding)
         tokens = logits.argmax(1).tolist()
         yield from zip(places, tokens, strict=True)
-        rows = [row for row, token in enumerate(tokens) if token not in decoding.stops]
+        rows = [row for row, token in enumerate(tokens) if token not in decoding.stops and is_wanted(places[row])]
         if not (rows and left):
             return
         places = [places[row] for row in rows]
@@ -102,7 +108,9 @@ class _Beam(NamedTuple):
     score: float  # the sum of its tokens' log-probabilities
 
 
-def _beam_search(continuation: Continuation, num_prompts: int, decoding: Decoding) -> list[list[int]]:
+def _beam_search(
+    continuation: Continuation, num_prompts: int, decoding: Decoding, is_wanted: IsWanted
+) -> list[list[int]]:
     """A prompt is done once `num_beams` texts have ended. The best of them has the highest score per token."""
     width, ended = decoding.num_beams, [list[_Beam]() for _ in range(num_prompts)]
     beams = [_Beam(place, [], 0.0) for place in range(num_prompts)]
@@ -122,9 +130,9 @@ def _beam_search(continuation: Continuation, num_prompts: int, decoding: Decodin
                     alive.append((row, beam))
                 elif rank < width:
                     ended[place].append(beam)
-            going_on += alive[:width] if len(ended[place]) < width else []
+            going_on += alive[:width] if len(ended[place]) < width and is_wanted(place) else []
         if not going_on:
             break
         beams = [beam for _, beam in going_on]
         continuation.advance([row for row, _ in going_on], [beam.tokens[-1] for beam in beams])
-    return [max(found, key=lambda beam: beam.score / len(beam.tokens)).tokens for found in ended]
+    return [max(found, key=lambda beam: beam.score / len(beam.tokens)).tokens if found else [] for found in ended]

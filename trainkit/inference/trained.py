@@ -40,6 +40,7 @@ from trainkit.engine.batches.batch import collate, split_target
 from trainkit.engine.devices.group import ALONE, Group
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.options import Batching, TrainerOptions
+from trainkit.engine.scoring.eval_loop import EvalLoop
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
 from trainkit.engine.storage.run_folder import read_run
 from trainkit.engine.storage.weights import load_weights
@@ -116,6 +117,7 @@ class Trained:
         same_terms = stored if is_own_loss else stored | {"loss": {}, "attributes": kept}
         load_weights(self._eval_loop.objective, ScheduledValues(self._eval_loop.objective), same_terms)
         self.model, self.config = model.eval(), stored["config"]
+        self._facts, self._scores = stored["data"]["facts"], stored.get("metrics")
         self._label_type = stored["data"].get("label_type")
 
     def evaluate(self, split: str | None = None, *, data: Any = None, by_class: bool = False) -> dict[str, Any]:
@@ -217,8 +219,7 @@ class Trained:
                 raise InputError("this model predicts no class or tags, so there are no probabilities; leave them out")
             for (record, _), result in zip(chunk, results, strict=True):
                 added = {key: value for key, value in result.items() if probabilities or key != "probabilities"}
-                fields = {f"input_{key}" if key in _ADDED and key in added else key: v for key, v in record.items()}
-                yield fields | added
+                yield with_result(record, added)
 
     def _run_model(self, reader: OutputReader, samples: Sequence[Any]) -> Any:
         collated = (self._eval_loop.batching.collate or collate)(list(samples))
@@ -284,10 +285,18 @@ class Parts:
     task: Task
     batching: Batching
     brings_encoder: bool  # the model's own preprocessing has taken the place of the task's
+    facts: Mapping[str, Any]  # those that the checkpoint holds
+    scores: Mapping[str, float] | None  # on dev, if the weights were saved for them
+    eval_loop: EvalLoop
 
 
 def parts_of_trained(trained: Trained) -> Parts:
-    return Parts(trained._task, trained._eval_loop.batching, trained._brings_encoder)
+    loop = trained._eval_loop
+    return Parts(trained._task, loop.batching, trained._brings_encoder, trained._facts, trained._scores, loop)
+
+
+def with_result(record: Record, result: dict[str, Any]) -> dict[str, Any]:
+    return {f"input_{key}" if key in _ADDED and key in result else key: v for key, v in record.items()} | result
 
 
 def generations_of(trained: Trained, split: str, count: int) -> list[tuple[Example, str]]:

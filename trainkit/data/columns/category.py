@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainkit.data.columns.cells import Cell, as_category
+from trainkit.data.columns.inputs import Input
 from trainkit.data.columns.kinds import MAX_CATEGORIES
 
 UNKNOWN = 0
@@ -41,6 +42,9 @@ class CategoryColumn:
 
     def description(self) -> dict[str, Any]:
         return {"column": self.name, "values": list(self.known)}
+
+    def input(self) -> Input:
+        return Input(self.name, "category", categories=self.known)
 
     def example(self, random: Random) -> int:
         return random.randrange(self.size)

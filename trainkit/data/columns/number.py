@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from trainkit.data.columns.cells import Cell, as_number, without_unit
 from trainkit.data.columns.dates import as_date, as_plain_date
+from trainkit.data.columns.inputs import Input
 from trainkit.data.columns.numbers import Decimal, Floats, NumberReader
 from trainkit.data.rules import Rules
 from trainkit.errors import shown
@@ -49,6 +50,12 @@ class NumberColumn:
             for part, (center, scale) in zip(self.parts, self.summary[:, :2].tolist(), strict=True)
         ]
 
+    def input(self) -> Input:
+        center, scale, *quantiles = self.summary[0].tolist()
+        digits = 6 - math.floor(math.log10(scale * (quantiles[-1] - quantiles[0] or 1)))  # the rest is rounding
+        low, high = (round(center + scale * end, digits) + 0.0 for end in (quantiles[0], quantiles[-1]))
+        return Input(self.name, "number", range=(low, high), unit=self.unit)
+
     def example(self, random: Random) -> list[float]:
         return [random.choice(part) if random.random() < 0.9 else math.nan for part in self.summary[:, 2:].tolist()]
 
@@ -81,6 +88,9 @@ class DateColumn(NumberColumn):
 
     def description(self) -> list[dict[str, Any]]:
         return [part | {"utc_offset": self.utc_offset} for part in super().description()]
+
+    def input(self) -> Input:
+        return Input(self.name, "date")
 
     def expected(self, decimal: Decimal | None) -> str:
         return "date like the others"

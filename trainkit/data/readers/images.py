@@ -1,9 +1,11 @@
 """Image files, and folders of them."""
 
+import io
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +17,7 @@ from trainkit.errors import InputError, counted
 from trainkit.notes import note
 
 Pixels = NDArray[np.uint8]
-Source = Path | Pixels | Image.Image
+Source = Path | bytes | Pixels | Image.Image  # bytes are the contents of a file
 Shape = tuple[int, int, int]
 """Channels, height and width."""
 
@@ -77,6 +79,12 @@ def shape_of(source: Source) -> Shape:
         return 1 if Image.getmodebase(image.mode) == "L" else 3, height, width
 
 
+def num_pixels(source: Source) -> int:
+    """From its header alone."""
+    with _opened(source) as image:
+        return image.width * image.height
+
+
 def is_ready(source: Source, shape: Shape, resize: Resize) -> bool:
     return isinstance(source, np.ndarray) and (1, *source.shape) == shape and not resize
 
@@ -87,7 +95,7 @@ def pixels_of(source: Source, shape: Shape, resize: Resize = None) -> Pixels:
     if isinstance(source, np.ndarray) and is_ready(source, shape, resize):
         return source[None]
     with _opened(source) as opened:
-        if isinstance(source, Path) and not resize:
+        if isinstance(source, Path | bytes) and not resize:
             opened.draft(None, (2 * max(height, width),) * 2)  # a large JPEG decodes much faster at a part of its size
         image = _with_8_bits(ImageOps.exif_transpose(opened))
         if image.has_transparency_data:
@@ -115,18 +123,24 @@ def _opened(source: Source) -> Iterator[Image.Image]:
         yield Image.fromarray(source[:, :, 0] if source.shape[2:] == (1,) else source)
     elif isinstance(source, Image.Image):
         yield source
+    elif isinstance(source, bytes):
+        with _decoding(io.BytesIO(source), "the file") as image:
+            yield image
     else:
-        with reading(source), source.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            try:
-                image = Image.open(file, formats=list(_FORMATS))
-                limits.IMAGE.check(source, 4 * image.width * image.height)
-                yield image
-            except (MemoryError, InputError):
-                raise
-            except Image.DecompressionBombError as error:
-                raise InputError(
-                    place=str(source), problem=str(error).partition(", ")[0], fix=limits.IMAGE.fix
-                ) from None
-            except Exception as error:  # for a damaged file, Pillow lets any decoder's error through
-                problem = "its content is in no known format" if isinstance(error, UnidentifiedImageError) else error
-                raise InputError(f"{source} cannot be read as an image ({problem}); replace or remove it") from None
+        with reading(source), source.open("rb") as file, _decoding(file, str(source)) as image:
+            limits.IMAGE.check(source, 4 * image.width * image.height)
+            yield image
+
+
+@contextmanager
+def _decoding(file: BinaryIO, name: str) -> Iterator[Image.Image]:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            yield Image.open(file, formats=list(_FORMATS))
+        except (MemoryError, InputError):
+            raise
+        except Image.DecompressionBombError as error:
+            raise InputError(place=name, problem=str(error).partition(", ")[0], fix=limits.IMAGE.fix) from None
+        except Exception as error:  # for a damaged file, Pillow lets any decoder's error through
+            problem = "its content is in no known format" if isinstance(error, UnidentifiedImageError) else error
+            raise InputError(f"{name} cannot be read as an image ({problem}); replace or remove it") from None

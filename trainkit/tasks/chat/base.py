@@ -20,14 +20,14 @@ from trainkit.data.readers.tables.table import read_table
 from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
-from trainkit.data.task import RunModel
+from trainkit.data.task import Input, RunModel
 from trainkit.errors import InputError, counted, cut
 from trainkit.generation.decoding import Decoding, NumBeams, Prompt, SampleSeed, Temperature, TopP
 from trainkit.generation.task import Example
 from trainkit.heads.head import IGNORED
 from trainkit.notes import note
 from trainkit.signature import Count, about
-from trainkit.tasks.chat.rows import by_key, question_in
+from trainkit.tasks.chat.rows import PROMPTS, TURNS, by_key, question_in
 from trainkit.training.extensions.generations import Generations, NumGenerations
 
 if TYPE_CHECKING:
@@ -130,6 +130,9 @@ class DialogueTask(FileTask[Row]):
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         """Reached only by a model that cannot write."""
         raise InputError(f"predict {_NEEDS_MODEL}", "model")
+
+    def inputs(self) -> list[Input]:
+        return [Input("messages", "messages", aliases=(*TURNS, *PROMPTS, "chosen"))]
 
     def decoding(self) -> Decoding:
         return self._fitted.limited(replace(self._decoding, stops=self._fitted.stops))

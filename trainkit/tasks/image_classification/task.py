@@ -27,7 +27,7 @@ from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import FileSplits, SplitSeed
 from trainkit.data.splits.holdout import Share
 from trainkit.data.splits.seen import Contents, digest
-from trainkit.data.task import RunModel, View
+from trainkit.data.task import Input, RunModel, View
 from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.heads import Head, Outcome
@@ -171,6 +171,9 @@ class ImageClassification(FileTask[Example]):
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         return self.head.decode(run_model(self._samples(map(self._source_in, records))))
 
+    def inputs(self) -> list[Input]:
+        return [Input("image", "image")]
+
     def survey(self, split: "survey.Split") -> "survey.Survey":
         from trainkit.tasks.image_classification.survey import survey_images
 
@@ -238,14 +241,15 @@ class ImageClassification(FileTask[Example]):
             if self._idx is None or self._idx.path != path or not record["index"]:
                 self._idx = idx_images(path)  # stays open, since a gzipped file is slow to seek in from its start
             return self._idx[record["index"]]
-        if isinstance(image, Image.Image):
+        if isinstance(image, Image.Image | bytes):
             return image
         is_array = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim > 1 and image.size
         if is_array and np.asarray(image).shape[2:] in ((), (1,), (3,), (4,)):
             return np.asarray(image)
         raise InputError(
             f"a record's `image` is {shown(image)};"
-            " give a path, a Pillow image, or a uint8 array of (height, width) or (height, width, channels)"
+            " give a path, a file's bytes, a Pillow image, or a uint8 array of (height, width) or"
+            " (height, width, channels)"
         )
 
 

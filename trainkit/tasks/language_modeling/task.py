@@ -24,7 +24,7 @@ from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import SplitTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents
-from trainkit.data.task import RunModel
+from trainkit.data.task import Input, RunModel
 from trainkit.engine.storage.axes import Names, names_of
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.generation.decoding import Decoding, NumBeams, Prompt, SampleSeed, Temperature, TopP
@@ -190,6 +190,9 @@ class LanguageModeling(SplitTask):
 
     def text(self, prompt: Sequence[int], added: Sequence[int]) -> str:
         return self.encoder.decode(list(prompt), list(added))
+
+    def inputs(self) -> list[Input]:
+        return [Input(name, "text") for name in self.asked.values()]
 
     def survey(self, split: "survey.Split") -> "survey.Survey":
         from trainkit.tasks.language_modeling.survey import survey_pairs, survey_stream

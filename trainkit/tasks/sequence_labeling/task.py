@@ -22,7 +22,7 @@ from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents
-from trainkit.data.task import RunModel, View
+from trainkit.data.task import Input, RunModel, View
 from trainkit.engine.storage.axes import Names, names_of
 from trainkit.errors import InputError, counted, listed
 from trainkit.heads import Head, Outcome
@@ -225,6 +225,13 @@ class SequenceLabeling(FileTask[Tagged]):
             | {"probabilities": result["probabilities"]}
             for one, result in zip(sentences, results, strict=True)
         ]
+
+    def inputs(self) -> list[Input]:
+        """Features need a value for each token, so then the tokens are the caller's to find."""
+        text, features = self.roles.text, self.roles.features
+        if features:
+            return [Input(text, "tokens", aliases=("tokens", "text")), *(Input(name, "tokens") for name in features)]
+        return [Input(text if self.roles.kind == "spans" else "text", "text", aliases=(text, "tokens", "text"))]
 
     def survey(self, split: "survey.Split") -> "survey.Survey":
         from trainkit.tasks.sequence_labeling.survey import survey_sentences

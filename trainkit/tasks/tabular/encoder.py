@@ -13,6 +13,7 @@ from torch import Tensor
 from trainkit.data.columns.category import CategoryColumn
 from trainkit.data.columns.cells import Cell
 from trainkit.data.columns.date_order import DateOrder, Days
+from trainkit.data.columns.inputs import Input
 from trainkit.data.columns.kinds import Contents, count_cells
 from trainkit.data.columns.lookalikes import note_image_paths, note_lists, note_unread_dates
 from trainkit.data.columns.number import NUM_QUANTILES, DateColumn, NumberColumn
@@ -148,6 +149,10 @@ class TableEncoder:
             "numbers": [part for column in self._scaled_columns for part in column.description()],
             "categories": [column.description() for column in self.categories.values()],
         }
+
+    def inputs(self) -> list[Input]:
+        columns: list[Column] = [*self._scaled_columns, *self.categories.values()]
+        return [replace(one.input(), missing=self.missing, takes_strays=self.takes_strays) for one in columns]
 
     def example(self, random: Random) -> dict[str, Tensor]:
         numbers = [part for column in self._scaled_columns for part in column.example(random)]

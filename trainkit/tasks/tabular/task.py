@@ -29,7 +29,7 @@ from trainkit.data.rules import Rules
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents as RowContents
-from trainkit.data.task import RunModel, View
+from trainkit.data.task import Input, RunModel, View
 from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, listed
 from trainkit.heads import Head, NumberHead, Outcome
@@ -209,6 +209,9 @@ class Tabular(FileTask[Row]):
         orders = records[0].date_orders if isinstance(records[0], Fields) else None
         encoded = self.encoder.encode_each(columns, places_of(records), orders)
         return self.head.decode(run_model([(inputs, None) for inputs in encoded.inputs(range(len(records)))]))
+
+    def inputs(self) -> list[Input]:
+        return self.encoder.inputs()
 
     def survey(self, split: "survey.Split") -> "survey.Survey":
         from trainkit.tasks.tabular.survey import survey_table

@@ -22,7 +22,7 @@ from trainkit.data.readers.tables.table import read_table
 from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, Test, Train
 from trainkit.data.splits.seen import Contents, digest
-from trainkit.data.task import RunModel, View
+from trainkit.data.task import Input, RunModel, View
 from trainkit.engine.storage.axes import Names, names_of
 from trainkit.errors import InputError, counted
 from trainkit.heads import Head, Outcome
@@ -171,6 +171,9 @@ class TextTask(FileTask[Example]):
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         samples = [(self._texts_in(record, f"record {number}"), None) for number, record in enumerate(records, 1)]
         return self.head.decode(run_model(samples))
+
+    def inputs(self) -> list[Input]:
+        return [Input(name, "text") for name in self.texts.values()]
 
     def survey(self, split: "survey.Split") -> "survey.Survey":
         from trainkit.tasks.text_classification.survey import survey_texts
