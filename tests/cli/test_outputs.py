@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import contents, rows, summary
-from trainkit.workflows.sweep_record import goes_on
+from trainkit.workflows.comparison.sweep_record import goes_on
 
 TABLE = "x,label\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(30))
 

@@ -34,6 +34,7 @@ def test_seeds_are_grouped_and_only_what_differs_is_shown(cli, train):
     dev, test = ([summary(f"runs/run/{n}")[part]["metrics"]["accuracy"] for n in (2, 3)] for part in ("best", "test"))
     assert rows["runs/run/{2,3}"] | {"TIME": ""} == {
         "RUN": "runs/run/{2,3}",
+        "RANK": rows["runs/run/{2,3}"]["RANK"],
         "optimizer.lr": "0.02",
         "SEED": "1, 2",
         "DEV accuracy": f"{statistics.mean(dev):.4f} +- {statistics.stdev(dev):.4f}",

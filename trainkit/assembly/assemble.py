@@ -18,7 +18,7 @@ from trainkit.assembly.spec import Experiment, Facts, Spec, built
 from trainkit.config.node import Node
 from trainkit.config.save import flattened, is_credential
 from trainkit.data.encoder import AdaptsDefaults, BringsEncoder, TakesEncoder
-from trainkit.data.task import BringsExtensions, Collates, Declared, FitsDefaults, Prepares, Task
+from trainkit.data.task import BringsExtensions, Collates, Declared, FitsDefaults, HasFolds, Prepares, Task
 from trainkit.engine.batches.data_loaders import dataset_of, unpacked_for_training
 from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.devices.hardware import pick_device
@@ -48,6 +48,10 @@ def located(root: Node) -> Iterator[None]:
 
 def build_task(experiment: Experiment) -> Task:
     task: Task = experiment["data"].build(Facts({}))
+    if fold := experiment["data"].extras["fold"].value:
+        if not isinstance(task, HasFolds):
+            raise InputError(f"{experiment['data'].type} cannot be cut into folds; it lacks hold_out_fold", "data.type")
+        task.hold_out_fold(fold)
     if not hasattr(task, "splits"):
         name = experiment["data"].type
         raise InputError(f"{name} is no task; for a dataset write {{type: dataset, train: {{type: ...}}}}", "data.type")
@@ -62,7 +66,8 @@ def build_task(experiment: Experiment) -> Task:
 
 def batching_options(experiment: Experiment, task: Task, facts: Facts) -> dict[str, Any]:
     """But for the samplers, which only training needs."""
-    options = built({name: it for name, it in experiment["data"].extras.items() if name not in SAMPLERS}, facts, "data")
+    given = {name: it for name, it in experiment["data"].extras.items() if name not in (*SAMPLERS, "fold")}
+    options = built(given, facts, "data")
     return options | {"collate": options.get("collate") or (task.collate if isinstance(task, Collates) else None)}
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Annotated, Any
 
+from trainkit.data.splits.folds import Fold
 from trainkit.engine.options import Batching, Globs, TrainerOptions
 from trainkit.engine.scoring.routing import Route, WeightedRoute
 from trainkit.registry import Component, Factory
@@ -24,7 +25,14 @@ class Ownership:
     scheduler: Annotated[Any, Component("scheduler"), about("in place of the config's scheduler")] = None
 
 
-_SHARED = {"data": Batching, "loss": WeightedRoute, "metric": Route, "optimizer": Ownership, "extension": Placement}
+@dataclass(frozen=True)
+class DataOptions(Batching):
+    """The options that every task takes in a config."""
+
+    fold: Annotated[Fold | None, about("set by cv: the part of train that becomes the split held_out")] = None
+
+
+_SHARED = {"data": DataOptions, "loss": WeightedRoute, "metric": Route, "optimizer": Ownership, "extension": Placement}
 EXTRAS = {kind: signature_of(holder).options for kind, holder in _SHARED.items()}
 
 RUN_FACTS = ("steps_per_epoch", "total_steps", "first_facts")  # offered beside those of the task

@@ -10,6 +10,7 @@ import typer
 from trainkit.cli.catalogue import list_components, schema
 from trainkit.cli.check import check
 from trainkit.cli.compare import compare
+from trainkit.cli.cv import cv
 from trainkit.cli.diagnose import diagnose
 from trainkit.cli.evaluate import evaluate
 from trainkit.cli.export import export
@@ -29,6 +30,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "train": train,
     "eval": evaluate,
     "predict": predict,
+    "cv": cv,
     "sweep": sweep,
     "compare": compare,
     "report": report,

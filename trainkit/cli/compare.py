@@ -1,7 +1,6 @@
 """`trainkit compare`."""
 
 import json
-import os
 import statistics
 from typing import Any
 
@@ -24,7 +23,7 @@ def compare(runs: Runs, as_json: Json = False, debug: Debug = False) -> None:
       trainkit compare runs/reviews sweeps/reviews
     """
     with command(debug, keep_stdout_clean=as_json):
-        from trainkit.workflows.compare import compare as run
+        from trainkit.workflows.comparison.compare import compare as run
 
         result = run(runs)
         if not as_json:
@@ -38,11 +37,12 @@ def compare(runs: Runs, as_json: Json = False, debug: Debug = False) -> None:
 def _render(result: dict[str, Any]) -> None:
     groups, by_path = result["groups"], {run["out"]: run for run in result["runs"]}
     members = [[by_path[path] for path in group["runs"]] for group in groups]
-    names = [_name(group["runs"]) for group in groups]
+    names = [group["name"] for group in groups]
     settings = {key: setting_cells([it["settings"][key] for it in groups], "-") for key in groups[0]["settings"]}
     are_few = len(settings) <= _MOST_COLUMNS
     columns = [
         ["RUN", *names],
+        *([["RANK", *(str(group["rank"] or "-") for group in groups)]] if groups[1:] else []),
         *([key, *cells] for key, cells in settings.items() if are_few),
         ["SEED", *(listed(("-" if run["seed"] is None else run["seed"] for run in runs), 5) for runs in members)],
         *_score_columns(groups, members),
@@ -53,6 +53,9 @@ def _render(result: dict[str, Any]) -> None:
     print_table(list(zip(*columns, strict=True)))
     if not are_few:
         _print_departures(names, settings)
+    if leads := [ranking["lead"]["text"] for ranking in result["rankings"] if ranking["lead"]]:
+        print()
+        print_table([[text] for text in leads])
     if errors := [(run["out"], run["error"]) for run in result["runs"] if run["error"]]:
         print()
         print_table(errors)
@@ -83,16 +86,8 @@ def _score_columns(groups: list[Row], members: list[list[Row]]) -> list[list[str
     return columns
 
 
-def _name(paths: list[str]) -> str:
-    """As a shell would expand it: runs/trec/{1,2,3}."""
-    if len(paths) == 1:
-        return paths[0]
-    shared = os.path.commonprefix(paths).rstrip("0123456789")  # noqa: RUF071 (part of a name is meant)
-    tails = [path.removeprefix(shared) for path in paths]
-    return f"{shared}{{{','.join(tails if len(tails) <= 5 else [*tails[:3], '...', tails[-1]])}}}"
-
-
 def _mean(runs: list[Row], key: str, text: Any) -> str:
     """Over the runs that the scores are over."""
-    values = [run[key] for run in [run for run in runs if run["status"] == "finished"] or runs if run[key] is not None]
+    ended = [run for run in runs if run["status"] in ("finished", "interrupted")]
+    values = [run[key] for run in ended or runs if run[key] is not None]
     return text(statistics.mean(values)) if values else "-"

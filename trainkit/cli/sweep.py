@@ -52,8 +52,8 @@ def sweep(
         return f"To go on:\n  {shlex.join(['trainkit', 'sweep', str(config), *words, '--resume'])}"
 
     with tolerant_output(), command(debug, keep_stdout_clean=as_json):
+        from trainkit.workflows.comparison.sweep_record import goes_on
         from trainkit.workflows.sweep.run import sweep as run
-        from trainkit.workflows.sweep_record import goes_on
 
         try:
             result = run(
@@ -75,7 +75,7 @@ def sweep(
             print(f"Some runs did not reach their end. {resuming(Path(result['out']))}")
     if as_json:
         print(json.dumps(result))
-    if not result["best"]:
+    if not result["rankings"]:
         with command():
             raise RunError(f"no trial has a dev score for each of its seeds; see the .log files in {result['out']}")
 
@@ -94,13 +94,10 @@ def _render(result: dict[str, Any]) -> None:
     print(flush=True)
     for warning in result["warnings"]:
         note(warning)
-    if not best:
-        return
-    second = trials[1]["dev"] if len(trials) > 1 else None
-    if second and second["std"] is not None:
-        lead, spread = abs(best["dev"]["mean"] - second["mean"]), max(best["dev"]["std"], second["std"])
-        if lead <= spread:
-            print(f"Trial {best['number']} leads trial {trials[1]['number']} by no more than the spread over seeds.")
-    if best["config"]:
+    for lead in filter(None, (ranking["lead"] for ranking in result["rankings"])):
+        print(lead["text"][0].upper() + lead["text"][1:])
+    if result["rankings"][1:]:
+        print("No trial is the best, as they do not all compare.")
+    if best and best["config"]:
         print(f"Trial {best['number']} is the best. To train it again:")
         print(f"  {shlex.join(['trainkit', 'train', best['config']])}")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from trainkit.data.columns.inputs import Input as Input
 from trainkit.data.readers.shards import DataPath
+from trainkit.data.splits.folds import Fold
 from trainkit.engine.storage.axes import Names as Names
 from trainkit.heads.head import Head, Outcome, Pair
 from trainkit.heads.head import logits_of as logits_of
@@ -79,6 +80,12 @@ class Continues(Protocol):
 class RemembersRows(Protocol):
     def avoid_rows_of(self, older: Any, fingerprint: str) -> None:
         """Before fitting: keep what `older` trained on, a split with this fingerprint, out of held-out shares."""
+
+
+@runtime_checkable
+class HasFolds(Protocol):
+    def hold_out_fold(self, fold: Fold) -> None:
+        """Before any data is read. The fold's samples become the split `held_out`, and are in no other."""
 
 
 @runtime_checkable

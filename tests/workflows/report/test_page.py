@@ -16,7 +16,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 import trainkit
 from tests.fixtures.toy import Blobs
 from tests.support import ROOT, TOY, contents, rows, summary, toy_trainer
-from trainkit.workflows.sweep_record import SweepRecord, Trial, write_record
+from trainkit.workflows.comparison.sweep_record import SweepRecord, Trial, write_record
 
 
 class Page:

@@ -11,11 +11,11 @@ import yaml
 from tests.support import ROOT, assert_same_run, assert_same_weights, contents, summary, toy_config
 from tests.test_docs import blocks, commands
 from trainkit.config.load import load_config
+from trainkit.workflows.comparison.sweep_record import SweepRecord
 from trainkit.workflows.sweep.job import Job
 from trainkit.workflows.sweep.ranking import conclude
 from trainkit.workflows.sweep.space import read_space
 from trainkit.workflows.sweep.validate import validate_space
-from trainkit.workflows.sweep_record import SweepRecord
 
 MISHAPS = ROOT / "tests/fixtures/mishaps.py"
 WITNESS = [{"type": f"{MISHAPS}:witness"}]

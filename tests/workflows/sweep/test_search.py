@@ -13,10 +13,10 @@ from tests.fixtures.toy import Blobs
 from tests.support import ROOT, assert_same_run, summary, toy_config, toy_trainer
 from trainkit.config.load import load_config
 from trainkit.files.run_files import is_locked
+from trainkit.workflows.comparison.sweep_record import SweepRecord
 from trainkit.workflows.sweep.folder import add_trial
 from trainkit.workflows.sweep.search import Pruner, suggest_trial
 from trainkit.workflows.sweep.space import read_space
-from trainkit.workflows.sweep_record import SweepRecord
 
 
 def wait_for(condition, seconds):

@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 from trainkit.data.readers.shards import DataPath, line_name, shards_of
 from trainkit.data.rules import Rules
 from trainkit.data.splits.files import FileSplits, Splits
+from trainkit.data.splits.folds import Fold
 from trainkit.data.splits.history import Older
 from trainkit.data.task import View
 
@@ -29,6 +30,9 @@ class SplitTask:
 
     def fingerprint(self, split: str) -> str:
         return self.files.fingerprint(split)
+
+    def hold_out_fold(self, fold: Fold) -> None:
+        self.files.hold_out_fold(fold)
 
     def shards(self, path: DataPath) -> list[Path]:
         return shards_of(path)

@@ -16,6 +16,7 @@ from trainkit.data.readers.records import Record
 from trainkit.data.readers.shards import DataPath, content_hash, data_path, where
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.rules import Rules
+from trainkit.data.splits.folds import Fold
 from trainkit.data.splits.history import History
 from trainkit.data.splits.holdout import Share, hold_out_rows, hold_out_unseen, mask_of
 from trainkit.data.splits.seen import Contents
@@ -75,8 +76,7 @@ class Splits(ABC, Generic[S]):
         given = {"train": train, "dev": dev, **tests}
         self.paths = {name: data_path(train if isinstance(at, float) else at) for name, at in given.items() if at}
         self.shares = {name: share for name, share in given.items() if isinstance(share, float)}
-        if rule and not self.shares:
-            raise InputError("applies to a held-out share, such as dev: 0.1, and there is none", "data.split")
+        self.fold: Fold | None = None
         self.seed, self.rule, self.rules = seed, rule, rules
         # Without the unset ones, so that a new option leaves the fingerprints in checkpoints valid.
         self.settings = {name: value for name, value in settings.items() if value is not None}
@@ -86,7 +86,14 @@ class Splits(ABC, Generic[S]):
 
     @property
     def names(self) -> list[str]:
+        if self.rule and not self.shares:
+            raise InputError("applies to a held-out share, such as dev: 0.1, and there is none", "data.split")
         return list(self.paths)
+
+    def hold_out_fold(self, fold: Fold) -> None:
+        files = {name: path for name, path in self.paths.items() if name not in self.shares}
+        self.fold, self.shares = fold, fold.shares(self.shares)
+        self.paths = files | dict.fromkeys(self.shares, files["train"])
 
     def path(self, split: str) -> DataPath:
         if split not in self.paths:
@@ -113,9 +120,9 @@ class Splits(ABC, Generic[S]):
         """What a fingerprint hashes after the file's bytes."""
         decided_by: list[Any] = [self.settings]
         if self.is_carved(split):
-            shares = {"test": self.shares["test"]} if split == "test" else self.shares
+            shares = {split: self.shares[split]} if split not in ("train", "dev") else self.shares
             by = {"time": self.rule.time, "group": self.rule.group} if self.rule else None
-            decided_by += [split, shares, self.seed, by]
+            decided_by += [split, shares, self.seed, by, *([self.fold.number] if self.fold else [])]
         return json.dumps(decided_by, sort_keys=True).encode()
 
     def is_carved(self, split: str) -> bool:
@@ -145,7 +152,8 @@ class Splits(ABC, Generic[S]):
     def _parts(self, samples: Any, keys: Coded[Any] | None, classes: Coded[Any] | None) -> dict[str, Indices]:
         """The indices of each split. `keys` are the samples' groups or times. With `classes`, shares are stratified."""
         by = {"classes": classes, "times" if self.rule and self.rule.time else "groups": keys}
-        steered = self.history.has_say and self.history.steer(
+        may_steer = self.history.has_say and not self.fold
+        steered = may_steer and self.history.steer(
             samples,
             keys.tolist() if keys else (),
             lambda trained, held: hold_out_unseen(trained, held, self.shares, self.seed, **by),
@@ -154,7 +162,7 @@ class Splits(ABC, Generic[S]):
             held: dict[str, Indices] = {name: np.array(rows) for name, rows in steered.items()}
             parts = {"train": np.flatnonzero(~mask_of(np.concatenate([*held.values()]), len(samples))), **held}
         else:
-            parts = hold_out_rows(len(samples), self.shares, self.seed, **by)
+            parts = (self.fold.parts if self.fold else hold_out_rows)(len(samples), self.shares, self.seed, **by)
         self.split_keys = {name: keys.take(parts[name]).tolist() for name in self.shares if keys}
         return parts
 

@@ -11,9 +11,11 @@ from typing import Annotated, Any
 import numpy as np
 from torch.utils.data import DataLoader
 
+from trainkit.data.columns.coded import Coded
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.rules import Rules
+from trainkit.data.splits.folds import Fold
 from trainkit.data.splits.holdout import Share, hold_out
 from trainkit.engine.batches.batch import TargetKey
 from trainkit.engine.batches.data_loaders import dataset_of, has_own_order, with_dataset
@@ -52,6 +54,7 @@ class UserDatasets:
         self.sources = {name: it for name, it in {"train": train, "dev": dev, **tests}.items() if it is not None}
         self.shares = {name: share for name, share in self.sources.items() if isinstance(share, float)}
         self.split_seed, self.target, self.rules = split_seed, target, Rules()
+        self.fold: Fold | None = None
         self._drew: set[str] = set()  # the splits whose constructors used the global generators
         self._made = cache(self._make)
         self._labels = cache(self._read_labels)
@@ -60,6 +63,11 @@ class UserDatasets:
     @property
     def splits(self) -> list[str]:
         return list(self.sources)
+
+    def hold_out_fold(self, fold: Fold) -> None:
+        datasets = {name: source for name, source in self.sources.items() if name not in self.shares}
+        self.fold, self.shares = fold, fold.shares(self.shares)
+        self.sources = datasets | self.shares
 
     def fit(self) -> None:
         """There is nothing to learn: a dataset encodes its own samples."""
@@ -76,6 +84,8 @@ class UserDatasets:
     def fingerprint(self, split: str) -> str:
         name = "train" if self._is_part(split) else split
         shares = sorted(self.shares.items()) if self._is_part(split) else None
+        if self.fold and shares:
+            shares = [*(shares if split in ("train", "dev") else ()), (repr(self.fold), 0.0)]
         identity = (self.sources[name], length_of(self._samples(name)), shares, self.split_seed)
         return hashlib.sha256(repr(identity).encode()).hexdigest()
 
@@ -133,16 +143,20 @@ class UserDatasets:
         return None
 
     def _hold_out(self) -> Mapping[str, Sequence[int]]:
-        dataset, key = self._samples("train"), f"data.{min(self.shares)}"
+        dataset, key = self._samples("train"), "data.train" if self.fold else f"data.{min(self.shares)}"
         if not is_indexable(dataset):
             raise InputError("a share needs an indexable train set; name a dataset", key)
         if has_own_order(self._made("train")):
             raise InputError("a share cannot be held out of a DataLoader with a sampler; name a dataset", key)
-        if len(dataset) > MOST_LISTED and self.rules.huge_datasets_are_not_listed:
+        if len(dataset) > MOST_LISTED and self.rules.huge_datasets_are_not_listed and not self.fold:
             return computed_shares(len(dataset), self.shares, self.split_seed)
         classes = None if self._labels() is None else self._labels().tolist()
         if classes and 2 * len(set(classes)) > len(classes):  # counts or ids
             classes = None
+        if self.fold:
+            strata = Coded.of(classes) if classes else None
+            parts = self.fold.parts(len(dataset), self.shares, self.split_seed, classes=strata)
+            return {name: rows.tolist() for name, rows in parts.items()}
         return hold_out(len(dataset), self.shares, self.split_seed, classes=classes)
 
     def _fact(self, name: str) -> int | None:

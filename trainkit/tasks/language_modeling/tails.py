@@ -14,6 +14,7 @@ from trainkit.data.columns.text.corpus import Passage
 from trainkit.data.readers.shards import DataPath
 from trainkit.data.splits.by_column import MOST_RECORDED
 from trainkit.data.splits.files import Splits
+from trainkit.data.splits.folds import Fold
 from trainkit.data.splits.history import Parts
 from trainkit.data.splits.holdout import in_order, mask_of
 from trainkit.data.splits.seen import Contents, Keys, hashes
@@ -59,6 +60,9 @@ class TailSplits(Splits[Lines]):
         lines = self.samples(split)
         numbers = lines.passage.line_of(0) + np.arange(len(lines)) if lines.numbers is None else lines.numbers
         return np.asarray(lines.passage.in_shards(numbers))
+
+    def hold_out_fold(self, fold: Fold) -> None:
+        raise InputError("one running text has no rows to cut into folds; score it on data.dev", "data.train")
 
     def _whole(self, path: DataPath) -> Lines:
         return Lines(self.read(path))

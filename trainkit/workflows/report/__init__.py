@@ -7,8 +7,8 @@ from pathlib import Path
 from trainkit.errors import InputError, listed
 from trainkit.files.writing import replacing
 from trainkit.notes import note
-from trainkit.workflows.compare import data_warnings
-from trainkit.workflows.runs import find_runs
+from trainkit.workflows.comparison.judgement import data_warnings
+from trainkit.workflows.comparison.runs import find_runs
 from trainkit.workflows.sources import refuse_to_replace, sources_of_run
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from trainkit.workflows.runs import Run, number
+from trainkit.workflows.comparison.runs import Run, number
 
 Values = list[float | None]
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainkit.workflows.compare import group_seeds
+from trainkit.workflows.comparison.candidates import group_seeds
+from trainkit.workflows.comparison.runs import Run
 from trainkit.workflows.report.charts import COLOURS
 from trainkit.workflows.report.curves import Curve, read_curves
-from trainkit.workflows.runs import Run
 
 _MOST_POINTS, _FEWEST_POINTS, _POINTS_OF_ALL_RUNS = 500, 100, 5000  # in one chart
 

@@ -21,8 +21,8 @@ from trainkit.heads.head import Outcome, Pair
 from trainkit.inference.per_class import per_class
 from trainkit.inference.trained import generations_of, load, outcomes_of, parts_of_trained
 from trainkit.notes import silenced
+from trainkit.workflows.comparison.runs import Run
 from trainkit.workflows.report.charts import Chart, residual_charts
-from trainkit.workflows.runs import Run
 
 _MOST_MISTAKES, _MOST_CLASSES, _MOST_IN_MATRIX, _MOST_FIELDS, _MOST_PIXELS = 12, 50, 20, 12, 72
 _MOST_GENERATIONS = 5

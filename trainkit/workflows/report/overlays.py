@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from trainkit.workflows.comparison.runs import number
 from trainkit.workflows.report.charts import (
     GREY,
     STEP_AXIS,
@@ -17,7 +18,6 @@ from trainkit.workflows.report.charts import (
     setting_text,
 )
 from trainkit.workflows.report.entries import Entry
-from trainkit.workflows.runs import number
 
 _FEW_RUNS = 3  # with more, train and dev get a chart each
 _MOST_RATES = 8

@@ -14,7 +14,9 @@ from trainkit.config.syntax import dump
 from trainkit.errors import counted
 from trainkit.formatting import clock_text, number_text
 from trainkit.version import __version__
-from trainkit.workflows.compare import data_warnings, differing_settings, over_seeds, standing
+from trainkit.workflows.comparison.candidates import over_seeds
+from trainkit.workflows.comparison.compare import differing_settings
+from trainkit.workflows.comparison.judgement import data_warnings, standing
 from trainkit.workflows.report.charts import diagnosis_chart, layer_charts, setting_text
 from trainkit.workflows.report.diagnosis import read_diagnosis
 from trainkit.workflows.report.entries import Entry, common_folder

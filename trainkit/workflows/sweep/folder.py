@@ -11,8 +11,17 @@ from trainkit.errors import InputError, listed, shown
 from trainkit.files.layout import SUMMARY
 from trainkit.files.run_files import IN_USE, is_locked, shortened
 from trainkit.files.writing import without_nan
+from trainkit.workflows.comparison.sweep_record import (
+    RECORD,
+    WINNER,
+    Entry,
+    SweepRecord,
+    Trial,
+    goes_on,
+    identity,
+    read_record,
+)
 from trainkit.workflows.sweep.space import Settings, Space
-from trainkit.workflows.sweep_record import RECORD, WINNER, Entry, SweepRecord, Trial, goes_on, identity, read_record
 
 _MAY_CHANGE = re.compile(
     r"sweep\b.*|seed|data\.(workers|eval_batch_size)"

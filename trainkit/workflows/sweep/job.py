@@ -8,8 +8,8 @@ from typing import Any
 
 from trainkit.config.load import load_config
 from trainkit.errors import Interrupted
+from trainkit.workflows.comparison.sweep_record import Status
 from trainkit.workflows.sweep.children import in_one_line
-from trainkit.workflows.sweep_record import Status
 from trainkit.workflows.train import train
 
 

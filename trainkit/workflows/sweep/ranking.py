@@ -6,20 +6,19 @@ from typing import Any
 from trainkit.config.save import config_text
 from trainkit.files.writing import write_text, writing
 from trainkit.notes import note
-from trainkit.workflows.compare import data_warnings, over_seeds, standing
-from trainkit.workflows.runs import sweep_runs
-from trainkit.workflows.sweep_record import WINNER, SweepRecord, Trial
+from trainkit.workflows.comparison.candidates import Candidate
+from trainkit.workflows.comparison.judgement import judge
+from trainkit.workflows.comparison.runs import Run, sweep_runs
+from trainkit.workflows.comparison.sweep_record import WINNER, SweepRecord, Trial
 
 
 def conclude(out: Path, record: SweepRecord) -> dict[str, Any]:
     """What `trainkit sweep --json` prints."""
-    mode = record.monitor.mode if record.monitor else "max"
-    trials = [_described(out, trial) for trial in record.trials]
-    trials.sort(key=lambda trial: standing(trial["dev"], mode))
-    for rank, trial in enumerate(trials, 1):
-        trial["rank"] = rank if trial["dev"] else None
-    best = trials[0] if trials[0]["dev"] else None
     runs = list(sweep_runs(out, record))
+    candidates = {_candidate(out, record, trial, runs): trial for trial in record.trials}
+    judgement = judge(list(candidates))
+    trials = [_described(out, candidates[it]) | {"dev": it.score, "rank": rank} for it, rank in judgement.in_order]
+    best = trials[0] if len(judgement.rankings) == 1 else None
     configs = [run.config for run in runs if best and run.trial and run.trial.number == best["number"] and run.summary]
     if best and (config := next(filter(None, configs), None)):
         write_text(out / WINNER, f"# Trial {best['number']}, the best of {len(trials)} on dev.\n{config_text(config)}")
@@ -33,8 +32,17 @@ def conclude(out: Path, record: SweepRecord) -> dict[str, Any]:
         "monitor": record.monitor and record.monitor.model_dump(),
         "trials": trials,
         "best": best and best | {"config": str(out / WINNER) if any(configs) else None},
-        "warnings": data_warnings(runs),
+        "rankings": [ranking.plain() for ranking in judgement.rankings],
+        "warnings": judgement.warnings,
     }
+
+
+def _candidate(out: Path, record: SweepRecord, trial: Trial, runs: list[Run]) -> Candidate:
+    """With the scores of the record, as a trial's folders may be gone."""
+    own = [run for run in runs if run.trial is trial]
+    monitor = record.monitor and (record.monitor.key, record.monitor.mode)
+    why = "without a dev score" if trial.status in ("finished", "interrupted") else f"with a {trial.status} run"
+    return Candidate(f"trial {trial.number}", own, monitor, trial.scores, why, sweep=out)
 
 
 def _described(out: Path, trial: Trial) -> dict[str, Any]:
@@ -43,7 +51,6 @@ def _described(out: Path, trial: Trial) -> dict[str, Any]:
         "number": trial.number,
         "status": trial.status,
         "settings": trial.settings,
-        "dev": over_seeds(trial.scores) if trial.scores else None,
         "runs": [
             {"out": str(folder) if folder.is_dir() else None} | entry.model_dump()
             for folder, entry in zip(folders, trial.runs, strict=True)

@@ -11,12 +11,12 @@ from trainkit.errors import InputError, counted, missing_extra
 from trainkit.files.layout import numbered_runs
 from trainkit.files.run_files import claim_numbered, locked
 from trainkit.notes import note
+from trainkit.workflows.comparison.sweep_record import write_record
 from trainkit.workflows.sweep.children import Child
 from trainkit.workflows.sweep.folder import check_free, first_record, given_folder
 from trainkit.workflows.sweep.ranking import conclude
 from trainkit.workflows.sweep.schedule import Schedule
 from trainkit.workflows.sweep.space import Space, read_space
-from trainkit.workflows.sweep_record import write_record
 
 
 def sweep(

@@ -10,13 +10,13 @@ from trainkit.errors import Interrupted
 from trainkit.files.layout import LAST
 from trainkit.formatting import clock_text, number_text
 from trainkit.signals import caught_signals
-from trainkit.workflows.runs import Run, run_in
+from trainkit.workflows.comparison.runs import Run, run_in
+from trainkit.workflows.comparison.sweep_record import Entry, Monitor, SweepRecord, Trial, write_record
 from trainkit.workflows.sweep.children import Child
 from trainkit.workflows.sweep.folder import add_trial
 from trainkit.workflows.sweep.job import Job
 from trainkit.workflows.sweep.search import PRUNED, Pruner, suggest_trial
 from trainkit.workflows.sweep.space import Space
-from trainkit.workflows.sweep_record import Entry, Monitor, SweepRecord, Trial, write_record
 
 _SIGNAL_DELAY = 0.1
 

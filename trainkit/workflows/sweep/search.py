@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from trainkit.workflows.comparison.sweep_record import SweepRecord, Trial, identity
 from trainkit.workflows.sweep.axes import Choices, Range
 from trainkit.workflows.sweep.space import Settings, Space
-from trainkit.workflows.sweep_record import SweepRecord, Trial, identity
 
 if TYPE_CHECKING:
     from trainkit.training.trainer import Trainer

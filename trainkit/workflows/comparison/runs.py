@@ -13,10 +13,11 @@ from typing import Any, Literal
 
 from trainkit.config.load import read_saved_config
 from trainkit.errors import InputError
+from trainkit.files.folds import fold_folders, holds_folds
 from trainkit.files.layout import CONFIG, SUMMARY
 from trainkit.files.run_files import is_locked, read_rows, read_summary
 from trainkit.notes import note
-from trainkit.workflows.sweep_record import RECORD, SweepRecord, Trial, read_record
+from trainkit.workflows.comparison.sweep_record import RECORD, SweepRecord, Trial, read_record
 
 MAX_DEPTH = 3  # as in runs/<config name>/<number>, below a project's folder
 
@@ -74,6 +75,24 @@ class Run:
     @property
     def fingerprints(self) -> dict[str, str]:
         return {split: str(value) for split, value in _mapping(self.summary.get("fingerprints")).items() if value}
+
+    @property
+    def fold(self) -> tuple[int, int] | None:
+        """Its number, and how many folds there are."""
+        number, count = _at(self.config, "data", "fold", "number"), _at(self.config, "data", "fold", "of")
+        return (number, count) if isinstance(number, int) and isinstance(count, int) else None
+
+    @property
+    def trivial_scores(self) -> dict[str, dict[str, float | None]]:
+        """By split, of the predictor that ignores its inputs."""
+        return {split: _scores(scores) for split, scores in _mapping(self.summary.get("trivial")).items()}
+
+    @property
+    def jackknife(self) -> list[float]:
+        """The monitored score without each part of dev in turn. Empty unless all are known."""
+        stored = self.summary.get("jackknife")
+        scores = list(map(number, stored)) if isinstance(stored, list) else []
+        return [] if None in scores else [score for score in scores if score is not None]
 
     def rows(self) -> Iterator[dict[str, Any]]:
         with suppress(OSError):
@@ -169,6 +188,8 @@ def _runs_under(folder: Path, depth: int) -> Iterator[Run]:
         is_trial = depth == MAX_DEPTH and (folder.parent / RECORD).is_file()
         siblings = sweep_runs(folder.parent, read_record(folder.parent)) if is_trial else ()
         yield next((sibling for sibling in siblings if sibling.path == folder), run)
+    elif holds_folds(folder):
+        yield from filter(None, map(run_in, fold_folders(folder)))
     elif depth:
         for child in sorted(folder.glob("[!.]*/"), key=_counting_order):
             yield from _runs_under(child, depth - 1)

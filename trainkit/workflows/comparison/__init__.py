@@ -1,0 +1,1 @@
+"""Finds runs, reads what they say of themselves, and judges them. Nothing here imports torch."""
