@@ -106,7 +106,10 @@ def spans_of(tags: Sequence[str]) -> set[tuple[int, int, str]]:
 
 def classifier(task: Any) -> tuple[nn.Module, list[Any], list[Any]]:
     """A model, and the train and dev samples of a fitted `text_classification` task."""
-    train, dev = ([(one.texts[0], one.label) for one in task.files.samples(split)] for split in ("train", "dev"))
+    train, dev = (
+        [(tokens, label) for (tokens,), label in zip(rows.tokens, rows.labels.tolist(), strict=True)]
+        for rows in map(task.files.samples, ("train", "dev"))
+    )
     words = Numbering(token.lower() for tokens, _ in train for token in tokens)
     labels = sorted({label for _, label in train + dev})
 

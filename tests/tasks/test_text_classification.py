@@ -34,7 +34,7 @@ def encoded(task, records):
 
 
 def lines(task, split):
-    return [example.line for example in task.files.samples(split)]
+    return task.files.lines(split).tolist()
 
 
 def test_the_constructor_reads_nothing(tmp_path):
@@ -58,6 +58,7 @@ def test_the_vocabulary_comes_from_train_alone(table):
     assert task.facts() == {
         "vocab_size": 39,
         "num_subwords": 200,
+        "stand_ins": task.encoder.vocabulary.stand_ins,
         "num_classes": 2,
         "labels": ["neg", "pos"],
         "unseen_index": -100,
@@ -255,3 +256,20 @@ def test_an_encoding_that_another_file_inherits_is_noted(cli, table, tmp_path):
     }.items():
         result = cli(*command.split())
         assert (result.status, result.err.count("add data.encoding=utf-8")) == (0, count)
+
+
+def test_cold_warm_and_no_cache_give_the_same_samples_and_notes(table, cache, monkeypatch, capsys):
+    path, found = table([*ROWS, ",pos,3,3", "no label,,4,4", "a b c d e,neg,5,5"]), []
+    for place in ("off", cache.parent, cache.parent):
+        monkeypatch.setenv("TRAINKIT_CACHE", str(place))
+        task = fitted(path, dev=0.2, split={"group": "user"}, max_length=4)
+        found.append(
+            ([list(task.dataset(split)) for split in task.splits], repr(task.state_dict()), capsys.readouterr())
+        )
+        if cache.exists():
+            monkeypatch.setattr("trainkit.tasks.text_classification.rows.read_batches", None)
+    assert found[0] == found[1] == found[2]
+    assert "train.csv:43: dropped 1 row" in found[2][2].err
+    resumed = TextClassification(path, 0.2, split=SplitRule(group="user"), max_length=4)
+    resumed.load_state_dict(task.state_dict())
+    assert list(resumed.dataset("dev")) == found[0][0][1]

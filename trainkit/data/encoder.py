@@ -13,7 +13,6 @@ from typing import Any, Protocol, runtime_checkable
 
 from torch import Tensor
 
-from trainkit.data.columns.text.corpus import Passage
 from trainkit.data.readers.images import Resize, Shape, Source
 from trainkit.generation.decoding import Decoding
 
@@ -90,6 +89,15 @@ class EncodesTexts(Encoder, Protocol):
     def collate(self, samples: Sequence[Texts]) -> dict[str, Tensor]: ...
 
 
+@runtime_checkable
+class NamesTokenizing(Protocol):
+    """An encoder of texts whose tokens may be cached."""
+
+    @property
+    def tokenizing(self) -> Any:
+        """The plain values that decide what `split` gives."""
+
+
 class EncodesWords(Encoder, Protocol):
     """The kind `words`: a sentence, as its words and then each column of features. The model scores each word."""
 
@@ -132,14 +140,6 @@ class EncodesLanguage(Encoder, Protocol):
 
     def scorer(self, run: Callable[[Any], Tensor]) -> Callable[[list[int]], Tensor]:
         """A function from a growing text to the logits of its next token. `run` gives those for a sample's inputs."""
-
-
-@runtime_checkable
-class EncodesCorpus(Protocol):
-    """An encoder of language that never needs a long text as one string. Its `fit` gets each character once."""
-
-    def corpus(self, passage: Passage) -> Any:
-        """What `stream` gives for its text. A slice of the result is an array."""
 
 
 @runtime_checkable

@@ -18,7 +18,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import trainkit
 from trainkit.data.cache.folder import cache_folder, lock_of, trim
 from trainkit.data.cache.mapping import mapped
 from trainkit.data.cache.writer import Writer
@@ -67,9 +66,13 @@ def cached(
     """What `build` makes of the files of `path`, from the cache if it has been made before.
 
     `decided_by` holds all else that the result depends on, as plain values: a name for what is built, the options, the
-    fitted state and the version of the rules. The notes that `build` gave are given again. It must leave nothing else
-    behind, since it may not be called. `size` is that of the result, where the size of the files says little of it.
+    fitted state and the version of the rules. It is None where that is unknown, and nothing is then kept.
+
+    The notes that `build` gave are given again. It must leave nothing else behind, since it may not be called.
+    `size` is that of the result, where the size of the files says little of it.
     """
+    if decided_by is None:
+        return _in_memory(build)
     files = shards_of(path) if files is None else files
     stamps, folder = _stamps(files), cache_folder()
     if not folder or stamps is None or (sum(stamp[0] for stamp in stamps) if size is None else size) < LEAST_BYTES:
@@ -105,7 +108,7 @@ def _plain(value: Any) -> Any:
 @cache
 def _code() -> str:
     """Any change to the code that encodes makes other keys, so that nobody has to remember to number it."""
-    package, digest = Path(trainkit.__file__).parent, hashlib.sha256(f"{sys.version} {np.__version__}".encode())
+    package, digest = Path(__file__).parents[2], hashlib.sha256(f"{sys.version} {np.__version__}".encode())
     for file in sorted([package / "version.py", *package.glob("data/**/*.py"), *package.glob("tasks/**/*.py")]):
         digest.update(file.read_bytes())
     return digest.hexdigest()

@@ -29,6 +29,24 @@ _MARKS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", r"\n", "?")
 _DASHES = ("-", "--", "---", "–", "—", ".")
 
 
+class Spelling:
+    """A label with several spellings gets the one that is `known` from train, or else the first in the file."""
+
+    def __init__(self, skip: SkipLabels, renamed: LabelMap, rules: Rules, known: Iterable[str]) -> None:
+        self._plain = _plain if rules.one_spelling_of_labels else str
+        self._spellings = {self._plain(name): name for name in known}
+        self._skipped = set(map(_composed, skip or ()))
+        self._renamed = {_composed(old): _composed(new) for old, new in (renamed or {}).items()}
+
+    def __call__(self, text: str) -> str | None:
+        """The label after renaming. None if it is to be skipped."""
+        label = _composed(text)
+        if label in self._skipped or self._plain(label) in self._skipped:
+            return None
+        label = self._renamed.get(label, self._renamed.get(self._plain(label), label))
+        return label and self._spellings.setdefault(self._plain(label), label)
+
+
 def with_labels(
     path: DataPath,
     records: Iterable[Record],
@@ -38,22 +56,14 @@ def with_labels(
     rules: Rules,
     known: Iterable[str],
 ) -> Iterator[tuple[Record, str]]:
-    """The records that have a label which is not to be skipped, each with its label after renaming.
-
-    A label with several spellings gets the one that is `known` from train, or else the first in the file.
-    """
-    plain = _plain if rules.one_spelling_of_labels else str
-    spellings = {plain(name): name for name in known}
-    skipped = set(map(_composed, skip or ()))
-    renamed = {_composed(old): _composed(new) for old, new in (renamed or {}).items()}
-    dropped, any_kept = Dropped(path), False
+    """The records that have a label which is not to be skipped, each with its label after renaming."""
+    spelling, dropped, any_kept = Spelling(skip, renamed, rules, known), Dropped(path), False
     for record in records:
-        label = _composed(record.text(column))
-        if label in skipped or plain(label) in skipped:
-            dropped.add(record.line, f"with the label {label!r}, as data.skip_labels says")
-        elif label := renamed.get(label, renamed.get(plain(label), label)):
+        if label := spelling(text := record.text(column)):
             any_kept = True
-            yield record, spellings.setdefault(plain(label), label)
+            yield record, label
+        elif label is None:
+            dropped.add(record.line, f"with the label {_composed(text)!r}, as data.skip_labels says")
         else:
             dropped.add(record.line, f"with nothing in {column!r}")
     dropped.report()

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from torch import Tensor
 
-from trainkit.data.columns.text.corpus import Passage, read_corpus
+from trainkit.data.columns.text.corpus import EncodesCorpus, Passage, read_corpus
 from trainkit.data.columns.text.sequences import padded_targets
-from trainkit.data.encoder import EncodesCorpus, EncodesLanguage, LimitsDecoding, follow, limit_of
+from trainkit.data.encoder import EncodesLanguage, LimitsDecoding, follow, limit_of
 from trainkit.data.readers.records import Dropped, Record, text_in
 from trainkit.data.readers.shards import DataPath, data_path, is_glob, numbered_shards, parts_of, shards_of, where
 from trainkit.data.readers.tables.header import Wanted, column_names, folded

@@ -2,32 +2,33 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from random import Random
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_known, with_labels
-from trainkit.data.columns.lookalikes import note_image_paths
+from trainkit.data.columns.coded import Indices
+from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_known
 from trainkit.data.columns.text.encoder import TextEncoder
+from trainkit.data.columns.text.tokens import TokenizedTexts
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.encoder import EncodesTexts, Texts, follow, limit_of
-from trainkit.data.readers.records import Record, text_in
+from trainkit.data.readers.records import text_in
 from trainkit.data.readers.shards import DataPath, where
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
 from trainkit.data.readers.tables.options import TableOptions
-from trainkit.data.readers.tables.table import read_table
-from trainkit.data.splits.file_task import FileTask
-from trainkit.data.splits.files import Dev, FileSplits, Split, Test, Train
-from trainkit.data.splits.seen import Contents, digest
+from trainkit.data.splits.by_column import ColumnSplits
+from trainkit.data.splits.file_task import SplitTask
+from trainkit.data.splits.files import Dev, Split, Test, Train
 from trainkit.data.task import Input, RunModel, View
 from trainkit.engine.storage.axes import Names, names_of
 from trainkit.errors import InputError, counted
 from trainkit.heads import Head, Outcome
 from trainkit.notes import note
 from trainkit.signature import Count, about
+from trainkit.tasks.text_classification.rows import TextReader, TextRows
 
 if TYPE_CHECKING:
     from trainkit.data import survey
@@ -40,38 +41,24 @@ MaxVocabSize = Annotated[Count, about("only the commonest tokens are known")]
 
 Sample = tuple[Texts, int | None]
 
-_NUM_LOOKED_AT = 100
-
-
-class Example(NamedTuple):
-    line: int
-    texts: Texts
-    label: str
-    num_cut: int
-    digest: bytes  # of the texts as written, whatever the encoder keeps of them
-
 
 @dataclass(frozen=True)
 class LabeledTexts:
-    examples: list[Example]
+    tokens: TokenizedTexts
     targets: list[int]
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, index: int) -> Sample:
-        return self.examples[index].texts, self.targets[index]
+        return self.tokens[index], self.targets[index]
 
     @property
-    def lengths(self) -> list[int]:
-        return [sum(map(len, example.texts)) for example in self.examples]
+    def lengths(self) -> Indices:
+        return np.asarray(self.tokens.lengths.sum(1))
 
 
-def _contents(examples: Sequence[Example]) -> Contents:
-    return {"texts": [one.digest for one in examples]}, [one.label for one in examples]
-
-
-class TextTask(FileTask[Example]):
+class TextTask(SplitTask):
     """`texts` has the columns of texts by the option that names each."""
 
     fact_names = ("vocab_size", "num_subwords", "stand_ins", "vectors", *Labels().facts())
@@ -105,31 +92,32 @@ class TextTask(FileTask[Example]):
         self.needs = {"kind": "texts", "max_length": encoder.max_length}
         settings = {**self.wanted, **table.settings, "skip": skip_labels, "map": label_map}
         self.rules = table.rules
-        self.files = FileSplits(
+        self._reader = TextReader(texts, label, skip_labels, label_map, table)
+        self.files: ColumnSplits[TextRows] = ColumnSplits(
             *splits,
-            read=self._examples,
+            read=self._rows,
+            classes=lambda rows: rows.labels,
             settings=settings,
             rules=self.rules,
-            contents=_contents,
-            class_of=lambda one: one.label,
+            contents=TextRows.contents,
         )
         self.table, self.labels, self.num_samples = table, Labels(), 0
         self._has_cut = False
 
     def fit(self) -> None:
-        path, examples = self.files.path("train"), self.files.samples("train")
-        for place, (key, name) in enumerate(self.texts.items()):
-            if not any(example.texts[place] for example in examples):
+        path, rows = self.files.path("train"), self.files.samples("train")
+        for (key, name), lengths in zip(self.texts.items(), rows.tokens.lengths.T, strict=True):
+            if not lengths.any():
                 raise InputError(f"{path}: {name!r} is empty in every row", f"data.{key}")
-        self.labels = Labels.fit(path, [(example.line, example.label) for example in examples])
-        self.encoder.fit([example.texts for example in examples])
-        self.num_samples = len(examples)
+        self.labels = Labels.fit(path, rows.labeled())
+        self.encoder.fit(rows.tokens)
+        self.num_samples = len(rows)
 
     def fit_from(self, older: Self) -> None:
         self.labels = older.labels  # for their spellings
         self.fit()
         self.labels = self.labels.after(older.labels, self.skip_labels, self.label_map)
-        follow(self.encoder, older.encoder, [example.texts for example in self.files.samples("train")])
+        follow(self.encoder, older.encoder, self.files.samples("train").tokens)
 
     def names(self) -> dict[str, Names]:
         return names_of(self.encoder) | self.labels.named()
@@ -152,9 +140,9 @@ class TextTask(FileTask[Example]):
         return self._dataset(self.files.path(split), self.files.samples(split))
 
     def read(self, path: DataPath) -> LabeledTexts:
-        examples = [example for _, example in self._examples(path, {})]
-        require_known(path, (example.label for example in examples), self.labels.names)
-        return self._dataset(path, examples)
+        rows = self._rows(path, {})
+        require_known(path, rows.labels.values, self.labels.names)
+        return self._dataset(path, rows)
 
     def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
         targets = [target for _, target in samples]
@@ -178,7 +166,14 @@ class TextTask(FileTask[Example]):
     def survey(self, split: "survey.Split") -> "survey.Survey":
         from trainkit.tasks.text_classification.survey import survey_texts
 
-        return survey_texts(split, self.files, self.encoder, self.texts.values(), self.labels)
+        return survey_texts(
+            split,
+            self.files.path(split.name),
+            self.files.samples(split.name),
+            self.encoder,
+            self.texts.values(),
+            self.labels,
+        )
 
     def description(self) -> dict[str, Any]:
         return {"labels": self.labels.names, "columns": list(self.texts.values()), **self._own_encoder.description()}
@@ -199,28 +194,15 @@ class TextTask(FileTask[Example]):
         self.encoder.load_state_dict(state)
         self.labels, self.num_samples = Labels(state["labels"]), state["num_samples"]
 
-    def _examples(self, path: DataPath, columns: Wanted) -> Iterator[tuple[Record, Example]]:
-        records = read_table(path, {**self.wanted, **columns}, self.table)
-        labeled = with_labels(
-            path, records, self.label, self.skip_labels, self.label_map, self.rules, self.labels.names
-        )
-        head = list(islice(labeled, _NUM_LOOKED_AT))
-        for name in self.texts.values():
-            note_image_paths(path, name, [record.text(name) for record, _ in head])
-        for record, label in chain(head, labeled):
-            written = [record.text(name) for name in self.texts.values()]
-            texts, num_cut = self.encoder.split(written)
-            yield record, Example(record.line, texts, label, num_cut, digest("\t".join(written)))
+    def _rows(self, path: DataPath, further: Wanted) -> TextRows:
+        return self._reader.read(path, further, self.encoder, self.labels.names)
 
-    def _dataset(self, path: DataPath, examples: list[Example]) -> LabeledTexts:
+    def _dataset(self, path: DataPath, rows: TextRows) -> LabeledTexts:
         cut = f"cut to {limit_of(self.encoder, 'data.max_length')} tokens"
-        for remark, lines in {
-            cut: [example.line for example in examples for _ in range(example.num_cut)],
-            "empty, and kept": [example.line for example in examples for text in example.texts if not text],
-        }.items():
-            if lines:
-                note(f"{where(path, lines[0])}: {counted(len(lines), 'text')} {remark}")
-        return LabeledTexts(examples, self.labels.targets(path, [(one.line, one.label) for one in examples]))
+        for remark, counts in ((cut, rows.tokens.num_cut), ("empty, and kept", (rows.tokens.lengths == 0).sum(1))):
+            if total := int(counts.sum()):
+                note(f"{where(path, rows.lines[np.argmax(counts > 0)])}: {counted(total, 'text')} {remark}")
+        return LabeledTexts(rows.tokens, self.labels.targets(path, rows.labeled()))
 
     def _texts_in(self, record: Mapping[str, Any], where: str) -> Texts:
         fields = dict(zip(column_names(list(map(str, record)), self.texts, where), record.values(), strict=True))

@@ -1,22 +1,31 @@
 """The survey of texts with a label."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import NamedTuple
+
+import numpy as np
 
 from trainkit.data.columns.label import Labels
 from trainkit.data.columns.text.survey import check_cut, raising, token_figures
-from trainkit.data.encoder import EncodesTexts
-from trainkit.data.readers.shards import where
-from trainkit.data.splits.files import FileSplits
+from trainkit.data.encoder import EncodesTexts, Texts
+from trainkit.data.readers.shards import DataPath, where
 from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, picked
 from trainkit.errors import cut
+from trainkit.tasks.text_classification.rows import TextRows
+
+
+class _Example(NamedTuple):
+    line: int
+    texts: Texts
+    label: str
+    num_cut: int
 
 
 def survey_texts(
-    split: Split, files: FileSplits[Any], encoder: EncodesTexts, columns: Iterable[str], labels: Labels
+    split: Split, path: DataPath, every: TextRows, encoder: EncodesTexts, columns: Iterable[str], labels: Labels
 ) -> Survey:
-    path, every, vocabulary = files.path(split.name), files.samples(split.name), encoder.vocabulary
-    examples = [every[index] for index in picked(len(every))]
+    rows, vocabulary = every[np.array(picked(len(every)))], encoder.vocabulary
+    examples = list(map(_Example, rows.lines.tolist(), rows.tokens, rows.labels.tolist(), rows.tokens.num_cut.tolist()))
     fold = str.casefold if vocabulary.lowercase else str
     items = [
         Item(where(path, one.line), hash(fold("\n".join(map(" ".join, one.texts)))), one.label, [one.label])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,6 +102,14 @@ class Passage:
 
     def where(self, line: int) -> str:
         return where(self.path, self.in_shards(line))
+
+
+@runtime_checkable
+class EncodesCorpus(Protocol):
+    """An encoder of language that never needs a long text as one string. Its `fit` gets each character once."""
+
+    def corpus(self, passage: Passage) -> Any:
+        """What `stream` gives for its text. A slice of the result is an array."""
 
 
 def read_corpus(path: DataPath, encoding: str) -> Passage:

@@ -1,7 +1,7 @@
 """What a classifier sees of a token: its number in the vocabulary, and the pieces of its spelling."""
 
-import sys
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -10,13 +10,15 @@ from random import Random
 from typing import Any
 
 import numpy as np
+import regex
 import torch
 from torch import Tensor
 
 from trainkit.data.columns.text.sequences import padded
+from trainkit.data.columns.text.tokens import NUMBER_BYTES, TokenizedTexts, TokenWriter
 from trainkit.data.columns.text.vectors import WordVectors
 from trainkit.data.columns.text.vocabulary import Vocabulary, count_tokens, shape_of
-from trainkit.data.encoder import KnownTokens, Texts
+from trainkit.data.encoder import EncodesTexts, KnownTokens, Texts
 from trainkit.data.tokenizer import tokenize
 from trainkit.engine.storage.axes import Names
 
@@ -44,20 +46,24 @@ class TextEncoder:
         self.options, self.max_length, self.vectors = options, options.max_length, WordVectors(options.vectors)
         self._use(Vocabulary((), options.lowercase), 0)
 
+    @property
+    def tokenizing(self) -> Any:
+        return [regex.__version__, self.max_length]
+
     def split(self, texts: Sequence[str]) -> tuple[Texts, int]:
         whole, most = list(map(tokenize, texts)), self.max_length
-        kept = tuple(tuple(map(sys.intern, tokens[:most])) for tokens in whole)  # interned, a token takes eight bytes
+        kept = tuple(tuple(tokens[:most]) for tokens in whole)
         return kept, sum(len(tokens) > most for tokens in whole)
 
     def fit(self, samples: Sequence[Texts]) -> None:
         options = self.options
-        counts = count_tokens((text for texts in samples for text in texts), options.lowercase)
+        counts = self._counts(samples, options.lowercase)
         vocabulary = self.vectors.fit(counts, options.lowercase, options.min_count, options.max_vocab_size)
         self._use(vocabulary, min(4 * len(counts) + 64, 2**15))
 
     def follow(self, older: object, samples: Sequence[Texts]) -> None:
         if isinstance(older, TextEncoder):
-            fitted, spellings = self.inputs.vocabulary, count_tokens(chain.from_iterable(samples), lowercase=False)
+            fitted, spellings = self.inputs.vocabulary, self._counts(samples, lowercase=False)
             extended = fitted.after(older.inputs.vocabulary, spellings, self.options.max_vocab_size)
             self.vectors.follow(older.vectors, fitted, extended)
             self._use(extended, older.inputs.num_subwords)
@@ -93,6 +99,11 @@ class TextEncoder:
         self._use(Vocabulary.from_state(state, self.options.lowercase), state["num_subwords"])
         self.vectors.width = state["vector_width"]
 
+    def _counts(self, samples: Sequence[Texts], lowercase: bool) -> Counter[str]:
+        if isinstance(samples, TokenizedTexts):
+            return samples.counts(lowercase, self.options.max_vocab_size)
+        return count_tokens(chain.from_iterable(samples), lowercase)
+
     def _use(self, vocabulary: Vocabulary, num_subwords: int) -> None:
         self.vocabulary, self.inputs = vocabulary, TextInputs(vocabulary, num_subwords)
 
@@ -106,6 +117,20 @@ class PairEncoder(TextEncoder):
         words = padded([[numbers.setdefault(token.casefold(), len(numbers) + 1) for token in text] for text in flat])
         first, second = words[::2, :, None], words[1::2, None, :]
         return {"tokens": tokens, "subwords": subwords, "matches": torch.eq(first, second) & (first != 0)}
+
+
+def write_tokens(writer: TokenWriter, encoder: EncodesTexts, columns: Sequence[Sequence[str]]) -> None:
+    """What `encoder.split` gives for each row of these columns. For the built-in one, in bulk."""
+    rows = zip(*columns, strict=True)
+    if not isinstance(encoder, TextEncoder):
+        samples, num_cut = zip(*map(encoder.split, rows), strict=True)
+        writer.append([writer.of_tokens(text) for texts in samples for text in texts], np.array(num_cut))
+        return
+    texts, most = writer.of_texts(chain.from_iterable(rows)), encoder.max_length * NUMBER_BYTES
+    are_cut = np.fromiter(map(len, texts), np.int64, len(texts)) > most
+    for place in np.flatnonzero(are_cut).tolist():
+        texts[place] = texts[place][:most]
+    writer.append(texts, are_cut.reshape(-1, len(columns)).sum(1))
 
 
 class TextInputs:

@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from trainkit.data.cache import Writer
 from trainkit.data.columns.text.vocabulary import commonest
+from trainkit.data.encoder import Texts
 from trainkit.data.tokenizer import tokenize
 
 K = TypeVar("K")
-V = TypeVar("V", str, bytes)
-Texts = tuple[tuple[str, ...], ...]
-"""The tokens of each of a sample's texts."""
+V = TypeVar("V", bound=str | bytes)
 
 NUMBER_BYTES = 4
 MOST_COUNTED = 1_000_000  # different tokens at once
@@ -51,7 +50,7 @@ class TokenWriter:
         self._out, self._new = out, list[str]()
         self._num_spellings = self._num_tokens = self._num_bytes = 0
         self._by_token = Memo(self._number).__getitem__
-        self._by_word = Memo(lambda word: self.of_tokens(tokenize(word))).__getitem__
+        self._by_word = Memo[str, bytes](lambda word: self.of_tokens(tokenize(word))).__getitem__
         out.append("text_borders", np.zeros(1, np.int64))
         out.append("spelling_borders", np.zeros(1, np.int64))
 
@@ -105,8 +104,8 @@ class _Spellings:
             yield from [str(letters[first:end], "utf-8", "surrogatepass") for first, end in spans]
 
 
-@dataclass(frozen=True)
-class TokenizedTexts:
+@dataclass(frozen=True, eq=False)
+class TokenizedTexts(Sequence[Texts]):
     """Some of the rows that a `TokenWriter` wrote, each of `width` texts."""
 
     arrays: Mapping[str, NDArray[Any]]
@@ -122,7 +121,9 @@ class TokenizedTexts:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, index: int) -> Texts:
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self.take(index)
         first, tokens, spelt = self.rows[index] * self.width, self.arrays["tokens"], self._spelt.__getitem__
         borders = self.arrays["text_borders"][first : first + self.width + 1].tolist()
         return tuple(tuple(map(spelt, tokens[start:stop].tolist())) for start, stop in pairwise(borders))
@@ -133,11 +134,11 @@ class TokenizedTexts:
     @property
     def lengths(self) -> NDArray[np.int64]:
         """(rows, texts)"""
-        return np.diff(self.arrays["text_borders"]).reshape(-1, self.width)[self.rows]
+        return np.diff(self.arrays["text_borders"]).reshape(-1, self.width).take(self.rows, 0)
 
     @property
     def num_cut(self) -> NDArray[np.uint8]:
-        return self.arrays["num_cut"][self.rows]
+        return self.arrays["num_cut"].take(self.rows)
 
     def counts(self, lowercase: bool, most: int = 0) -> Counter[str]:
         """Of each token, or of at least the `most` commonest where there are very many.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trainkit.data.readers.records import Record, as_text
+from trainkit.data.readers.records import Record, as_text, text_in
 from trainkit.data.readers.shards import LINES_IN_SHARD
 from trainkit.errors import InputError
 
@@ -64,6 +64,14 @@ class Batch(ABC):
         keys = [value if type(value) is str else (repr(value),) for value in values]  # 1 equals True, and 1.0
         indices = np.array([places.setdefault(key, len(places)) for key in keys], np.int32)
         return list(dict(zip(keys, values, strict=True)).values()), indices
+
+    def strings(self, name: str) -> list[str]:
+        """`Record.text` of each row."""
+        values = self.values(name)
+        try:
+            return list(map(str.strip, values))
+        except TypeError:
+            return [text_in({name: value}, name, self.where(row)) for row, value in enumerate(values)]
 
     def texts(self, name: str) -> Any:
         """`Record.text` of each row, as an Arrow array. It cannot hold a lone surrogate, which becomes `?`."""
