@@ -68,6 +68,10 @@ class Python:
         self.process.streams = [terminal or file.fileno() for file in self._files]
         self.process.start()
 
+    def errors(self):
+        """What it has written to stderr so far."""
+        return os.pread(self._files[1].fileno(), 2**20, 0).decode()
+
     def finish(self, seconds=240):
         """Waits for the end."""
         try:

@@ -17,6 +17,7 @@ from trainkit.cli.export import export
 from trainkit.cli.init import init
 from trainkit.cli.predict import predict
 from trainkit.cli.report import report
+from trainkit.cli.serve import serve
 from trainkit.cli.sweep import sweep
 from trainkit.cli.train import train
 from trainkit.cli.usage import Command, usage_message
@@ -35,6 +36,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare,
     "report": report,
     "export": export,
+    "serve": serve,
     "list": list_components,
     "schema": schema,
 }

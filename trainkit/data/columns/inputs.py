@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from trainkit.data.columns.cells import as_category, as_cell, as_number, is_usual_mark, without_unit
 from trainkit.data.columns.dates import is_date
+from trainkit.data.readers.records import as_text
 
 Kind = Literal["number", "date", "category", "text", "tokens", "image", "messages"]
 Oddity = Literal["missing", "unknown", "out_of_range", "stray"]
@@ -27,10 +28,11 @@ class Input:
 
     def oddity(self, value: Any) -> Oddity | None:
         """What sets a value apart from those in train. A stray is one that is not of this kind at all."""
-        if self.kind not in ("number", "date", "category"):
-            return "missing" if value is None or (isinstance(value, str) and not value.strip()) else None
+        is_cell = self.kind in ("number", "date", "category")
         if isinstance(value, list | dict):
-            return "stray"
+            return "stray" if is_cell or isinstance(value, dict) else None
+        if not is_cell:
+            return None if as_text(value) else "missing"
         cell = as_cell(value)
         category = as_category(cell)
         if not category or category in self.missing or (self.kind != "category" and is_usual_mark(cell)):
