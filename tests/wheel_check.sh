@@ -35,12 +35,13 @@ works predict runs/run/1 test.csv --output scored.parquet
 needs xlsx predict runs/run/1 test.csv --output scored.xlsx
 needs hf train run.yaml 'model={type: pretrained, name: bert}'
 needs onnx export runs/run/1 --format onnx --output exported
+needs serve serve runs/run/1 --port 0
 needs sweep sweep run.yaml --range optimizer.lr=1e-4,1e-2
 needs mlflow train run.yaml 'trainer.writers=[mlflow]'
 needs wandb train run.yaml 'trainer.writers=[{type: wandb, offline: true}]'
 
 echo "== With all extras"
-pip install -q --no-compile "${wheel}[demo,parquet,xlsx,hf,onnx,sweep,mlflow,wandb]"
+pip install -q --no-compile "${wheel}[demo,parquet,xlsx,hf,onnx,serve,sweep,mlflow,wandb]"
 from_tests "from tests.pretrained.tiny import write; write('bert')"
 works list
 works schema
@@ -59,4 +60,11 @@ works export runs/run/1 --format safetensors --output weights
 works export runs/run/1 --format onnx --output exported
 works train run.yaml 'model={type: pretrained, name: bert, lora: true}' trainer.epochs=1 trainer.out=tuned
 works export tuned --format hf --output for_transformers
+trainkit serve runs/run/1 --port 0 2>log &
+server=$!
+until url=$(grep -o 'http://[0-9.:]*' log); do kill -0 $server || fail serve; sleep 0.2; done
+python -c "from urllib.request import urlopen; urlopen('$url'); urlopen('$url/predict', b'{\"text\": \"fine\"}')" \
+    || { kill $server; fail "serve's answers"; }
+kill $server
+wait $server || fail "serve's exit status"
 echo "The wheel passed."

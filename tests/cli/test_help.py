@@ -17,14 +17,15 @@ def examples(cli, *command):
     return [shlex.split(line) for line in lines]
 
 
-def test_every_commands_examples_run(cli):
+def test_every_commands_examples_run(cli, monkeypatch):
+    monkeypatch.setattr("trainkit.workflows.serve.server.Server.run", lambda *_: None)
     write_reviews()
     run_all(cli, examples(cli, "init"))
     assert examples(cli) == [*examples(cli, "init"), examples(cli, "train")[0][:2]]
     small = "model: {type: ngram_bag, embedding_dim: 4}\ntrainer: {epochs: 1}\n"
     Path("reviews.yaml").write_text(Path("reviews.yaml").read_text().partition("trainer:")[0] + small)
     for name in list(COMMANDS)[1:]:
-        fewer = ["--seeds", "1", "--trials", "1"] * (name == "sweep")
+        fewer = ["--seeds", "1", "--trials", "1"] * (name == "sweep") + ["--port", "0"] * (name == "serve")
         run_all(cli, [[*example, *fewer] for example in examples(cli, name)])
 
 

@@ -12,8 +12,10 @@ import pytest
 
 import trainkit
 from tests.forks import Python
+from tests.test_docs import assert_shown, blocks, commands, run_all, write_reviews
 from tests.workflows.serve.serving import count, held, refusal, served, wait_until
 from trainkit.workflows.serve import gate
+from trainkit.workflows.serve.server import Server, url_of
 
 FRUIT = {"weight": 150, "colour": "green", "age": 3}
 SLOW = """
@@ -123,3 +125,21 @@ def test_what_cannot_be_served_is_refused_before_the_model_loads(cli, monkeypatc
     with socket.create_server(("127.0.0.1", 0)) as taken:
         cli("serve", "gone", "--port", taken.getsockname()[1]).assert_refused("in use", "--port")
     cli("serve", "gone", "--port", 0).assert_refused("gone")
+
+
+def test_the_readmes_three_commands_and_the_manuals_request(cli, monkeypatch):
+    write_reviews()
+    (body,) = re.findall(r"--json '(.*)'", shown := blocks("docs/serving.md", "console")[0])
+    run, answers = Server.run, []
+
+    def ask_once(server, sockets):
+        with ThreadPoolExecutor(1) as pool:
+            url = f"{url_of(sockets[0])}/predict?probabilities=true"
+            answers.append(pool.submit(httpx.post, url, content=body, timeout=120, trust_env=False, verify=False))
+            answers[0].add_done_callback(lambda _: setattr(server, "should_exit", True))
+            run(server, sockets)
+
+    monkeypatch.setattr(Server, "run", ask_once)
+    init, train, serve = commands(next(block for block in blocks("README.md", "sh") if "trainkit serve" in block))
+    run_all(cli, [init, [*train, "trainer.epochs=5"], [*serve, "--port", "0"]])
+    assert_shown(shown.splitlines()[1], answers[0].result().text)
