@@ -1,4 +1,4 @@
-"""Downloads the public data sets that the recipes use, checks them, and converts TREC and WNUT-17.
+"""Downloads the public data sets that the recipes use, checks them, and converts TREC, WNUT-17 and CMUdict.
 
     python benchmarks/fetch.py FOLDER
 
@@ -10,6 +10,7 @@ import gzip
 import hashlib
 import itertools
 import json
+import re
 import shutil
 import sys
 import urllib.request
@@ -70,6 +71,15 @@ def convert_wnut(source: Path, texts: Path) -> None:
     texts.write_text("".join(records), "utf-8")
 
 
+def convert_cmudict(source: Path) -> None:
+    """The first variant of each word of a to z and apostrophes, without stress. Every twentieth word is test."""
+    entries = (line.partition("#")[0].split() for line in source.read_text("utf-8").splitlines())
+    words = [(word, re.sub(r"\d", "", " ".join(sounds))) for word, *sounds in entries if re.fullmatch("[a-z']+", word)]
+    for name, is_test in (("train.tsv", False), ("test.tsv", True)):
+        rows = [f"{word}\t{sounds}\n" for place, (word, sounds) in enumerate(words) if (place % 20 == 0) == is_test]
+        source.with_name(name).write_text("word\tsounds\n" + "".join(rows), "utf-8")
+
+
 def fetch(folder: Path, sources: Path = SOURCES) -> int:
     """Returns the number of files that could not be had. One failure does not stop the others."""
     num_failed = 0
@@ -87,6 +97,8 @@ def fetch(folder: Path, sources: Path = SOURCES) -> int:
             convert_trec(path, table)
         if path.name in WNUT_TEXTS and not (texts := path.with_name(WNUT_TEXTS[path.name])).exists():
             convert_wnut(path, texts)
+        if path.name == "cmudict.dict" and not path.with_name("test.tsv").exists():
+            convert_cmudict(path)
     return num_failed
 
 

@@ -17,12 +17,14 @@ FOR_TASK = {
     "image_classification": "vit",
     "chat": "chat",
     "preference": "chat",
+    "text_to_text": "t5",
 }
 LIMIT = 24
 CHAT = (
     "{% for m in messages %}<{{ m.role[0] }}>{{ m.content | trim }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<a>{% endif %}"
 )
+_SIDE = {"layers": 1, "attention_heads": 2, "ffn_dim": 32}
 _SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 
 
@@ -70,6 +72,30 @@ def _chat():
     sizes = {"max_position_embeddings": 4 * LIMIT, "initializer_range": 0.2, **_SIZES}
     config = transformers.LlamaConfig(vocab_size=len(vocabulary), bos_token_id=0, eos_token_id=0, **sizes)
     return transformers.LlamaForCausalLM(config).bfloat16(), tokenizer
+
+
+def _t5(is_tied=True):
+    pieces = ["<pad>", "</s>", "<unk>", "▁", *string.ascii_letters, *string.digits, ":"]
+    tokenizer = transformers.T5Tokenizer([(piece, -1.0) for piece in pieces], extra_ids=0)
+    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 4, "dropout_rate": 0.0}
+    config = transformers.T5Config(vocab_size=len(pieces), decoder_start_token_id=0, tie_word_embeddings=is_tied, **sizes)
+    network = transformers.T5ForConditionalGeneration(config)
+    if not is_tied:
+        network.lm_head.weight = torch.nn.Parameter(0.2 * torch.randn_like(network.lm_head.weight))
+    return network, tokenizer
+
+
+def _flan():
+    return _t5(is_tied=False)
+
+
+def _bart():
+    vocabulary = _bytes("<s>", "<pad>", "</s>", "<unk>", "<mask>")
+    sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in _SIDE.items()}
+    config = transformers.BartConfig(vocab_size=len(vocabulary), d_model=16, max_position_embeddings=LIMIT, **sizes)
+    network = transformers.BartForConditionalGeneration(config)
+    network.generation_config.update(num_beams=4, min_length=9, no_repeat_ngram_size=1)
+    return network, transformers.RobertaTokenizer(vocabulary, [("Ġ", "t")])
 
 
 def _vit():

@@ -24,9 +24,11 @@ from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.devices.hardware import pick_device
 from trainkit.engine.devices.randomness import seed_all
 from trainkit.engine.options import Batching, TrainerOptions
+from trainkit.engine.scoring.eval_loop import Answerer
 from trainkit.engine.scoring.objective import Objective, has_own_loss
 from trainkit.engine.scoring.routing import Route, Routed, default_name
 from trainkit.errors import InputError, listed
+from trainkit.generation.task import HasReferences, answer
 from trainkit.losses import CLASS_COUNTS
 from trainkit.notes import note
 from trainkit.registry import NAME
@@ -169,6 +171,7 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
         **options,
     )
     trainer.train_step.param_groups.places = places
+    trainer.eval_loop.answer = answerer_of(task, trainer.batching, trainer.options)
     for name, extension in task.extensions().items() if isinstance(task, BringsExtensions) else ():
         trainer.extend(extension, name=name)
     if isinstance(task, Prepares):
@@ -184,6 +187,11 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     defaulted |= {key for key, value in flattened(config).items() if is_credential(key.rpartition(".")[2], value)}
     trainer.provenance = Provenance(config, data, defaulted)
     return trainer
+
+
+def answerer_of(task: Task, batching: Batching, options: TrainerOptions) -> Answerer | None:
+    size = batching.eval_batch_size or options.micro_batch_size
+    return partial(answer, task, size) if isinstance(task, HasReferences) else None
 
 
 def model_with_encoder(experiment: Experiment) -> Spec | None:

@@ -21,6 +21,7 @@ from trainkit.registry import KINDS, components
 from trainkit.signature import Option, Seed, signature_of
 
 _COMPONENT_SECTIONS = ("model", "loss", "optimizer", "scheduler", "metrics", "extensions")
+_IN_PLACE_OF_TOKENS = ("batch_size", "drop_last", "sampler", "batch_sampler")
 _FOR_ANY_TASK = {"optimizer": {"type": "adam", "lr": 1e-3}}
 
 
@@ -118,7 +119,10 @@ def _apply_defaults(checker: Checker, root: Node, data: Spec | None, fitted: dic
 
 
 def _default_batching(checker: Checker, data: Spec, defaults: Node) -> None:
+    given = {name for name, setting in data.extras.items() if not setting.is_default}
+    if not given.isdisjoint(_IN_PLACE_OF_TOKENS):
+        given.add("batch_tokens")
     for name, node in defaults.children().items():
-        is_open = name not in data.extras or data.extras[name].is_default
+        is_open = name not in given
         if is_open and (setting := checker.setting(EXTRAS["data"][name], node, f"data.{name}")):
             data.extras[name] = setting

@@ -60,8 +60,9 @@ def _split_rows(figures: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if labels := figures.get("labels"):
         total = sum(labels.values())
         yield "labels", listed((f"{label} {percent(count / total)}" for label, count in labels.items()), 6)
-    if lengths := figures.get("lengths"):
-        yield "lengths", "{min} to {max}, median {median}, 95% up to {p95}".format(**lengths)
+    for key in ("lengths", "target_lengths"):
+        if lengths := figures.get(key):
+            yield key.replace("_", " "), "{min} to {max}, median {median}, 95% up to {p95}".format(**lengths)
     if "unknown_tokens" in figures:
         yield "unknown tokens", percent(figures["unknown_tokens"])
     for key, title in (("missing", "missing values"), ("unknown_categories", "unknown categories")):

@@ -1,6 +1,6 @@
 """The seam between a task, which reads files and knows labels, and the preprocessing that its model needs.
 
-A task turns its inputs into tensors through its `encoder`, and says in `needs` which `kind` of the four below that
+A task turns its inputs into tensors through its `encoder`, and says in `needs` which `kind` of the five below that
 is. A model that brings its own preprocessing has a function `encoder_for(options, **needs)`, whose result takes the
 place of the task's. Like a task, an encoder reads nothing when it is made, and its state goes into checkpoints.
 
@@ -146,6 +146,34 @@ class EncodesLanguage(Encoder, Protocol):
 class LimitsDecoding(Protocol):
     def limited(self, decoding: Decoding) -> Decoding:
         """With the tokens that the model sees at once, and those that it may never write."""
+
+
+class EncodesPairs(Encoder, LimitsDecoding, Protocol):
+    """The kind `text_to_text`: a source to read and a target to write. The tokens of each close with an end token."""
+
+    @property
+    def max_length(self) -> int: ...
+
+    @property
+    def is_at_model_limit(self) -> bool: ...
+
+    @property
+    def unknown(self) -> int | None:
+        """The token for what it does not know."""
+
+    def fit(self, sources: Sequence[str], targets: Sequence[str], older: object) -> None:
+        """`older` is the encoder of the run that this one starts from, or None."""
+
+    def source(self, text: str) -> list[int]: ...
+
+    def target(self, text: str) -> list[int]: ...
+
+    def decode(self, numbers: Sequence[int]) -> str: ...
+
+    def as_seen(self, source: Sequence[int], target: Sequence[int]) -> tuple[list[str], list[str]]: ...
+
+    def collate(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> dict[str, Tensor]:
+        """The model's inputs, from which it gives the logits of each token of the targets."""
 
 
 class EncodesImages(Encoder, Protocol):

@@ -22,6 +22,13 @@ class Metric(Protocol):
 
 
 @runtime_checkable
+class TextMetric(Metric, Protocol):
+    """Its `update` gets the texts that the model writes, and a list of references for each."""
+
+    scores_texts: bool
+
+
+@runtime_checkable
 class Writer(Protocol):
     def write(self, record: dict[str, Any], /) -> None: ...
 

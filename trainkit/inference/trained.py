@@ -16,7 +16,14 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from trainkit.assembly.assemble import batching_options, build_scored_model, build_task, located, model_with_encoder
+from trainkit.assembly.assemble import (
+    answerer_of,
+    batching_options,
+    build_scored_model,
+    build_task,
+    located,
+    model_with_encoder,
+)
 from trainkit.assembly.experiment import check_config
 from trainkit.assembly.kinds import EXTRAS
 from trainkit.assembly.spec import Facts
@@ -112,6 +119,7 @@ class Trained:
             model, loss, metrics = build_scored_model(experiment, facts)
         batching = Batching(**batching_options(experiment, self._task, facts))
         self._eval_loop = make_eval_loop(model, loss, metrics, batching, options, experiment.seed, group)
+        self._eval_loop.answer = answerer_of(self._task, batching, options)
         is_own_loss = all(not node.origin.trusted for _, node in root.nearest("loss").walk())
         kept = {path: value for path, value in stored["attributes"].items() if is_own_loss or path.startswith("model.")}
         same_terms = stored if is_own_loss else stored | {"loss": {}, "attributes": kept}

@@ -12,14 +12,14 @@ from trainkit.hub.architecture import inert, outline_of
 from trainkit.hub.repository import KEY, Repository
 
 _RATE, _AT_WIDTH, _LORA_FACTOR = 5e-5, 768, 10
-_MOST_SAMPLES = 32
+_FEW_SAMPLES, _MOST_SAMPLES = 16, 32
 
 
 class PretrainedEncoder:
     """A subclass adds to the state, in `describe`, all that it needs of the repository."""
 
     kind: ClassVar[str]
-    rate_factor: ClassVar[float] = 1.0
+    rate_factor = 1.0
     stores_adapter = False  # and no copy of the base, in checkpoints
 
     def __init__(self, repository: Repository, with_lora: bool) -> None:
@@ -70,7 +70,7 @@ class PretrainedEncoder:
         rate = _RATE * _AT_WIDTH / max(self.state["width"], _AT_WIDTH // 4) * (_LORA_FACTOR if self.with_lora else 1)
         return {
             **defaults,
-            "data": {"batch_size": min(defaults["data"]["batch_size"], _MOST_SAMPLES)},
+            "data": {"batch_size": min(defaults["data"].get("batch_size", _FEW_SAMPLES), _MOST_SAMPLES)},
             "optimizer": {
                 "type": "adamw",
                 "lr": float(f"{rate * self.rate_factor:.1g}"),

@@ -184,6 +184,7 @@ class FileSplits(Splits[list[T]]):
     """Holds a list of samples, each of which has a `line`.
 
     `read(path, columns)` gives a file's samples, each with its record, which has these further columns.
+    Without a rule for the split, samples with the same `group_of` stay together.
     """
 
     def __init__(
@@ -191,10 +192,11 @@ class FileSplits(Splits[list[T]]):
         *splits: Any,
         read: Callable[[DataPath, Wanted], Iterable[tuple[Record, T]]],
         class_of: Callable[[T], Hashable] | None = None,
+        group_of: Callable[[T], Hashable] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(*splits, **options)
-        self.read, self.class_of = read, class_of
+        self.read, self.class_of, self.group_of = read, class_of, group_of
 
     def lines(self, split: str) -> Indices:
         samples: list[Any] = self.samples(split)
@@ -211,5 +213,7 @@ class FileSplits(Splits[list[T]]):
                 lines.append(record.line)
                 cells.append(record.text(rule.column))
         keys = self._keys(path, Coded.of(cells), lines, rule) if rule else None
+        if self.group_of and not rule:
+            keys = Coded.of(map(self.group_of, samples))
         parts = self._parts(samples, keys, Coded.of(map(self.class_of, samples)) if self.class_of else None)
         return {name: [samples[index] for index in rows.tolist()] for name, rows in parts.items()}

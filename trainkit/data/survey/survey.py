@@ -41,6 +41,7 @@ class Survey:
     known_labels: Sequence[str] | None = None  # all of train's, where the task knows them
     unit: str = "sample"  # what an item is
     natural_repeats: float = 0.0  # the share of items that may repeat without a fault
+    has_many_answers: bool = False  # so that the same inputs may come with other targets
     missing: dict[str, list[str]] = field(default_factory=dict)  # by column, where it has no value
     unknown: dict[str, list[str]] = field(default_factory=dict)  # likewise, where it has an unknown category
     suspects: dict[str, tuple[str, Any]] = field(default_factory=dict)  # by what is odd: a place, and its sample

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -28,8 +28,11 @@ from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective
 from trainkit.engine.scoring.reporter import Reporter
 from trainkit.engine.scoring.totals import Totals
+from trainkit.errors import InputError, listed
 
 Observer = Callable[[Any, Any], None]  # of each batch's output and target
+# From the model, samples and the processes to this process's share of the written texts, and their references.
+Answerer = Callable[[Any, Sequence[Any], Group], tuple[Sequence[str], Sequence[Sequence[str]]]]
 
 
 class EvalLoop:
@@ -49,6 +52,7 @@ class EvalLoop:
         self.carried = CarriedState(objective.carried_slots)
         self.group, self.options = group, options
         self.release: Callable[[], None] = lambda: None  # lets go of weights that FSDP has gathered
+        self.answer: Answerer | None = None  # given for a task that writes
         self.objective, self.scoring, self.precision, self.seed = objective, scoring, precision, seed
         in_training = min(micro_batch_size or batching.batch_size, batching.batch_size)
         self.size = batching.eval_batch_size or in_training
@@ -58,7 +62,7 @@ class EvalLoop:
         in_order: dict[str, Any] = {"shuffle": False, "drop_last": False, "sampler": None, "batch_sampler": None}
         self.batching = replace(batching, batch_size=batch_size, batch_tokens=tokens, **in_order)
         self._is_shuffled = batching.shuffle
-        self._kept: tuple[Any, Loader] | None = None  # the dev data, with a loader that was costly to start
+        self._kept: tuple[Any, Loader, Any] | None = None  # dev, a loader that was costly to start, and its samples
         self._roots = [objective.model, *objective.modules.values()]
         for root in self._roots:
             root.to(precision.device)
@@ -76,9 +80,11 @@ class EvalLoop:
             dataset, batching = self._batching_for(data, is_dev=True)
             if not (batching.workers or batching.batch_tokens):
                 return self.totals(data, is_dev=True).scores(self.scoring)
-            self._kept = data, make_loader(dataset, batching, self.seed, training=False, group=self.group)
-        self._kept[1].rewind()
-        return self._totals(data, self._kept[1], self.batching.max_dev_batches, None).scores(self.scoring)
+            self._kept = data, make_loader(dataset, batching, self.seed, training=False, group=self.group), dataset
+        _, loader, dataset = self._kept
+        loader.rewind()
+        totals = self._totals(data, loader, self.batching.max_dev_batches, None)
+        return self._with_texts(totals, dataset).scores(self.scoring)
 
     def close(self) -> None:
         if self._kept:
@@ -86,7 +92,12 @@ class EvalLoop:
             self._kept = None
 
     def totals(
-        self, data: Any, one_batch: bool = False, observe: Observer | None = None, is_dev: bool = False
+        self,
+        data: Any,
+        one_batch: bool = False,
+        observe: Observer | None = None,
+        is_dev: bool = False,
+        with_texts: bool = True,
     ) -> Totals:
         dataset, batching = self._batching_for(data, is_dev)
         most = 1 if one_batch else batching.max_dev_batches if is_dev else None
@@ -94,7 +105,8 @@ class EvalLoop:
             needs_worker = isinstance(data, DataLoader) and data.worker_init_fn is not None
             batching = replace(batching, workers=min(batching.workers, int(needs_worker)))
         with closing(make_loader(dataset, batching, self.seed, training=False, group=self.group)) as loader:
-            return self._totals(data, loader, most, observe)
+            totals = self._totals(data, loader, most, observe)
+        return self._with_texts(totals, dataset) if with_texts else totals
 
     def _batching_for(self, data: Any, is_dev: bool) -> tuple[Any, Batching]:
         dataset, batching = unpacked(data, self.batching)
@@ -123,6 +135,23 @@ class EvalLoop:
                 if loaded.ends_epoch:
                     break
                 loader.advance(loaded)
+        return totals
+
+    def _with_texts(self, totals: Totals, dataset: Any) -> Totals:
+        """Adds the metrics of what the model writes for the samples that were scored."""
+        if not self.scoring.of_texts:
+            return totals
+        needs = f"for {listed(self.scoring.of_texts)} the model must write texts"
+        if not self.answer:
+            raise InputError(f"{needs}, as in the text_to_text task; name other metrics", "metrics")
+        if self.group.is_sharded:
+            raise InputError(f"{needs}, which it cannot under fsdp; write [perplexity], or use ddp", "metrics")
+        samples, share = [dataset[index] for index in range(totals.num_samples)], Totals()
+        with self.evaluating(), self.precision.autocast():
+            texts, references = self.answer(self.objective.model, samples, self.group)
+        if texts:
+            share.add_metrics(self.scoring.update_texts(texts, references))
+        totals.add(share.over(self.group))
         return totals
 
     def add(self, batch: Batch, totals: Totals, observe: Observer | None = None) -> None:

@@ -1,7 +1,7 @@
 """Metrics as the engine sees them: totals from each batch, and scores from the summed totals."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from trainkit.engine.batches.batch import map_tensors
-from trainkit.engine.protocols import Metric
+from trainkit.engine.protocols import Metric, TextMetric
 from trainkit.engine.scoring.objective import LOSS, call_checked
 from trainkit.engine.scoring.routing import Routed, as_routed
 from trainkit.errors import InputError
@@ -33,6 +33,7 @@ class Scoring:
                 metric.to(device)
             is_torchmetric = hasattr(metric, "metric_state")
             self.parts.append(replace(part, component=_TorchMetric(metric)) if is_torchmetric else part)
+        self.of_texts = {p.name: p.component for p in self.parts if isinstance(p.component, TextMetric)}
         self._unchecked = {p.name for p in self.parts if not is_built_in(p.component)}
 
     def update(self, output: Any, target: Any) -> dict[str, MetricTotals]:
@@ -40,6 +41,8 @@ class Scoring:
         with torch.no_grad():
             output = map_tensors(_detached, output) if isinstance(output, Tensor | Mapping | tuple) else output
             for part in self.parts:
+                if part.name in self.of_texts:
+                    continue
                 picked, wanted, num_left = part.select(output, target)
                 if num_left != 0:
                     found[part.name] = call_checked(part.name, part.component.update, picked, wanted)
@@ -50,8 +53,13 @@ class Scoring:
                         _check_totals(part, found[part.name], picked, wanted)
         return found
 
+    def update_texts(self, texts: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, MetricTotals]:
+        return {name: metric.update(texts, references) for name, metric in self.of_texts.items()}
+
     def compute(self, totals: dict[str, MetricTotals]) -> dict[str, float]:
-        return {name: score for part in self.parts for name, score in _scores(part, totals).items()}
+        """Nothing is written for training batches, so their scores lack the metrics of texts."""
+        parts = [part for part in self.parts if part.name in totals or part.name not in self.of_texts]
+        return {name: score for part in parts for name, score in _scores(part, totals).items()}
 
     def names(self, totals: dict[str, MetricTotals]) -> list[str]:
         """The keys that `compute` will give, from the totals of as little as one batch."""

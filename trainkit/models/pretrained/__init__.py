@@ -9,6 +9,7 @@ from torch import nn
 from trainkit.data.pretrained.chat import PretrainedChatEncoder, PretrainedPreferenceEncoder
 from trainkit.data.pretrained.images import PretrainedImageEncoder
 from trainkit.data.pretrained.language import PretrainedLanguageEncoder
+from trainkit.data.pretrained.pairs import PretrainedPairEncoder
 from trainkit.data.pretrained.texts import PretrainedTextEncoder, PretrainedWordEncoder
 from trainkit.errors import InputError
 from trainkit.hub.architecture import network_of, outline_of
@@ -16,7 +17,7 @@ from trainkit.hub.repository import Repository, building_base, require_extra
 from trainkit.models.pretrained.base import Omitted, hold_in_bfloat16
 from trainkit.models.pretrained.chat import ChatModel, PreferenceModel
 from trainkit.models.pretrained.lora import Lora, add_lora
-from trainkit.models.pretrained.networks import ImageClassifier, LanguageModel, Tagger, TextClassifier
+from trainkit.models.pretrained.networks import EncoderDecoder, ImageClassifier, LanguageModel, Tagger, TextClassifier
 from trainkit.registry import NameOrFolder, register
 from trainkit.signature import about
 
@@ -26,6 +27,7 @@ _BY_KIND: dict[str, tuple[Callable[..., Any], Callable[..., nn.Module]]] = {
     "language": (PretrainedLanguageEncoder, LanguageModel),
     "chat": (PretrainedChatEncoder, ChatModel),
     "preference": (PretrainedPreferenceEncoder, PreferenceModel),
+    "text_to_text": (PretrainedPairEncoder, EncoderDecoder),
     "images": (PretrainedImageEncoder, ImageClassifier),
 }
 
@@ -59,7 +61,9 @@ def pretrained(
             network, tensors = pretrained_weights(outline_of(kind, settings), dtype)
         else:  # a new head starts at random
             network = network_of(kind, settings, labels and labels[:num_tags])
-            tensors = pretrained_weights(network, torch.float32)[1] if pretrained_weights else {}
+            if pretrained_config.get("is_untied"):
+            network.get_output_embeddings().weight = nn.Parameter(network.get_output_embeddings().weight.clone())
+        tensors = pretrained_weights(network, torch.float32)[1] if pretrained_weights else {}
             network.load_state_dict(tensors, strict=False)
     if lora:
         add_lora(network, options, with_head=bool(labels))

@@ -31,7 +31,7 @@ def add_lora(network: Any, lora: Lora, with_head: bool) -> None:
     from peft import LoraConfig, inject_adapter_in_model
     from transformers.pytorch_utils import Conv1D
 
-    body = set(network.base_model.modules())
+    body = set(network.base_model.modules()) - {network.get_output_embeddings()}  # T5's body is all of it
     head = [p for module in network.modules() if module not in body for p in module.parameters(recurse=False)]
     kinds = (nn.Linear, Conv1D, *[nn.Conv2d] * bool(lora.targets))
     layers = [name for name, module in network.named_modules() if module in body and isinstance(module, kinds)]
@@ -85,7 +85,8 @@ def save_adapter(network: Any, folder: Path, base: Repository) -> None:
     from peft import get_peft_model_state_dict
 
     (config,) = network.peft_config.values()
-    about = {"base_model_name_or_path": base.name, "revision": base.revision, "task_type": "CAUSAL_LM"}
+    kind = "SEQ_2_SEQ_LM" if network.config.is_encoder_decoder else "CAUSAL_LM"
+    about = {"base_model_name_or_path": base.name, "revision": base.revision, "task_type": kind}
     replace(config, **about, inference_mode=True).save_pretrained(folder)
     tensors = get_peft_model_state_dict(network, save_embedding_layers=False)
     named = {f"base_model.model.{name}": tensor for name, tensor in tensors.items()}

@@ -13,7 +13,7 @@ from torch.nn import functional
 from trainkit.engine.storage.axes import Axes, Axis, class_axes
 from trainkit.generation.continuation import Prompts
 from trainkit.hub.repository import Repository
-from trainkit.models.pretrained.continuation import DecoderContinuation
+from trainkit.models.pretrained.continuation import DecoderContinuation, EncoderDecoderContinuation
 from trainkit.models.pretrained.lora import for_adapters_of, merge_lora, save_adapter
 
 _NEVER = -30.0  # the logit of a tag that train lacks: never the highest, and yet its loss is finite
@@ -121,6 +121,18 @@ class LanguageModel(Pretrained):
 
     def continuation(self, prompts: Prompts) -> DecoderContinuation:
         return DecoderContinuation(self.network, prompts)
+
+
+class EncoderDecoder(Pretrained):
+    pipeline = "none; call the model's generate"
+    classes = None
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, decoder_input_ids: Tensor) -> Tensor:
+        output = self.network(input_ids, attention_mask, decoder_input_ids=decoder_input_ids, use_cache=False)
+        return output.logits  # type: ignore[no-any-return]
+
+    def continuation(self, prompts: Prompts) -> EncoderDecoderContinuation:
+        return EncoderDecoderContinuation(self.network, prompts)
 
 
 class ImageClassifier(Pretrained):

@@ -77,7 +77,7 @@ class Trials:
         trainer, dev, totals = self.trainer, self.trainer.dev_set, Totals()
         if dev is not None:
             some = Subset(dev, range(0, len(dev), -(-len(dev) // self.num_scored))) if is_indexable(dev) else dev
-            return trainer.eval_loop.totals(some, is_dev=some is dev).scores()["loss"]
+            return trainer.eval_loop.totals(some, is_dev=some is dev, with_texts=False).scores()["loss"]
         with trainer.eval_loop.evaluating():
             while totals.num_samples < self.num_scored:
                 for part in next(loader).parts:

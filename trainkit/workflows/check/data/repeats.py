@@ -13,7 +13,7 @@ def check_duplicates(name: str, survey: Survey, report: Findings) -> dict[str, i
     for item in (item for item in survey.items if item.inputs is not None):
         if (same := with_target.setdefault((item.inputs, item.target), item)) is not item:
             duplicates.append((item, same))
-        elif (other := first.setdefault(item.inputs, item)) is not item:
+        elif not survey.has_many_answers and (other := first.setdefault(item.inputs, item)) is not item:
             conflicts.append((item, other))
     if len(duplicates) > survey.natural_repeats * len(survey.items):
         item, earlier = duplicates[0]

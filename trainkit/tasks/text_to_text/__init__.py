@@ -1,0 +1,1 @@
+"""One text in, another text out."""
