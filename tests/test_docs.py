@@ -110,11 +110,14 @@ def test_a_tasks_configs(cli, page):
     Path("pairs.tsv").write_text("premise\thypothesis\tlabel\n" + "a dog\tno dog\tno\na dog\ta dog\tyes\n" * 10)
     for task, name in {"chat": "dialogs.jsonl", "preference": "pairs.jsonl"}.items():
         shutil.move(chat.write(Path(), task)["train"], name)
+    Path("words.tsv").write_text("word\tsounds\n" + "".join(f"{'a' * n}\t{'EY ' * n}\n" for n in range(1, 21)))
+    Path("articles.csv").write_text("article,summary\n" + "".join(f"news {n},{n}\n" for n in range(20)))
     Path("houses.csv").write_text("id,area,price\n" + "".join(f"{n},{40 + n},{n * 1.5}\n" for n in range(40)))
     assert blocks(page, "yaml")
     for block in blocks(page, "yaml"):
         Path("run.yaml").write_text(block)
-        small = [f"model.name={tiny.write('chat')['name']}"] if "SmolLM2" in block else []
+        kinds = [kind for name, kind in {"SmolLM2": "chat", "t5-small": "t5"}.items() if name in block]
+        small = [f"model.name={tiny.write(kind)['name']}" for kind in kinds]
         assert cli("train", "run.yaml", *small, "trainer.max_steps=1", "--json").json["steps"] == 1
 
 

@@ -23,6 +23,7 @@ RECIPES = {
     "sick": ("sentence_pair", "bert"),
     "wnut17": ("sequence_labeling", "bert"),
     "fashion_mnist": ("image_classification", "resnet"),
+    "e2e": ("text_to_text", "t5"),
     "shakespeare_lora": ("language_modeling", "gpt2"),
 }
 

@@ -78,7 +78,9 @@ def _t5(is_tied=True):
     pieces = ["<pad>", "</s>", "<unk>", "▁", *string.ascii_letters, *string.digits, ":"]
     tokenizer = transformers.T5Tokenizer([(piece, -1.0) for piece in pieces], extra_ids=0)
     sizes = {"d_model": 32, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 4, "dropout_rate": 0.0}
-    config = transformers.T5Config(vocab_size=len(pieces), decoder_start_token_id=0, tie_word_embeddings=is_tied, **sizes)
+    config = transformers.T5Config(
+        vocab_size=len(pieces), decoder_start_token_id=0, tie_word_embeddings=is_tied, **sizes
+    )
     network = transformers.T5ForConditionalGeneration(config)
     if not is_tied:
         network.lm_head.weight = torch.nn.Parameter(0.2 * torch.randn_like(network.lm_head.weight))

@@ -9,6 +9,7 @@ PARTNERS = {"tick": "to", "ding": "do", "up": "no"}
 
 def write(folder):
     generator, data = random.Random(0), {"type": "text_to_text", "num_generations": 1}
+    data |= {"source_column": "source", "target_column": "target"}
     for split, size in {"train": 60, "dev": 12, "test": 12}.items():
         cases = [(generator.randrange(10), generator.choice(list(PARTNERS))) for _ in range(size)]
         rows = [{"source": f"{number} {word}", "target": f"{PARTNERS[word]}{number}"} for number, word in cases]

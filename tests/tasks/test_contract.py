@@ -67,6 +67,8 @@ def test_every_model_is_covered():
 def beats_the_prior(result):
     """The classes of the samples are equally common, and no single tag makes a span right."""
     scores = result["best"]["metrics"]
+    if "token_error_rate" in scores:  # writing the commonest target for every source gives 0.5
+        return scores["token_error_rate"] < 0.4
     if "perplexity" not in scores:
         return next(scores[name] for name in ("accuracy", "span_f1", "reward_accuracy") if name in scores) > 0.7
     parts = parts_of_trained(trainkit.load(result["out"], trust_code=True))
@@ -75,7 +77,7 @@ def beats_the_prior(result):
     return scores["loss"] < -0.8 * (shares * shares.log()).sum()
 
 
-@pytest.mark.parametrize("task", [task for task, module in SAMPLES.items() if module.MODELS])
+@pytest.mark.parametrize("task", [task for task, module in SAMPLES.items() if module.MODELS and task != "text_to_text"])
 def test_a_model_that_learns_only_its_last_bias_does_not_beat_the_prior(cli, task):
     Path("prior.py").write_text(PRIOR)
     model = f"./prior.py:{'OfTokens' if task == 'language_modeling' else 'OfTags' if 'label' in task else 'OfClasses'}"

@@ -51,6 +51,7 @@ def write(task, name, rows):
             "sentence2": words[0],
             "gold_label": label,
         },
+        "text_to_text": lambda words, _, label: {"source": " ".join(words), "target": label},
         "chat": lambda words, _, label: {"prompt": " ".join(words), "completion": label},
         "preference": lambda words, _, label: {"prompt": " ".join(words), "chosen": label, "rejected": "no"},
         "tabular": lambda words, value, label: {"a": words[0], "b": words[1], "x": value, "label": label},
@@ -101,7 +102,7 @@ def assert_scores_stay(before, after):
 def test_a_run_starts_with_the_old_predictions_whatever_became_of_the_data(cli, case):
     (task, model), random = case, Random(str(case))
     if model["type"] == "pretrained":
-        model = tiny.write(tiny.FOR_TASK[task], "model") | {"lora": task in ("sentence_pair", "chat")}
+        model = tiny.write(tiny.FOR_TASK[task], "model") | {"lora": task in ("sentence_pair", "chat", "text_to_text")}
     rows, dev = made_up(random, 18, 7), write(task, "dev", made_up(random, 9, len(WORDS)))
     length = {"context_length": 16} if task == "language_modeling" else {}
     write_config({"type": task, "train": write(task, "first", rows), "dev": dev, **length}, model)
@@ -112,7 +113,7 @@ def test_a_run_starts_with_the_old_predictions_whatever_became_of_the_data(cli, 
     for name, changed in {"grown": grown, "shrunk": shrunk}.items():
         go_on(cli, f"data.train={write(task, f'{name}_data', changed)}", start=start, out=name)
         assert_scores_stay(before, after := scores(start := name, dev))
-        if task not in ("language_modeling", "chat", "preference"):
+        if task not in ("language_modeling", "chat", "preference", "text_to_text"):
             added = torch.stack([after[label] for label in after.keys() - before.keys()])
             assert len(added) == 2 and (added.amax(0) <= torch.stack(list(before.values())).amax(0) + 1e-6).all()
 

@@ -13,7 +13,11 @@ _HEADS = {
     "texts": ("AutoModelForSequenceClassification", "MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING", "classify texts"),
     "words": ("AutoModelForTokenClassification", "MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING", "tag words"),
     "language": ("AutoModelForCausalLM", "MODEL_FOR_CAUSAL_LM_MAPPING", "continue a text"),
-    "text_to_text": ("AutoModelForSeq2SeqLM", "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING", "read one text and write another"),
+    "text_to_text": (
+        "AutoModelForSeq2SeqLM",
+        "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING",
+        "do text to text",
+    ),
     "images": ("AutoModelForImageClassification", "MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING", "classify images"),
 }
 _HEADS |= dict.fromkeys(["chat", "preference"], _HEADS["language"])

@@ -62,8 +62,9 @@ def pretrained(
         else:  # a new head starts at random
             network = network_of(kind, settings, labels and labels[:num_tags])
             if pretrained_config.get("is_untied"):
-            network.get_output_embeddings().weight = nn.Parameter(network.get_output_embeddings().weight.clone())
-        tensors = pretrained_weights(network, torch.float32)[1] if pretrained_weights else {}
+                head = network.get_output_embeddings()
+                head.weight = nn.Parameter(head.weight.detach().clone())
+            tensors = pretrained_weights(network, torch.float32)[1] if pretrained_weights else {}
             network.load_state_dict(tensors, strict=False)
     if lora:
         add_lora(network, options, with_head=bool(labels))

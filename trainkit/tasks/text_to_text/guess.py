@@ -8,7 +8,7 @@ from trainkit.errors import InputError, listed
 
 _SOURCES = ("source", "src", "sourcetext", "input", "inputtext", "document", "article", "text", "mr")
 _TARGETS = ("target", "tgt", "targettext", "output", "outputtext", "summary", "translation", "reference", "ref")
-_LEAST_ROWS, _LEAST_VARIETY = 20, 0.7
+_LEAST_TARGETS, _LEAST_VARIETY = 20, 0.7
 
 
 def guess_pairs(profile: Profile) -> Guess | None:
@@ -28,7 +28,9 @@ def guess_pairs(profile: Profile) -> Guess | None:
         source, target = source or others[0], target or (others[0] if is_asked else None)
     if not (source and target):
         if is_asked:
-            raise InputError(f"which column is read and which written? Pass --text and --label: {listed(table.names, 30)}")
+            raise InputError(
+                f"which column is read and which written? Pass --text and --label: {listed(table.names, 30)}"
+            )
         return None
     has_a_label = not profile.label and any(folded(name) in LABEL_NAMES for name in others)
     if not is_asked and (has_a_label or not _is_to_write(table, source, target)):
@@ -47,7 +49,7 @@ def _first_of(table: TableProfile, usual: tuple[str, ...], taken: str | None) ->
 
 def _is_to_write(table: TableProfile, source: str, target: str) -> bool:
     """Classes repeat, and numbers are for a regression."""
-    cells = table.cells(target)
-    is_varied = len(cells) >= _LEAST_ROWS and len(set(cells)) >= _LEAST_VARIETY * len(cells)
-    are_texts = all(2 * sum(map(is_number, one)) < len(one) for one in (cells, table.cells(source)))
+    sources, targets = table.cells(source), table.cells(target)
+    is_varied = len(set(targets)) >= max(_LEAST_TARGETS, _LEAST_VARIETY * len(set(sources)))
+    are_texts = all(2 * sum(map(is_number, cells)) < len(cells) for cells in (sources, targets))
     return is_varied and are_texts and source not in table.image_columns
