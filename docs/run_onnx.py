@@ -37,6 +37,8 @@ class Exported:
         return dict(zip([end.name for end in self.session.get_outputs()], self.session.run(None, loader), strict=True))
 
     def predict(self, record):
+        if self.task == "text_to_text":
+            return self.write(record)
         outputs, labels = self.run(record), self.encoding.get("labels")
         if "emissions" in outputs:
             return [labels[tag] for tag in best_path(outputs["emissions"][0], outputs.get("transitions"))]
@@ -44,6 +46,26 @@ class Exported:
         if self.task == "language_modeling":
             return self.encoding["characters"][scores[-1, 1:].argmax()]
         return labels[scores.argmax()] if labels else scores.item() + self.encoding.get("offset", 0)
+
+    def write(self, record):
+        """Greedily. The tokens before `end` are never written."""
+        end, side, written = self.encoding["end"], self.encoding["target"], []
+        while len(written) < self.encoding["max_new_tokens"]:
+            if (token := end + self.run(record | {"written": written})["output"][0, -1, end:].argmax()) == end:
+                break
+            written.append(token)
+        return (" " if side["unit"] == "words" else "").join(side["tokens"][token] for token in written).strip()
+
+    def text_to_text(self, record):
+        side, end = self.encoding["source"], self.encoding["end"]
+        text, known = (
+            self.encoding["source_prefix"] + record[self.encoding["columns"][0]].strip(),
+            numbered(side["tokens"], 0),
+        )
+        tokens = [
+            known.get(one, self.encoding["unknown"]) for one in (text.split() if side["unit"] == "words" else text)
+        ]
+        return np.array([*tokens[: self.encoding["max_length"] - 1], end]), np.array([end, *record["written"]])
 
     def text_classification(self, record):
         return [part[0] for part in self.sentence_pair(record)[:2]]

@@ -33,6 +33,7 @@ ODD_RECORDS = {
     "sentence_pair": [{"sentence1": ODD, "sentence2": "müller DOG"}, {"sentence1": "", "sentence2": "dog"}],
     "sequence_labeling": [{"tokens": ODD.split()}, {"tokens": ["Oslo"]}],
     "language_modeling": [{"text": ODD}, {"text": ""}],
+    "text_to_text": [{"source": ODD}, {"source": ""}],
     "tabular": [{"weight": "", "colour": " RED.", "age": 1e6}, {"weight": 99, "colour": "mauve", "age": None}],
 }
 
@@ -66,12 +67,14 @@ def test_it_predicts_as_trainkit_does(cli, name):
     assert float(printed.partition("largest difference")[2].split()[0]) < 1e-4
     for end in program.session.get_inputs():
         assert end.shape[0] == "batch"
-        assert ("length" in end.shape) == (task not in ("tabular", "image_classification"))
+        assert ("length" in str(end.shape)) == (task not in ("tabular", "image_classification"))
 
     seen = []
     trained.model.register_forward_hook(lambda module, inputs, output: seen.append(output))
     for record in [*records, *ODD_RECORDS.get(task, [])]:
         assert program.predict(record) == trained.predict([record])[0]["prediction"]
+        if task == "text_to_text":  # it writes from its cache, with no call of the model
+            continue
         key, wanted = ("emissions", seen[-1]["emissions"]) if isinstance(seen[-1], dict) else ("output", seen[-1])
         np.testing.assert_allclose(program.run(record)[key], wanted, rtol=0, atol=1e-4)
 

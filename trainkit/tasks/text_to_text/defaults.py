@@ -20,7 +20,7 @@ def metrics_for(rows: Sequence[Row]) -> list[Any]:
 
 def sized_defaults(num_rows: int, num_tokens: int) -> dict[str, Any]:
     """A small set gets small batches, or its run would end after too few steps to learn."""
-    batch_tokens = min(max(num_tokens // 100, 8 * num_tokens // num_rows), 2048)
+    batch_tokens = max(min(num_tokens // 100, 1024), 8 * num_tokens // num_rows)
     return {
         "data": {"batch_tokens": batch_tokens},
         "model": {"type": "seq2seq", "dropout": 0.0 if num_rows > _MANY_ROWS else 0.1},

@@ -30,7 +30,8 @@ class Sample:
 class Samples(list[Sample]):
     @property
     def lengths(self) -> list[int]:
-        return [len(sample.source) + len(sample.target) for sample in self]
+        """Of the longer side. Sorted by the sum, batches have more padding and far more shapes."""
+        return [max(len(sample.source), len(sample.target)) for sample in self]
 
 
 def rows_in(path: DataPath, records: Iterator[Record], source: str, target: str) -> Iterator[tuple[Record, Row]]:

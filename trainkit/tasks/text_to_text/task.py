@@ -196,7 +196,8 @@ class TextToText(FileTask[Row]):
         return survey_pairs(split, self.files, self.encoder)
 
     def description(self) -> dict[str, Any]:
-        return {"source_prefix": self.prefix, **self._own_encoder.description()}
+        about = {"columns": [self.source_column], "source_prefix": self.prefix}
+        return about | {"max_new_tokens": self.decoding().max_new_tokens} | self._own_encoder.description()
 
     def example(self, random: Random, length: int) -> Sample:
         return Sample(*self._own_encoder.example(random, length))
