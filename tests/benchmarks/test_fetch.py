@@ -43,6 +43,13 @@ def test_files_are_downloaded_once_and_trec_becomes_a_table(sources):
     assert fetch.fetch(Path("data"), listed) == 0
 
 
+def test_cmudict_keeps_first_variants_of_plain_words_without_stress():
+    Path("cmudict.dict").write_text("a AH0\na(2) EY1\na.m. EY2 EH1 M\no'er AO1 R # poetic\n")
+    fetch.convert_cmudict(Path("cmudict.dict"))
+    assert Path("test.tsv").read_text() == "word\tsounds\na\tAH\n"
+    assert Path("train.tsv").read_text() == "word\tsounds\no'er\tAO R\n"
+
+
 def test_a_wrong_or_missing_file_is_reported_and_leaves_nothing(sources, capsys):
     listed = sources(("wrong", b"other", "questions"), ("gone", b"", "gone"), ("fine", QUESTIONS, "questions"))
     assert fetch.fetch(Path("data"), listed) == 2

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 from pydantic import Field
 from torch import Tensor
 
+from trainkit.data.columns.inputs import Input
 from trainkit.data.columns.text.pairs import PairEncoder, Unit
 from trainkit.data.columns.text.sequences import padded
 from trainkit.data.columns.unlabeled import Fields, read_unlabeled
@@ -156,6 +157,9 @@ class TextToText(FileTask[Row]):
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         """Reached only by a model that cannot write."""
         raise InputError("to write texts, it needs a method continuation(prompts)", "model")
+
+    def inputs(self) -> list[Input]:
+        return [Input(self.source_column, "text")]
 
     def decoding(self) -> Decoding:
         most = self._max_new_tokens or self._longest_target + self._longest_target // 4 + 1
