@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -66,6 +67,10 @@ def test_control_characters_in_the_data_do_not_reach_the_terminal(cli, sample):
 @pytest.mark.parametrize("example", sorted(ROOT.glob("configs/examples/*.yaml")), ids=lambda path: path.stem)
 def test_the_examples_pass(cli, example):
     overrides = {"distillation": ["~trainer.init_from"], "segmentation": ["data.train.size=50"]}.get(example.stem, [])
+    if example.stem == "token_gpt":
+        for seed, split in enumerate(("train", "dev")):
+            np.random.default_rng(seed).integers(0, 256, 500, np.uint16).tofile(f"{split}.bin")
+            overrides.append(f"data.{split}.path={split}.bin")
     result = cli("check", example, *overrides, "--json").json
     # The stream draws from 1,300 sequences, so they do repeat.
     assert {one["code"] for one in result["findings"]} == (

@@ -1,5 +1,6 @@
 """Whether the model remembers one batch in the next without saying so."""
 
+from collections.abc import Callable
 from functools import partial
 
 from torch import Tensor
@@ -46,9 +47,25 @@ def check_carried_state(trainer: Trainer, batches: list[Batch], report: Findings
                 if found
                 else f"Keep it in a plain attribute that starts as None, and name that in {DECLARATION}.",
             )
-            slots |= found  # so that the other checks do not report the same again
-            step.carried = CarriedState(slots)
+            if _runs_without(found, run):
+                slots |= found  # so that the other checks do not report the same again
+                step.carried = CarriedState(slots)
             return
+
+
+def _runs_without(found: Slots, run: Callable[[], object]) -> bool:
+    """Whether the model takes None for these attributes, as it must for declared ones."""
+    held = [(module, name, getattr(module, name)) for module, name in found.values()]
+    try:
+        for module, name, _ in held:
+            setattr(module, name, None)
+        run()
+    except (TypeError, AttributeError, RuntimeError):
+        return False
+    finally:
+        for module, name, value in held:
+            setattr(module, name, value)
+    return True
 
 
 def _buffers(trainer: Trainer) -> dict[str, Tensor]:
