@@ -8,6 +8,7 @@ import pytest
 from trainkit.data.columns.cells import as_category, as_number
 from trainkit.data.columns.dates import as_date
 from trainkit.data.columns.kinds import MAX_CATEGORIES, Contents, count_cells
+from trainkit.data.columns.stored.block import CodedCells
 from trainkit.data.profile.advice import advise
 from trainkit.data.readers.records import Record
 
@@ -105,9 +106,9 @@ def test_label_types(cells, label_type):
 
 
 def test_counting_keeps_the_common_cells_of_a_column_with_very_many():
-    chunks = ({"id": ["same", *map(str, range(start, start + 10_000))]} for start in range(0, 90_000, 10_000))
-    counts = count_cells(chunks)["id"]
-    assert counts["same"] == 9
+    sizes = (range(10_000), range(10_000, 60_000), range(60_000, 90_000))
+    counts = count_cells(CodedCells.of(["same", *map(str, numbers), "same"]) for numbers in sizes)
+    assert counts["same"] == 6
     assert len(counts) <= 2 * MAX_CATEGORIES
 
 

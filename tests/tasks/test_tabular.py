@@ -121,7 +121,7 @@ def test_typed_numbers_are_never_in_doubt_and_late_keys_count():
 def test_state_comes_from_train_alone_and_unseen_categories_are_unknown(capfd):
     task = fitted(write(houses()), write(["9999,Cork,1900,5", "50,BATH,1900,5"], "dev.csv"))
     assert task.encoder.center[1] < 90
-    codes = task.dataset("dev").encoded.categories.flatten().tolist()
+    codes = task.dataset("dev").inputs["categories"].flatten().tolist()
     assert codes == [0, task.encoder.categories["town"].known["bath"]]
     assert "dev.csv:2: 'town' has 1 cell" in capfd.readouterr().err
 
@@ -170,7 +170,7 @@ def test_label_type_overrules_the_values_and_rows_without_a_number_are_counted(c
 def test_dates_and_units_become_numbers_however_they_are_written():
     def numbers(date, unit):
         rows = [f"{date.format(day)},{day}{unit},{day}.5" for day in range(1, 29)]
-        return fitted(write(rows, header="sold,size,price")).dataset("train").encoded.numbers
+        return torch.tensor(fitted(write(rows, header="sold,size,price")).dataset("train").inputs["numbers"])
 
     assert numbers("2024-02-{:02}", "").shape == (28, 5)
     for date in ("{}/2/2024", "2/{}/24", "{} Feb 2024"):

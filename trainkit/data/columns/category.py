@@ -1,7 +1,7 @@
 """A column of categories, which a model gets as their numbers."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trainkit.data.columns.cells import Cell, as_category
+from trainkit.data.columns.cells import as_category
 from trainkit.data.columns.inputs import Input
 from trainkit.data.columns.kinds import MAX_CATEGORIES
+from trainkit.data.columns.numbers import Found
+from trainkit.data.columns.stored.block import Cells
 
 UNKNOWN = 0
 
@@ -36,9 +38,13 @@ class CategoryColumn:
     def size(self) -> int:
         return len(self.known) + 1
 
-    def codes(self, cells: Iterable[Cell], missing: Collection[str]) -> dict[Cell, int]:
-        categories = {cell: as_category(cell) for cell in set(cells)}
-        return {cell: self.known.get("" if one in missing else one, UNKNOWN) for cell, one in categories.items()}
+    def encode(self, cells: Cells, missing: Collection[str], unknown: Found, start: int = 0) -> NDArray[np.int16]:
+        """`start` is the row of the first cell, for `unknown`."""
+        coded = cells.coded()
+        categories = map(as_category, coded.values)
+        codes = np.array([self.known.get("" if one in missing else one, UNKNOWN) for one in categories], np.int16)
+        unknown.add(coded, codes == UNKNOWN, np.arange(start, start + len(cells)))
+        return codes[coded.codes]
 
     def description(self) -> dict[str, Any]:
         return {"column": self.name, "values": list(self.known)}

@@ -11,9 +11,10 @@ from trainkit.data.readers.records import as_text
 Cell = str | float
 """A float comes from a format with types, where no decimal mark is in doubt."""
 
-_LARGEST = 1e30  # with room to spare in float32
+LARGEST = 1e30  # with room to spare in float32
 _USUAL_MARKS = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", r"\n", "?", ".", "-", "–", "—"}
 _PLAIN = re.compile(r"-?([0-9]{1,20})(?:([.,])([0-9]+))?")
+_AMOUNT = re.compile(r"(-?)[$€£]?((?:[1-9][0-9]{0,2}(?:,[0-9]{3}){1,5}|[0-9]{1,20})\.[0-9]{1,2})")
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥₹₩₽₺] ?| ?[$€£¥₹₩₽₺]$")
 _NUMBER = {
     mark: re.compile(
@@ -31,7 +32,7 @@ def as_cell(value: Any) -> Cell:
     if type(value) is str:
         return value
     text = as_text(value)
-    has_fraction = isinstance(value, float | Decimal) and "." in text and abs(float(value)) < _LARGEST
+    has_fraction = isinstance(value, float | Decimal) and "." in text and abs(float(value)) < LARGEST
     return float(value) if has_fraction else text
 
 
@@ -60,6 +61,8 @@ def as_number(cell: Cell) -> tuple[float, float]:
         could_group = len(fraction) == 3 and len(whole) <= 3 and whole[0] != "0"
         other = float(cell.replace(mark, "")) if could_group else math.nan
         return (value, other) if mark == "." else (other, value)
+    if amount := _AMOUNT.fullmatch(cell):
+        return float(amount[1] + amount[2].replace(",", "")), math.nan
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
     if text.startswith("(") and text.endswith(")"):  # as accountants write a loss
         text = "-" + text[1:-1]
@@ -75,7 +78,7 @@ def _number(text: str, mark: str) -> float:
         return math.nan
     whole = parts["whole"].replace(parts["gap"] or " ", "")
     value = float(f"{whole}.{parts['fraction'] or 0}e{int(parts['exponent'] or 0) - 2 * bool(parts['percent'])}")
-    return value if abs(value) < _LARGEST else math.nan
+    return value if abs(value) < LARGEST else math.nan
 
 
 def without_unit(cell: Cell, unit: str) -> Cell:

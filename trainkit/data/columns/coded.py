@@ -36,7 +36,7 @@ class Coded(Generic[T]):
         return len(self.codes)
 
     def __getitem__(self, row: int) -> T:
-        return self.values[self.codes[row]]
+        return self.values[int(self.codes[row])]
 
     def tolist(self) -> list[T]:
         return list(map(self.values.__getitem__, self.codes.tolist()))

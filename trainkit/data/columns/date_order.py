@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
 from trainkit.data.columns.cells import Cell, as_category
-from trainkit.data.columns.dates import day_and_clock, is_date
+from trainkit.data.columns.coded import Coded, first_rows
+from trainkit.data.columns.dates import ISO_TIME, day_and_clock, is_date
 from trainkit.data.columns.numbers import Where
 from trainkit.errors import InputError, shown
 from trainkit.notes import note
@@ -30,7 +31,7 @@ class Day(NamedTuple):
 
     @classmethod
     def of(cls, cell: Cell) -> "Day | None":
-        parts = _YEAR_LAST.fullmatch(day_and_clock(cell)[0])
+        parts = None if ISO_TIME.fullmatch(str(cell)) else _YEAR_LAST.fullmatch(day_and_clock(cell)[0])
         return cls(int(parts[1]), parts[2], int(parts[3]), int(parts[4])) if parts else None
 
     @property
@@ -62,11 +63,11 @@ class Days:
         self.name = name
         self.found: dict[Day, tuple[str, Cell]] = {}
 
-    def add(self, cells: Sequence[Cell], where: Where, missing: Collection[str]) -> None:
-        for cell in dict.fromkeys(cells):
+    def add(self, cells: Coded[Cell], where: Where, missing: Collection[str]) -> None:
+        for cell, row in zip(cells.values, first_rows(cells.codes).tolist(), strict=True):
             day = Day.of(cell)
             if day and day not in self.found and as_category(cell) not in missing and _exists(cell):
-                self.found[day] = where(cells.index(cell)), cell
+                self.found[day] = where(row), cell
 
     @property
     def shown(self) -> dict[str, Day]:

@@ -81,6 +81,7 @@ _SPELLINGS = {
         rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}": "{y}-{m}-1",
     }.items()
 }
+ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:[0-5]\d)?", re.ASCII)
 _WEEK = re.compile(r"\d{4}-?w\d\d(?:-?\d)?")
 _SHORT_YEAR = re.compile(r"\d\d([-.])\d\d\1\d\d")
 
@@ -90,8 +91,10 @@ def as_date(cell: Cell, order: str) -> datetime | None:
 
     It also reads what may be a number, a code or a version, such as 20240131, so the column has to decide.
     """
-    day, clock = day_and_clock(cell)
     try:
+        if ISO_TIME.fullmatch(text := str(cell)):  # of which a column has the most different ones; ten times faster
+            return datetime.fromisoformat(text)
+        day, clock = day_and_clock(cell)
         midnight = _midnight(day, order)
         return datetime.combine(midnight, _time(clock)) if midnight and clock else midnight
     except ValueError:

@@ -8,16 +8,19 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from trainkit.data.columns.cells import Cell, as_category, as_number, is_number, is_usual_mark, without_unit
 from trainkit.data.columns.date_order import order_of
 from trainkit.data.columns.dates import as_date, as_plain_date, is_date
-from trainkit.data.columns.rows import Chunk
+from trainkit.data.columns.stored.block import Cells
 
 Kind = Literal["numbers", "dates", "categories", "empty", "constant"]
 LabelType = Literal["classes", "numbers"]
 
 MAX_CATEGORIES = 20_000
 _MAX_NUMBERED_CLASSES = 20
+_ENOUGH_NUMBERS = 16
 _MEASURE = re.compile(r"[-+−]?[\d.,]*\d ?([^\d\s.,][^\d]{0,11}\d?)")
 # In front of a number only a currency is a unit: `Room 12` and `SKU 40` are names.
 _CURRENCIES = (
@@ -27,15 +30,35 @@ _CURRENCIES = (
 _PRICE = re.compile(rf"[-−]?([A-Z]{{1,3}}[$£¥]|(?:{'|'.join(_CURRENCIES.split())})\.?)\s?[-+−]?\d[\d.,'’\s]*")
 
 
-def count_cells(chunks: Iterable[Chunk]) -> dict[str, Counter[Cell]]:
-    """By column. Of one with very many different cells, only the commonest."""
-    counts: dict[str, Counter[Cell]] = {}
-    for chunk in chunks:
-        for name, cells in chunk.items():
-            counts.setdefault(name, Counter()).update(cells)
-            if len(counts[name]) > 2 * MAX_CATEGORIES:
-                counts[name] = Counter(dict(counts[name].most_common(MAX_CATEGORIES)))
+def count_cells(blocks: Iterable[Cells]) -> Counter[Cell]:
+    """Of a column with very many different cells, only the commonest."""
+    counts = Counter[Cell]()
+    for cells in blocks:
+        coded = cells.coded()
+        found, kept = coded.counts(), np.arange(len(coded.values))
+        if len(kept) > 2 * MAX_CATEGORIES:
+            kept = np.sort(np.argsort(-found, kind="stable")[:MAX_CATEGORIES])
+        counts.update(dict(zip(map(coded.values.__getitem__, kept.tolist()), found[kept].tolist(), strict=True)))
+        if len(counts) > 2 * MAX_CATEGORIES:
+            counts = Counter(dict(counts.most_common(MAX_CATEGORIES)))
     return counts
+
+
+def some_plain_numbers(blocks: Iterable[Cells], missing: Collection[str]) -> "Contents | None":
+    """A few cells, if they show as well as all would that the column holds numbers. That spares counting it."""
+    top = None
+    for cells in blocks:
+        if cells.plain is None:
+            return None
+        rows, others = cells.others(missing)
+        if not all(is_usual_mark(cell) or as_category(cell) in missing for cell in others.values):
+            return None
+        if top is None:
+            first = np.delete(np.arange(len(cells)), rows)[:_ENOUGH_NUMBERS]
+            top = Contents.of(count_cells([cells.take(first)]), missing)
+            if top.kind != "numbers" or any(map(is_date, top.numbers)):
+                return None
+    return top
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,12 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
+import numpy as np
+
+from trainkit.data.columns.coded import Coded, Indices
 from trainkit.data.columns.lookalikes import holds_tags, lists_among
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.shards import DataPath, where
@@ -79,12 +82,16 @@ class Labels:
 
     @classmethod
     def fit(cls, path: DataPath, labeled: Labeled) -> "Labels":
-        """Sorted, so that numbers do not depend on the order of rows. Notes labels that look like slips."""
         counts = Counter(label for _, label in labeled)
+        return cls.of_counts(path, counts, {label: line for line, label in reversed(labeled)})
+
+    @classmethod
+    def of_counts(cls, path: DataPath, counts: Counter[str], first_line: dict[str, int]) -> "Labels":
+        """Sorted, so that numbers do not depend on the order of rows. Notes labels that look like slips."""
         if len(counts) < 2:
-            problem = f"{path}: every training label is {shown(labeled[0][1])}"
+            problem = f"{path}: every training label is {shown(next(iter(counts)))}"
             raise InputError(f"{problem}; name a column with two or more", "data.label")
-        _note_slips(path, counts, {label: line for line, label in reversed(labeled)})
+        _note_slips(path, counts, first_line)
         return cls(sorted(counts, key=_order))
 
     def after(self, older: "Labels", skip: SkipLabels, renamed: LabelMap) -> "Labels":
@@ -95,13 +102,18 @@ class Labels:
         return {"labels": Names(self.names, "labels")}
 
     def targets(self, path: DataPath, labeled: Labeled) -> list[int]:
-        if unseen := [(line, label) for line, label in labeled if label not in self.numbers]:
-            names = listed(dict.fromkeys(shown(label) for _, label in unseen))
+        labels = Coded.of(label for _, label in labeled)
+        return list(self.numbered(labels, lambda row: where(path, labeled[row][0])).tolist())
+
+    def numbered(self, labels: Coded[str], where_is: Callable[[int], str]) -> Indices:
+        targets = np.array([self.numbers.get(label, IGNORED) for label in labels.values], np.int32)[labels.codes]
+        if len(unseen := np.flatnonzero(targets == IGNORED)):
+            names = listed(dict.fromkeys(shown(label) for label in labels.values if label not in self.numbers))
             note(
-                f"{where(path, unseen[0][0])}: train lacks the label of {counted(len(unseen), 'sample')} ({names});"
+                f"{where_is(int(unseen[0]))}: train lacks the label of {counted(len(unseen), 'sample')} ({names});"
                 " each counts as a miss, unless data.label_map renames it or data.skip_labels drops it"
             )
-        return [self.numbers.get(label, IGNORED) for _, label in labeled]
+        return targets
 
     def facts(self) -> dict[str, Any]:
         return {"num_classes": len(self.names), "labels": list(self.names), "unseen_index": IGNORED}

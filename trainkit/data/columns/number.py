@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import lru_cache
 from random import Random
 from typing import Any, ClassVar
 
@@ -13,12 +14,13 @@ from numpy.typing import NDArray
 from trainkit.data.columns.cells import Cell, as_number, without_unit
 from trainkit.data.columns.dates import as_date, as_plain_date
 from trainkit.data.columns.inputs import Input
-from trainkit.data.columns.numbers import Decimal, Floats, NumberReader
+from trainkit.data.columns.numbers import CellReader, Decimal, Floats, NumberReader
 from trainkit.data.rules import Rules
 from trainkit.errors import shown
 from trainkit.notes import note
 
 NUM_QUANTILES = 257
+_MOST_REMEMBERED = 2**15  # dates, from block to block
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -43,6 +45,11 @@ class NumberColumn:
         self.summary = np.array([_summary(part) for part in values.T])
         if any(100 * math.ulp(center) > scale for center, scale in self.summary[:, :2]):
             note(f"the numbers in {self.name!r} differ only past their 14th digit, which is lost; subtract a constant")
+
+    def scaled(self, values: Floats) -> Floats:
+        """Each step keeps the precision of `values`."""
+        scaled = np.subtract(values, self.summary[:, 0], out=np.empty_like(values))
+        return np.divide(scaled, self.summary[:, 1], out=scaled).clip(-1e9, 1e9)
 
     def description(self) -> list[dict[str, Any]]:
         return [
@@ -82,9 +89,10 @@ class DateColumn(NumberColumn):
         self.order, self.utc_offset = order, utc_offset
         self._has_noted_zone = False
 
-    def reader_in(self, order: str, missing: Collection[str], rules: Rules) -> NumberReader:
+    def reader_in(self, order: str, missing: Collection[str], rules: Rules) -> CellReader:
         parse = as_date if rules.dates_in_any_spelling else as_plain_date
-        return NumberReader(lambda cell: self._parts_of(cell, parse(cell, order)), missing, None, rules)
+        read = lru_cache(_MOST_REMEMBERED)(lambda cell: self._parts_of(cell, parse(cell, order)))
+        return CellReader(read, len(self.parts), missing, rules)
 
     def description(self) -> list[dict[str, Any]]:
         return [part | {"utc_offset": self.utc_offset} for part in super().description()]

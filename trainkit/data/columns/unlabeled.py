@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from trainkit.data.columns.cells import as_cell
+from trainkit.data.columns.coded import Coded
 from trainkit.data.columns.numbers import Where
-from trainkit.data.columns.rows import Chunk
+from trainkit.data.columns.stored.block import Cells, CodedCells
 from trainkit.data.readers.shards import DataPath
 from trainkit.data.readers.tables.header import Wanted, column_names, folded, model_inputs
 from trainkit.data.readers.tables.options import TableOptions
@@ -34,7 +35,7 @@ def read_unlabeled(path: DataPath, wanted: Wanted, options: TableOptions, label:
         yield record.line, fields
 
 
-def columns_of(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> tuple[Chunk, list[str]]:
+def columns_of(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> tuple[dict[str, Cells], list[str]]:
     """The cells under these names, and the names that some record lacks, where a cell is missing."""
     columns: dict[str, list[Any]] = {name: [] for name in names}
     absent: dict[str, None] = {}
@@ -46,7 +47,7 @@ def columns_of(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> tu
                 cells.append(as_cell(fields.get(name)))
             except ValueError as error:
                 raise InputError(f"{where_is(record)}: {name!r} {error}") from None
-    return dict(columns), list(absent)
+    return {name: CodedCells(Coded.of(cells)) for name, cells in columns.items()}, list(absent)
 
 
 def places_of(records: Sequence[Mapping[str, Any]]) -> Where:

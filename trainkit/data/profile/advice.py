@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from trainkit.data.columns.label import marks_among
 from trainkit.data.columns.totals import without_totals
 from trainkit.data.readers.images import is_image
 from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.tables.batch import batched
 
 _SAMPLE_ROWS = 10_000
 _KEY_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uid|key|code)$|^(?:id|code)[\W_])|[a-z](?:I[Dd]|Code)$")
@@ -40,7 +42,8 @@ def advise(records: Iterable[Record], label: str) -> Advice:
     every_label = Counter[Cell]()
 
     def counting() -> Iterator[Record]:
-        for record in without_totals(records, Dropped(Path())):
+        batches = without_totals(batched(Path(), records), Dropped(Path()))
+        for record in chain.from_iterable(batch.records() for batch in batches):
             every_label[record.text(label)] += 1
             yield record
 

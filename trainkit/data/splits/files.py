@@ -11,9 +11,10 @@ from typing import Annotated, Any, Generic, TypeVar
 import numpy as np
 from pydantic import ConfigDict, Field, with_config
 
+from trainkit.data.cache import Entry, Writer, cached
 from trainkit.data.columns.coded import Coded, Indices
 from trainkit.data.readers.records import Record
-from trainkit.data.readers.shards import DataPath, content_hash, data_path, where
+from trainkit.data.readers.shards import DataPath, content_hash, data_path, shards_of, where
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.rules import Rules
 from trainkit.data.splits.folds import Fold
@@ -115,6 +116,13 @@ class Splits(ABC, Generic[S]):
 
         digest.update(self.decided_by(split))
         return digest.hexdigest()
+
+    def cached(self, split: str, decided_by: Any, build: Callable[[Writer], Any]) -> Entry:
+        """What `build` makes of a split's samples. `decided_by` is all that counts besides which they are."""
+        samples = [self.decided_by(split).decode(), self.rules.version, self.history.chosen]
+        with self._file_of(split) as path:
+            files = shards_of(path)
+        return cached(path, [samples, decided_by], build, files=files)
 
     def decided_by(self, split: str) -> bytes:
         """What a fingerprint hashes after the file's bytes."""

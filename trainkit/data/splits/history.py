@@ -68,7 +68,7 @@ class History:
         self.seen: Seen | None = None  # a run of the first release has none
         self._older: Older | None = None
         self._inherited: Seen | None = None
-        self._chosen: dict[str, Any] | None = None  # the held-out rows, where earlier runs had a say in them
+        self.chosen: dict[str, Any] | None = None  # the held-out rows, where earlier runs had a say in them
         self._is_loaded = self._leaks = False
 
     def follow(self, older: Older) -> None:
@@ -78,7 +78,7 @@ class History:
     @property
     def has_say(self) -> bool:
         """Whether earlier runs have a say in what is held out."""
-        return bool(self._older or self._chosen)
+        return bool(self._older or self.chosen)
 
     def steer(
         self,
@@ -91,9 +91,9 @@ class History:
         `choose` is told which rows were trained on, and which were held out and may stay so.
         """
         files, path = self.files, self.files.paths["train"]
-        if self._chosen:
-            is_same = self._chosen["of"] == self._situation(len(samples))
-            return {name: rows.tolist() for name, rows in self._chosen["rows"].items()} if is_same else None
+        if self.chosen:
+            is_same = self.chosen["of"] == self._situation(len(samples))
+            return {name: rows.tolist() for name, rows in self.chosen["rows"].items()} if is_same else None
         if not (seen := self._usable(list(self.contents(samples[:1])[0]))):
             return None
         is_trained, held = seen.sort(_Chunks(self.contents, samples, self.chunk_rows), split_keys)
@@ -113,19 +113,19 @@ class History:
         trained = f"{int(is_trained.sum()):,} of its {counted(len(is_trained), 'row')}"
         note(f"{path}: earlier runs trained on {trained}, which stay in train; of the others, {sizes}")
         rows = {name: torch.tensor(rows, dtype=torch.int32) for name, rows in parts.items()}
-        self._chosen = {"of": self._situation(len(is_trained)), "rows": rows}
+        self.chosen = {"of": self._situation(len(is_trained)), "rows": rows}
         return parts
 
     def state_dict(self) -> dict[str, Any]:
         """Its keys stand beside the task's own."""
         if not (self.seen or self._is_loaded) and len(self.files.samples("train")) <= self.most_recorded:
             self.seen = self.record(None)
-        state = {"seen": self.seen and dict(vars(self.seen)), "held_out": self._chosen}
+        state = {"seen": self.seen and dict(vars(self.seen)), "held_out": self.chosen}
         return {key: value for key, value in state.items() if value}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.seen = Seen(**state["seen"]) if "seen" in state else None
-        self._chosen, self._is_loaded = state.get("held_out"), True
+        self.chosen, self._is_loaded = state.get("held_out"), True
 
     def _situation(self, num_rows: int) -> list[Any]:
         """Stored rows hold for this alone. Other changes to the file are found by its fingerprint."""

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from trainkit.data.columns.cells import is_usual_mark
+from trainkit.data.columns.stored.block import Cells
 
 Keys = NDArray[np.uint64]
 Values = Sequence[Any] | Callable[[], Keys]
@@ -111,16 +112,25 @@ def hashes(values: Values) -> Keys:
         return values()
     with suppress(ValueError, TypeError):  # a column of plain numbers needs no loop
         if not isinstance(values[0], bytes) and not np.isnan(numbers := np.array(values, np.float64)).any():
-            return number_hashes(numbers)
+            return _rounded_bits(numbers)
     places = {value: place for place, value in enumerate(dict.fromkeys(values))}
     numbers = np.array([_number(value) for value in places], np.float64)
-    found, is_text = number_hashes(numbers), np.isnan(numbers)
+    found, is_text = _rounded_bits(numbers), np.isnan(numbers)
     texts = (value for value, wanted in zip(places, is_text.tolist(), strict=True) if wanted)
     found[is_text] = np.frombuffer(b"".join(map(_text_digest, texts)), "<u8")
     return found[list(map(places.__getitem__, values))]
 
 
-def number_hashes(numbers: NDArray[np.float64]) -> Keys:
+def cell_hashes(cells: Cells) -> Keys:
+    """The `hashes` of a table's cells."""
+    found = np.empty(len(cells), np.uint64) if cells.plain is None else _rounded_bits(cells.plain.values)
+    rows, others = cells.others()
+    if len(rows):
+        found[rows] = hashes(others.values)[others.codes]
+    return found
+
+
+def _rounded_bits(numbers: NDArray[np.float64]) -> Keys:
     return ((numbers + 0.0).view(np.uint64) + np.uint64(2**11)) >> np.uint64(12)  # adding 0 turns -0 into 0
 
 

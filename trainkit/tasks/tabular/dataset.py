@@ -1,40 +1,41 @@
-"""A table as tensors."""
+"""An encoded table as a dataset. Its arrays may be mapped from the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from trainkit.engine.batches.batch import Stacked
 
-Inputs = dict[str, Tensor]
+Arrays = dict[str, NDArray[Any]]
+"""By the name of the model's argument, with a row for each sample."""
 
 
-@dataclass(frozen=True)
-class Encoded:
-    numbers: Tensor  # (rows, numbers), NaN where missing
-    categories: Tensor  # (rows, columns of categories), 0 where unknown
-    labels: Tensor | None  # if they are numbers
-
-    def inputs(self, indices: Sequence[int]) -> Stacked:
-        rows = torch.tensor(indices)
-        numbers, categories = self.numbers.index_select(0, rows), self.categories.index_select(0, rows)
-        return Stacked({"numbers": numbers, "categories": categories.long()}, len(rows))
+def inputs_of(arrays: Mapping[str, NDArray[Any]], rows: Any) -> Stacked:
+    return Stacked({name: _tensor(array, rows) for name, array in arrays.items()}, len(rows))
 
 
 @dataclass(frozen=True)
 class LabeledRows:
-    encoded: Encoded
-    targets: Tensor
+    inputs: Arrays
+    targets: NDArray[Any]
 
     def __len__(self) -> int:
         return len(self.targets)
 
-    def __getitem__(self, index: int) -> tuple[Inputs, int | float]:
-        return self.encoded.inputs([index])[0], self.targets[index].item()
+    def __getitem__(self, index: int) -> tuple[dict[str, Tensor], int | float]:
+        return inputs_of(self.inputs, [index])[0], self.targets[index].item()
 
     def __getitems__(self, indices: Sequence[int]) -> Stacked:
-        targets = self.targets[torch.tensor(indices)]
-        targets = targets.float() if targets.is_floating_point() else targets.long()
-        return Stacked((self.encoded.inputs(indices).collated, targets), len(targets))
+        rows = np.array(indices)
+        return Stacked((inputs_of(self.inputs, rows).collated, _tensor(self.targets, rows)), len(rows))
+
+
+def _tensor(array: NDArray[Any], rows: Any) -> Tensor:
+    """Whole numbers are stored small."""
+    tensor = torch.from_numpy(array.take(rows, 0))
+    return tensor if tensor.is_floating_point() else tensor.long()

@@ -1,9 +1,9 @@
 """Turns a table's cells into a model's inputs, in the way that was fitted on train."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict, replace
 from random import Random
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,31 +14,23 @@ from trainkit.data.columns.category import CategoryColumn
 from trainkit.data.columns.cells import Cell
 from trainkit.data.columns.date_order import DateOrder, Days
 from trainkit.data.columns.inputs import Input
-from trainkit.data.columns.kinds import Contents, count_cells
-from trainkit.data.columns.lookalikes import note_image_paths, note_lists, note_unread_dates
 from trainkit.data.columns.number import NUM_QUANTILES, DateColumn, NumberColumn
-from trainkit.data.columns.numbers import Decimal, Floats, Found, Notation, NumberReader, Where, has_two_values
-from trainkit.data.columns.rows import Chunk, Table
-from trainkit.data.readers.shards import DataPath
+from trainkit.data.columns.numbers import CellReader, Decimal, Floats, Found, Notation, Where
+from trainkit.data.columns.stored.block import Cells
+from trainkit.data.columns.stored.table import Block, Table
+from trainkit.data.progress import progress
 from trainkit.data.readers.tables.header import folded
 from trainkit.data.rules import Rules
 from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
-from trainkit.tasks.tabular.dataset import Encoded
-from trainkit.tasks.tabular.retraining import Column, kept_column, names_in
+from trainkit.tasks.tabular.choosing import choose_columns, contents_of
+from trainkit.tasks.tabular.dataset import Arrays
+from trainkit.tasks.tabular.label import LabelColumn
+from trainkit.tasks.tabular.reading import Reading
+from trainkit.tasks.tabular.retraining import Column, names_in
 
 _MAX_STRAY_NOTES = 20
-
-
-@dataclass
-class _Reading:
-    """Columns as they were read, with what was odd in them."""
-
-    readers: dict[str, NumberReader]
-    values: dict[str, Floats]
-    categories: Tensor
-    unseen: dict[str, Found] = field(default_factory=dict)
 
 
 class TableEncoder:
@@ -65,74 +57,97 @@ class TableEncoder:
     def names(self) -> list[str]:
         return [*self.numbers, *self.dates, *self.categories]
 
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.numbers or self.dates or self.categories)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.numbers or name in self.dates or name in self.categories
+
     def fit(
-        self, table: Table, categorical: Collection[str], with_label: bool, older: "TableEncoder | None" = None
-    ) -> Encoded:
-        """A column that `older` has keeps its kind, its scaling and its categories."""
-        columns: list[Column] = [*older._scaled_columns, *older.categories.values()] if older else []
-        known = {folded(column.name): column for column in columns}
-        self._fit_kinds(table, categorical, known)
-        reading = self._read_whole(table, with_label, self.trained_orders)
-        self.notation = Notation.fit([values for name, values in reading.values.items() if name not in self.dates])
+        self, table: Table, label: LabelColumn, names: Iterable[str], categorical: Collection[str], older: Self | None
+    ) -> Reading:
+        """From the columns of these `names`. One that `older` has keeps its kind, its scaling and its categories."""
+        known = {folded(column.name): column for column in older._columns} if older else {}
+        columns = choose_columns(table, names, categorical, known, self.missing, self.date_order)
+        if not columns:
+            raise InputError(f"{table.path}: no column beside {label.name!r} is left to learn from", "data.train")
+        self.numbers = {one.name: one for one in columns if type(one) is NumberColumn}
+        self.dates = {one.name: one for one in columns if isinstance(one, DateColumn)}
+        self.categories = {one.name: one for one in columns if isinstance(one, CategoryColumn)}
+        self.units = {name: unit for name, column in self.numbers.items() if (unit := column.unit)}
+        self.units |= {name: unit for name in label.numbers if (unit := contents_of(table, name, self.missing).unit)}
+        reading = self._read(table, label, self.trained_orders)
+        self.notation = Notation.fit(reading.evidence.values())
         if older and not self.notation.marks:
             self.notation = older.notation
-        encoded = self._encoded(reading, table.where, table.label)
-        for column, values in self._with_parts(encoded.numbers.numpy()):
+        reading.settle(self.notation)
+        for column in self._scaled_columns:
             if isinstance(old := known.get(folded(column.name)), NumberColumn) and type(old) is type(column):
                 column.summary = old.summary
             else:
-                column.fit(values)
+                column.fit(reading.sample(column.name))
         self._gather_summaries()
-        return self._scaled(encoded)
+        return reading
 
-    def encode(self, table: Table, with_label: bool, is_from_train: bool) -> Encoded:
+    def read(self, table: Table, label: LabelColumn, is_from_train: bool) -> Reading:
         """`is_from_train` is for the rows of the training file, whose dates have no order of their own."""
-        reading = self._read_whole(table, with_label, self.trained_orders if is_from_train else self._orders_in(table))
-        for name, found in reading.unseen.items():
-            if found.count:
+        blocks = ((block.cells, table[block.start : block.start + block.size].where) for block in table.blocks())
+        reading = self._read(table, label, self.trained_orders if is_from_train else self.date_orders(blocks, True))
+        reading.settle(self.notation)
+        return reading
+
+    def encode(self, reading: Reading, notes_unknown: bool) -> Iterator[Arrays]:
+        """A block of rows at a time."""
+        table, unknown = reading.table, {name: Found() for name in self.categories}
+        values = {column.name: reading.values(column.name) for column in self._scaled_columns}
+        with progress(f"encoding {table.path}", "rows", len(table)) as advance:
+            for block in table.blocks():
+                yield self._arrays(block, lambda name: next(values[name]), unknown)
+                advance(block.size)
+        for name, found in unknown.items():
+            if found.count and notes_unknown:
                 index, cell = found.first[0]
                 note(
                     f"{table.where(index)}: {name!r} has {counted(found.count, 'cell')} whose category is rare or"
                     f" absent in train, such as {shown(cell)}; each is read as unknown"
                 )
-        return self._scaled(self._encoded(reading, table.where, table.label))
 
-    def encode_each(self, chunk: Chunk, where: Where, orders: Mapping[str, str] | None) -> Encoded:
+    def encode_each(self, block: Block, where: Where, orders: Mapping[str, str] | None) -> Arrays:
         """For prediction: a stray cell is noted and read as missing, and no row depends on another.
 
         `orders` are those of the dates in the rows' file. Without them, a date against train's order is refused.
         """
-        reading = self._read([chunk], self.numbers, orders or self.date_orders([(chunk, where)], is_file=False))
-        for name, reader in reading.readers.items():
+        readers = self._readers(self.numbers, orders or self.date_orders([(block.cells, where)], is_file=False))
+        values = {name: reader.read(block.cells(name)) for name, reader in readers.items()}
+        for name, reader in readers.items():
             for index, cell in reader.strays.first:
                 self._num_stray_notes += 1
                 if self._num_stray_notes <= _MAX_STRAY_NOTES:
                     last = "; further ones are not listed" if self._num_stray_notes == _MAX_STRAY_NOTES else ""
                     note(f"{where(index)}: {self._stray(name, cell)}, so it is read as missing{last}")
-        for name, found in reading.unseen.items():
+        settled = self.notation.settle_each({name: values[name] for name in self.numbers}, where)
+        values |= {name: numbers[:, None] for name, numbers in settled.items()}
+        arrays = self._arrays(block, values.__getitem__, unknown := {name: Found() for name in self.categories})
+        for name, found in unknown.items():
             if found.count and name not in self._with_unseen:
                 self._with_unseen.add(name)
                 index, cell = found.first[0]
                 note(f"{where(index)}: {shown(cell)} in {name!r} is rare or absent in train; such cells are unknown")
-        columns = {name: reading.values[name] for name in self.numbers}
-        for row in {int(row) for values in columns.values() for row in np.flatnonzero(has_two_values(values))}:
-            alone = {name: values[row : row + 1] for name, values in columns.items()}
-            for name, value in self.notation.settle(alone, lambda _, row=row: where(row)).items():  # type: ignore[misc]
-                columns[name][row] = value
-        return self._scaled(self._encoded(reading, where))
+        return arrays
 
     @property
     def trained_orders(self) -> dict[str, str]:
         return {name: self.date_order or column.order for name, column in self.dates.items()}
 
-    def date_orders(self, chunks: Iterable[tuple[Chunk, Where]], is_file: bool) -> dict[str, str]:
+    def date_orders(self, blocks: Iterable[tuple[Callable[[str], Cells], Where]], is_file: bool) -> dict[str, str]:
         """By column, for data other than train's. Only a whole file may have an order of its own."""
         if not (self.dates and self.rules.dates_in_any_spelling):
             return self.trained_orders
         days = {name: Days(name) for name in self.dates}
-        for chunk, where in chunks:
+        for cells_of, where in blocks:
             for name, found in days.items():
-                found.add(chunk[name], where, self.missing)
+                found.add(cells_of(name).coded(), where, self.missing)
         settle = Days.order_for_file if is_file and not self.date_order else Days.order_within
         return {name: settle(days[name], order) for name, order in self.trained_orders.items()}
 
@@ -151,8 +166,7 @@ class TableEncoder:
         }
 
     def inputs(self) -> list[Input]:
-        columns: list[Column] = [*self._scaled_columns, *self.categories.values()]
-        return [replace(one.input(), missing=self.missing, takes_strays=self.takes_strays) for one in columns]
+        return [replace(one.input(), missing=self.missing, takes_strays=self.takes_strays) for one in self._columns]
 
     def example(self, random: Random) -> dict[str, Tensor]:
         numbers = [part for column in self._scaled_columns for part in column.example(random)]
@@ -195,6 +209,10 @@ class TableEncoder:
         self._gather_summaries()
 
     @property
+    def _columns(self) -> list[Column]:
+        return [*self._scaled_columns, *self.categories.values()]
+
+    @property
     def _scaled_columns(self) -> list[NumberColumn]:
         return [*self.numbers.values(), *self.dates.values()]
 
@@ -208,78 +226,17 @@ class TableEncoder:
         rows = [np.empty((0, NUM_QUANTILES + 2), np.float32), *(column.summary for column in self._scaled_columns)]
         self.center, self.scale, self.quantiles = torch.from_numpy(np.vstack(rows)).split([1, 1, NUM_QUANTILES], 1)
 
-    def _fit_kinds(self, table: Table, categorical: Collection[str], known: dict[str, Column]) -> None:
-        self.numbers, self.dates, self.categories, self.units = {}, {}, {}, {}
-        counts, outcomes = count_cells(table.chunks("typed")), dict[str, list[str]]()
-        for name in sorted(counts, key=lambda name: (folded(name), name)):
-            contents = Contents.of(counts.pop(name), self.missing)
-            self.units |= {name: contents.unit} if contents.unit else {}
-            if name != table.label:
-                is_categorical = folded(name) in map(folded, categorical)
-                kept = kept_column(known.get(folded(name)), name, contents, is_categorical, self.date_order)
-                outcome = self._keep(kept) if kept else self._fit_column(table, name, contents, is_categorical)
-                outcomes.setdefault(outcome, []).append(name)
-        for outcome, names in outcomes.items():
-            note(f"{table.path}: {outcome}: {listed(names, 20)}")
-        if not self.names:
-            raise InputError(f"{table.path}: no column beside {table.label!r} is left to learn from", "data.train")
-
-    def _keep(self, column: Column) -> str:
-        if isinstance(column, CategoryColumn):
-            self.categories[column.name] = column
-            return "read as categories"
-        if isinstance(column, DateColumn):
-            self.dates[column.name] = column
-            return "read as dates"
-        self.numbers[column.name] = column
-        self.units |= {column.name: column.unit} if column.unit else {}
-        return "read as numbers"
-
-    def _fit_column(self, table: Table, name: str, contents: Contents, is_categorical: bool) -> str:
-        """Says what became of it."""
-        kind = "categories" if is_categorical and len(contents.categories) > 1 else contents.kind
-        if not is_categorical:
-            kind = "dates" if self.date_order and contents.are_all_dates else kind
-            _note_lookalikes(table.path, name, contents, kind)
-        if kind == "numbers":
-            self.numbers[name] = NumberColumn(name, contents.unit)
-        elif kind == "dates":
-            order = self.date_order or contents.date_order or _refuse_dates(table, name, contents)
-            self.dates[name] = DateColumn(name, order, contents.utc_offset(order))
-        elif kind != "categories":
-            return f"left out as {kind}"
-        elif (column := CategoryColumn.fit(name, contents.categories)).known:
-            self.categories[name] = column
-        else:
-            return "left out, since no value repeats"
-        return f"read as {kind}"
-
-    def _orders_in(self, table: Table) -> dict[str, str]:
-        return self.date_orders(table.placed_chunks("looked at the dates of"), is_file=True)
-
-    def _read(self, chunks: Iterable[Chunk], numbers: Iterable[str], orders: Mapping[str, str]) -> _Reading:
+    def _readers(self, numbers: Iterable[str], orders: Mapping[str, str]) -> dict[str, CellReader]:
         readers = {name: self._column(name).reader(self.missing, self.decimal, self.rules) for name in numbers}
-        readers |= {name: dates.reader_in(orders[name], self.missing, self.rules) for name, dates in self.dates.items()}
-        unseen, parts, start = {name: Found() for name in self.categories}, [], 0
-        for chunk in chunks:
-            for name, reader in readers.items():
-                reader.add(chunk[name])
-            codes = np.empty((len(chunk[self.names[0]]), len(self.categories)), np.int16)
-            for place, (name, column) in enumerate(self.categories.items()):
-                code = column.codes(chunk[name], self.missing)
-                codes[:, place] = list(map(code.__getitem__, chunk[name]))
-                unseen[name].add(chunk[name], {cell for cell in code if not code[cell]}, start)
-            parts.append(codes)
-            start += len(codes)
-        values = {name: reader.take() for name, reader in readers.items()}
-        return _Reading(readers, values, torch.from_numpy(np.concatenate(parts)), unseen)
+        of_dates = {name: dates.reader_in(orders[name], self.missing, self.rules) for name, dates in self.dates.items()}
+        return {**readers, **of_dates}
 
     def _column(self, name: str) -> NumberColumn:
         """The label's too, if it holds numbers."""
         return self.dates.get(name) or self.numbers.get(name) or NumberColumn(name, self.units.get(name, ""))
 
-    def _read_whole(self, table: Table, with_label: bool, orders: Mapping[str, str]) -> _Reading:
-        reading = self._read(table.chunks("encoded"), [*self.numbers, *[table.label] * with_label], orders)
+    def _read(self, table: Table, label: LabelColumn, orders: Mapping[str, str]) -> Reading:
+        reading = Reading(table, self._readers([*self.numbers, *label.numbers], orders))
         problems, marked, key = [], {}, None
         for name, reader in reading.readers.items():
             if reader.marks.count:
@@ -287,7 +244,7 @@ class TableEncoder:
             if reader.strays.count:
                 (index, cell), count = reader.strays.first[0], reader.strays.count
                 stray = f"{table.where(index)}: {self._stray(name, cell)}" + f" (one of {count:,})" * (count > 1)
-                if name == table.label:
+                if name in label.numbers:
                     problems.append(f"{stray}; correct it, list it in data.missing, or set data.label_type: classes")
                 elif self.takes_strays:
                     note(f"{stray}, so it is read as missing")
@@ -306,31 +263,11 @@ class TableEncoder:
     def _stray(self, name: str, cell: Cell) -> str:
         return f"{shown(cell)} in {name!r} is no {self._column(name).expected(self.decimal)}"
 
-    def _encoded(self, reading: _Reading, where: Where, label: str = "") -> Encoded:
-        dates = [reading.values.pop(name) for name in self.dates]
-        settled = self.notation.settle(reading.values, where)
-        reading.values.clear()
-        labels = torch.from_numpy(settled.pop(label)) if label in settled else None
-        numbers = np.column_stack([np.empty((len(reading.categories), 0), np.float32), *settled.values(), *dates])
-        return Encoded(torch.from_numpy(numbers), reading.categories, labels)
-
-    def _scaled(self, encoded: Encoded) -> Encoded:
-        encoded.numbers.sub_(self.center.T).div_(self.scale.T).clamp_(-1e9, 1e9)
-        return replace(encoded, numbers=encoded.numbers.float())
-
-
-def _note_lookalikes(path: DataPath, name: str, contents: Contents, kind: str) -> None:
-    cells = contents.dates + contents.numbers + contents.words
-    if kind in ("numbers", "categories"):
-        note_unread_dates(path, name, cells, kind)
-    if kind == "categories":
-        note_image_paths(path, name, cells)
-        note_lists(path, name, cells)
-
-
-def _refuse_dates(table: Table, name: str, contents: Contents) -> str:
-    raise InputError(
-        f"{table.path}: in {name!r}, dates such as {shown(next(iter(contents.dates)))} could have the day or the month"
-        " first, or the year; set data.date_order to dmy or mdy, write them like 2024-01-31, or list the column in"
-        " data.categorical or data.ignore"
-    )
+    def _arrays(self, block: Block, values_of: Callable[[str], Floats], unknown: Mapping[str, Found]) -> Arrays:
+        numbers = np.empty((block.size, len(self.quantiles)), np.float32)
+        for column, part in self._with_parts(numbers):
+            part[:] = column.scaled(values_of(column.name))
+        codes = np.empty((block.size, len(self.categories)), np.int16)
+        for place, (name, one) in enumerate(self.categories.items()):
+            codes[:, place] = one.encode(block.cells(name), self.missing, unknown[name], block.start)
+        return {"numbers": numbers, "categories": codes}

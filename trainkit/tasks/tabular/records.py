@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from trainkit.data.columns.date_order import Day
 from trainkit.data.columns.numbers import Where
-from trainkit.data.columns.rows import Chunk
+from trainkit.data.columns.stored.block import Cells
 from trainkit.data.columns.unlabeled import Fields, columns_of, places_of
 from trainkit.notes import silenced
 from trainkit.tasks.tabular.encoder import TableEncoder
@@ -19,9 +19,9 @@ def orders_in_file(rows: Rows, encoder: TableEncoder) -> dict[str, str] | None:
     """From a first reading, as the last row may show how to read the first. None if the top has no such dates."""
     chunks = _chunks(rows, list(encoder.dates))
     top = list(islice(chunks, 1))
-    if not any(Day.of(cell) for chunk, _ in top for cells in chunk.values() for cell in set(cells)):
+    if not any(Day.of(cell) for chunk, _ in top for cells in chunk.values() for cell in cells.coded().values):
         return None
-    return encoder.date_orders(chain(top, chunks), is_file=True)
+    return encoder.date_orders(((chunk.__getitem__, where) for chunk, where in chain(top, chunks)), is_file=True)
 
 
 def with_orders(rows: Rows, orders: dict[str, str] | None) -> Rows:
@@ -30,7 +30,7 @@ def with_orders(rows: Rows, orders: dict[str, str] | None) -> Rows:
         yield line, fields
 
 
-def _chunks(rows: Rows, names: list[str]) -> Iterator[tuple[Chunk, Where]]:
+def _chunks(rows: Rows, names: list[str]) -> Iterator[tuple[dict[str, Cells], Where]]:
     while True:
         with silenced():
             records = [fields for _, fields in islice(rows, _CHUNK_ROWS)]

@@ -2,29 +2,30 @@
 
 import numpy as np
 
-from trainkit.data.columns.label import Labels
-from trainkit.data.columns.rows import Row
-from trainkit.data.readers.records import as_text
-from trainkit.data.readers.shards import where
-from trainkit.data.splits.files import FileSplits
+from trainkit.data.columns.stored.table import Table
+from trainkit.data.splits.by_column import ColumnSplits
 from trainkit.data.survey.leaks import gives_away
 from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, digest, picked
 from trainkit.errors import cut, shown
+from trainkit.notes import silenced
 from trainkit.tasks.tabular.encoder import TableEncoder
+from trainkit.tasks.tabular.label import LabelColumn
 
 
-def survey_table(split: Split, files: FileSplits[Row], encoder: TableEncoder, labels: Labels) -> Survey:
-    path, rows = files.path(split.name), files.samples(split.name)
-    indices, encoded = list(picked(len(rows))), split.dataset.encoded
+def survey_table(split: Split, files: ColumnSplits[Table], encoder: TableEncoder, label: LabelColumn) -> Survey:
+    with silenced():  # the cache may have spared the reading, and has given its notes
+        path, rows, labels = files.path(split.name), files.samples(split.name), label.classes
+    indices, data = list(picked(len(rows))), split.dataset
     numbers, codes, targets = (
-        tensor.numpy()[indices] for tensor in (encoded.numbers, encoded.categories, split.dataset.targets)
+        one[indices] for one in (data.inputs["numbers"], data.inputs["categories"], data.targets)
     )
+    written = rows[np.array(indices)].texts(label.name)
     items = [
         Item(
-            where(path, rows[index].line),
+            rows.where(index),
             digest(numbers[place].tobytes() + codes[place].tobytes()),
-            rows[index].label if labels.names else float(targets[place]),
-            [str(rows[index].label)] if labels.names else (),
+            written[place] if labels.names else float(targets[place]),
+            [written[place]] if labels.names else (),
         )
         for place, index in enumerate(indices)
     ]
@@ -33,7 +34,7 @@ def survey_table(split: Split, files: FileSplits[Row], encoder: TableEncoder, la
         {
             "where": item.where,
             "inputs": cut("  ".join(f"{column.name}={column.shown(values[place])}" for column, values in columns), 400),
-            "target": as_text(rows[indices[place]].label),
+            "target": written[place],
         }
         for place, item in enumerate(items[:NUM_SHOWN])
     ]

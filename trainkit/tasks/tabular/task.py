@@ -8,36 +8,41 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-import torch
+import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from trainkit.data.columns.cells import Cell, as_category, as_cell, is_usual_mark
+from trainkit.data.cache import Entry, Writer, cached
+from trainkit.data.cache.states import put_state, state_in
+from trainkit.data.columns.cells import as_category
 from trainkit.data.columns.date_order import DateOrder
-from trainkit.data.columns.kinds import Contents, LabelType, count_cells
-from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_known, with_labels
+from trainkit.data.columns.kinds import LabelType
+from trainkit.data.columns.label import LabelMap, Labels, SkipLabels
 from trainkit.data.columns.numbers import Decimal
-from trainkit.data.columns.rows import Packer, Row, Table
+from trainkit.data.columns.stored.table import Block, Table
 from trainkit.data.columns.totals import without_totals
 from trainkit.data.columns.unlabeled import Fields, columns_of, places_of, read_unlabeled
-from trainkit.data.readers.records import Dropped, Record
+from trainkit.data.readers.records import Dropped
 from trainkit.data.readers.shards import DataPath, shards_of
 from trainkit.data.readers.tables.header import Wanted, folded, model_inputs
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
-from trainkit.data.readers.tables.table import read_table
+from trainkit.data.readers.tables.table import read_batches
 from trainkit.data.rules import Rules
-from trainkit.data.splits.file_task import FileTask
-from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
-from trainkit.data.splits.seen import Contents as RowContents
+from trainkit.data.splits.by_column import ColumnSplits
+from trainkit.data.splits.file_task import SplitTask
+from trainkit.data.splits.files import Dev, Split, SplitSeed, Test, Train
+from trainkit.data.splits.seen import Contents, Keys, cell_hashes
 from trainkit.data.task import Input, RunModel, View
 from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, listed
-from trainkit.heads import Head, NumberHead, Outcome
+from trainkit.heads import Head, Outcome
 from trainkit.notes import note, silenced
 from trainkit.registry import register
 from trainkit.signature import about
-from trainkit.tasks.tabular.dataset import Encoded, LabeledRows
+from trainkit.tasks.tabular.dataset import LabeledRows, inputs_of
 from trainkit.tasks.tabular.encoder import TableEncoder
+from trainkit.tasks.tabular.label import LabelColumn
+from trainkit.tasks.tabular.reading import Reading
 from trainkit.tasks.tabular.records import orders_in_file, with_orders
 
 if TYPE_CHECKING:
@@ -47,11 +52,10 @@ if TYPE_CHECKING:
 ColumnNames = Annotated[list[str], Field(min_length=1)] | None
 
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: \d+(\.\d+)*|\.\.\.1")  # as pandas and R name it
-_MOST_DEVIATIONS = 1000  # of the labels' mean from 0, at which float32 still has four digits for their spread
 
 
 @register("data", "tabular")
-class Tabular(FileTask[Row]):
+class Tabular(SplitTask):
     """Rows of a table, with a column of classes or of numbers to predict.
 
     The model is called with `numbers`, scaled and NaN where missing, and `categories`, 0 where unknown.
@@ -90,7 +94,6 @@ class Tabular(FileTask[Row]):
         columns: Columns = None,
         sheet: Sheet = None,
     ) -> None:
-        self.label, self.label_type = label, label_type
         self.picked = {"features": features or [], "ignore": ignore or [], "categorical": categorical or []}
         for key, names in self.picked.items():
             if folded(label) in map(folded, names):
@@ -98,63 +101,54 @@ class Tabular(FileTask[Row]):
         self.group = split and split.group
         self.rules = Rules()
         self.table = TableOptions(format, encoding, delimiter, quoting, columns, sheet, rules=self.rules)
-        self.skip_labels, self.label_map, self.labels = skip_labels, label_map, Labels()
-        self.encoder = TableEncoder(
-            set(map(as_category, missing or ())), decimal, date_order, strays == "missing", self.rules
-        )
+        marks = set(map(as_category, missing or ()))
+        self.label = LabelColumn(label, label_type, skip_labels, label_map, marks, self.rules)
+        self.encoder = TableEncoder(marks, decimal, date_order, strays == "missing", self.rules)
         settings = {"label": label, "skip": skip_labels, "map": label_map, "missing": missing, "decimal": decimal}
         settings |= self.table.settings | {"date_order": date_order}
         splits = (train, dev, test, split_seed, split)
-        self.files = FileSplits(
+        self.files: ColumnSplits[Table] = ColumnSplits(
             *splits,
-            read=self._rows,
+            read=self._read_table,
             settings=settings,
             rules=self.rules,
             contents=self._contents,
-            class_of=self._class_of,
+            classes=self.label.strata,
         )
-        self._train: Encoded | None = None
+        self._options = [settings, self.picked, self.group, strays, label_type]  # for the keys of the cache
+        self._train: Reading | None = None  # from fitting, until it is encoded
         self._absent: set[str] = set()
 
     def fit(self) -> None:
-        self._fit(None, {})
+        self._fit(None)
 
     def fit_from(self, older: Self) -> None:
-        """The same column of labels stays classes or numbers, and keeps its scaling."""
-        is_same_label = folded(self.label) == folded(older.label)
-        self.label_type = self.label_type or (older.label_type if is_same_label else None)
-        self.labels = older.labels  # for their spellings
-        self._fit(older.encoder, older.target if is_same_label else {})
-        if not (self.target or older.target):
-            self.labels = self.labels.after(older.labels, self.skip_labels, self.label_map)
+        self.label.follow(older.label)
+        self._fit(older)
 
     def names(self) -> dict[str, Names]:
-        of_label = (
-            {"labels": Names([f"number in {folded(self.label)}"], "targets")} if self.target else self.labels.named()
-        )
-        return self.encoder.named() | of_label
+        return self.encoder.named() | self.label.named()
 
-    def _fit(self, older: TableEncoder | None, scaling: dict[str, float]) -> None:
-        table = Table(self.files.path("train"), self.files.samples("train"), self.label)
-        self.num_samples, self.labels, self.target = len(table.rows), Labels(), {}
-        if self.label_type == "classes":
-            self.labels = Labels.fit(table.path, table.labeled())
-        self._train = self.encoder.fit(table, self.picked["categorical"], self.label_type == "numbers", older)
-        with silenced():
-            next(read_table(table.path, self._inputs(), self.table))  # refuses a name that two columns have
-        if (targets := self._train.labels) is not None:
-            if targets.min() == targets.max():
-                raise InputError(f"{table.path}: every training label is {targets[0]:g}; name another", "data.label")
-            mean, std = targets.double().mean().item(), targets.double().std().item()
-            self.target = scaling or {"target_mean": mean, "target_std": std}
-            if offset := self._offset:
-                note(f"{self.label!r} is large beside its spread, so the model and its loss get it less {offset:.16g}")
+    def _fit(self, older: Self | None) -> None:
+        old_label, old_encoder = (older.label, older.encoder) if older else (None, None)
+
+        def build(out: Writer) -> Any:
+            table = self.files.samples("train")
+            self.num_samples, names = len(table), list(filter(self._is_input, table.names))
+            self.label.fit_classes(table, old_label)
+            self._train = self.encoder.fit(table, self.label, names, self.picked["categorical"], old_encoder)
+            with silenced():
+                next(read_batches(table.path, self._inputs(), self.table))  # refuses a name that two columns have
+            self.label.fit_numbers(self._train, old_label)
+            return put_state(out, self.state_dict())
+
+        if older or self.files.history.has_say:  # the result then depends on more than the file
+            build(Writer(None))
+        else:
+            self._load(state_in(self.files.cached("train", ["fitted table", self._options], build)))
 
     def facts(self) -> dict[str, Any]:
-        of_label = {"num_targets": 1, **self.target} if self.target else self.labels.facts()
-        if self.target:
-            of_label["target_mean"] -= self._offset
-        return {"num_samples": self.num_samples, **self.encoder.facts(), **of_label}
+        return {"num_samples": self.num_samples, **self.encoder.facts(), **self.label.facts()}
 
     def fitted_defaults(self) -> dict[str, Any]:
         batch_size = (
@@ -165,11 +159,7 @@ class Tabular(FileTask[Row]):
             "data": {"batch_size": batch_size},
             "optimizer": {"type": "adamw", "lr": 2e-3, "weight_decay": decay, "fused": True},
         }
-        if not self.target:
-            return sections | {"loss": "cross_entropy", "metrics": ["accuracy", "macro_f1", "auroc"]}
-        # As a share of the target's variance, so that gradients are of one size whatever its unit.
-        loss = {"type": "mse", "weight": float(f"{self.target['target_std'] ** -2:.3g}")}
-        return sections | {"loss": loss, "metrics": ["rmse", "mae", "r2"]}
+        return sections | self.label.defaults()
 
     @classmethod
     def guess(cls, profile: "Profile") -> "Guess | None":
@@ -178,24 +168,31 @@ class Tabular(FileTask[Row]):
         return guess_table(profile)
 
     def suggested_epochs(self) -> int:
-        return max(4, min(60, round((900 if self.target else 400) / math.cbrt(self.num_samples))))
+        return max(4, min(60, round((900 if self.label.scaling else 400) / math.cbrt(self.num_samples))))
 
     def dataset(self, split: str) -> LabeledRows:
-        table = Table(self.files.path(split), self.files.samples(split), self.label)
-        return self._dataset(table, self._train if split == "train" else None)
+        def build(out: Writer) -> None:
+            reading = self._train if split == "train" else None
+            self._encode(out, reading or self._reading(self.files.samples(split)), notes_unknown=split != "train")
+
+        is_from_train = self.files.path(split) == self.files.path("train")
+        entry = self.files.cached(split, [split == "train", is_from_train, self._encoding()], build)
+        self._train = None if split == "train" else self._train
+        return _dataset_in(entry)
 
     def read(self, path: DataPath) -> LabeledRows:
-        table = Table(path, [row for _, row in self._rows(path, {})], self.label)
-        if not self.target:
-            require_known(path, (label for _, label in table.labeled()), self.labels.names)
-        return self._dataset(table, None)
+        def build(out: Writer) -> None:
+            self.label.require_known(table := self._read_table(path, {}))
+            self._encode(out, self._reading(table), notes_unknown=True)
+
+        return _dataset_in(cached(path, [path == self.files.path("train"), self._encoding()], build))
 
     @property
     def head(self) -> Head:
-        return NumberHead(self._offset) if self.target else self.labels.head
+        return self.label.head
 
     def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
-        read = partial(read_unlabeled, path, self._inputs(), self.table, self.label)
+        read = partial(read_unlabeled, path, self._inputs(), self.table, self.label.name)
         if path == self.files.path("train"):
             return with_orders(read(), self.encoder.trained_orders)
         can_look_ahead = self.encoder.dates and all(map(Path.is_file, shards_of(path)))  # a pipe can be read only once
@@ -207,8 +204,8 @@ class Tabular(FileTask[Row]):
             self._absent.update(absent)
             note(f"read as missing where a record lacks it: {listed(absent)}")
         orders = records[0].date_orders if isinstance(records[0], Fields) else None
-        encoded = self.encoder.encode_each(columns, places_of(records), orders)
-        return self.head.decode(run_model([(inputs, None) for inputs in encoded.inputs(range(len(records)))]))
+        arrays = self.encoder.encode_each(Block(0, len(records), columns.__getitem__), places_of(records), orders)
+        return self.head.decode(run_model([(inputs, None) for inputs in inputs_of(arrays, range(len(records)))]))
 
     def inputs(self) -> list[Input]:
         return self.encoder.inputs()
@@ -216,104 +213,88 @@ class Tabular(FileTask[Row]):
     def survey(self, split: "survey.Split") -> "survey.Survey":
         from trainkit.tasks.tabular.survey import survey_table
 
-        return survey_table(split, self.files, self.encoder, self.labels)
+        return survey_table(split, self.files, self.encoder, self.label)
 
     def description(self) -> dict[str, Any]:
-        offset = {"offset": self._offset} if self._offset else {}
-        return {"labels": self.labels.names or None, **offset, **self.encoder.description()}
+        return self.label.description() | self.encoder.description()
 
     def example(self, random: Random, length: int) -> tuple[dict[str, Tensor], None]:
         return self.encoder.example(random), None
 
     def views(self, split: str, mistakes: Mapping[int, Outcome]) -> dict[int, View]:
-        return self.views_of_rows(split, mistakes, self.records(self.files.path(split)), self.label)
+        return self.views_of_rows(split, mistakes, self.records(self.files.path(split)), self.label.name)
 
     def state_dict(self) -> dict[str, Any]:
-        fitted = {"labels": list(self.labels.names), "target": self.target, "num_samples": self.num_samples}
-        return (
-            fitted | {"columns": self.encoder.state_dict()} | self.rules.state_dict() | self.files.history.state_dict()
-        )
+        fitted = self.label.state_dict() | {"num_samples": self.num_samples, "columns": self.encoder.state_dict()}
+        return fitted | self.rules.state_dict() | self.files.history.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._load(state)
+        self._train = None
+
+    def _load(self, state: dict[str, Any]) -> None:
         self.rules.load_state_dict(state)
         self.files.history.load_state_dict(state)
-        self.labels, self.target, self.num_samples = Labels(state["labels"]), state["target"], state["num_samples"]
-        self.label_type, self._train = "numbers" if self.target else "classes", None
+        self.label.load_state_dict(state)
         self.encoder.load_state_dict(state["columns"])
+        self.num_samples = state["num_samples"]
 
-    @property
-    def _offset(self) -> float:
-        """What is taken from labels such as timestamps, which float32 could not tell apart."""
-        mean, std = self.target.get("target_mean", 0.0), self.target.get("target_std", 0.0)
-        return float(mean) if self.rules.exact_numbers and abs(mean) > _MOST_DEVIATIONS * std else 0.0
+    def _encoding(self) -> list[Any]:
+        """All that decides how a file is encoded."""
+        columns = {key: value for key, value in self.encoder.state_dict().items() if key != "quantiles"}
+        return ["table", self._options, self.label.state_dict(), columns, self.rules.version]
+
+    def _reading(self, table: Table) -> Reading:
+        return self.encoder.read(table, self.label, is_from_train=table.path == self.files.path("train"))
+
+    def _encode(self, out: Writer, reading: Reading, notes_unknown: bool) -> None:
+        for arrays in self.encoder.encode(reading, notes_unknown):
+            for name, array in arrays.items():
+                out.append(name, array)
+        for targets in self.label.encode(reading):
+            out.append("targets", targets)
 
     def _inputs(self) -> Wanted:
         """The columns that every further file must have. Empty until they are fitted."""
         return model_inputs(self.encoder.names)
 
-    def _rows(self, path: DataPath, further: Wanted) -> Iterator[tuple[Record, Row]]:
+    def _read_table(self, path: DataPath, further: Wanted) -> Table:
         picked = {f"{key}.{place}": name for key, names in self.picked.items() for place, name in enumerate(names)}
-        records = read_table(path, {**(self._inputs() or picked), **further, "label": self.label}, self.table)
-        pack, dropped, rows, keys = Packer(self._is_input), Dropped(path), [], []
-        records = without_totals(records, dropped)
-        known = self.labels.names
-        for record, label in with_labels(
-            path, records, self.label, self.skip_labels, self.label_map, self.rules, known
-        ):
-            cell = as_cell(record.fields[self.label])
-            rows.append(pack(record, cell if isinstance(cell, float) and label == str(cell) else label))
-            keys.append(record.fields[further["split"]] if further else None)
-        if not self.encoder.names and (indexes := sorted(filter(self._is_saved_index, pack.seen))):
-            note(f"{path}: left out as a saved index, unless data.features names it: {listed(indexes)}")
-        self.label_type = self.label_type or self._label_type(path, rows)
-        any_kept = False
-        for row, key in zip(rows, keys, strict=True):
-            if self._is_missing(row.label):
-                dropped.add(row.line, f"with the missing value {row.label!r} in {self.label!r}")
-            else:
-                any_kept = True
-                yield Record(path, row.line, dict.fromkeys(further.values(), key)), row
-        dropped.report()
-        if not any_kept:
-            raise InputError(f"{path}: {self.label!r} is missing in every row")
+        needed, dropped, indexes = {**further, "label": self.label.name}, Dropped(path), []
 
-    def _contents(self, rows: Sequence[Row]) -> RowContents:
+        def keeps(name: str) -> bool:
+            if not self.encoder.is_fitted and self._is_saved_index(name):
+                indexes.append(name)
+            return name in needed.values() or self._is_input(name)
+
+        batches = read_batches(path, {**(self._inputs() or picked), **needed}, self.table)
+        table = Table.of(path, without_totals(batches, dropped), keeps)
+        if indexes:
+            note(f"{path}: left out as a saved index, unless data.features names it: {listed(sorted(indexes))}")
+        return self.label.labeled(table, dropped)
+
+    def _contents(self, table: Table) -> Contents:
         """Once fitted, only the model's inputs: a column that was left out may number the rows anew each time."""
-        chunks, columns = list(Table(Path(), rows, self.label).chunks("hashed")), {}
-        for name in filter(self._is_input, chunks[0]):
-            columns[folded(name)] = [cell for chunk in chunks for cell in chunk[name]]
-        return columns, [row.label for row in rows]
-
-    def _class_of(self, row: Row) -> Cell | None:
-        return row.label if self.label_type == "classes" else None
+        columns = {folded(name): partial(_hashes, table, name) for name in filter(self._is_input, table.names)}
+        return columns, partial(_hashes, table, self.label.name)
 
     def _is_input(self, name: str) -> bool:
-        if self.encoder.names:
-            return name in self.encoder.names
-        if folded(name) in map(folded, [self.label, *self.picked["ignore"]]) or self._is_saved_index(name):
+        if self.encoder.is_fitted:
+            return name in self.encoder
+        if folded(name) in map(folded, [self.label.name, *self.picked["ignore"]]) or self._is_saved_index(name):
             return False
         return folded(name) in map(folded, self.picked["features"]) if self.picked["features"] else name != self.group
 
     def _is_saved_index(self, name: str) -> bool:
-        named = [self.label, *self.picked["features"], *self.picked["ignore"]]
+        named = [self.label.name, *self.picked["features"], *self.picked["ignore"]]
         return bool(_SAVED_INDEX.fullmatch(name)) and folded(name) not in map(folded, named)
 
-    def _is_missing(self, label: Cell) -> bool:
-        is_named = bool(self.encoder.missing) and as_category(label) in self.encoder.missing
-        return is_named or (self.label_type == "numbers" and is_usual_mark(label))
 
-    def _label_type(self, path: DataPath, rows: list[Row]) -> LabelType:
-        """From the whole file, since it decides how shares are held out."""
-        counts = count_cells([{self.label: [row.label for row in rows]}])
-        contents = Contents.of(counts[self.label], self.encoder.missing)
-        if contents.kind == "dates" and not contents.numbers:
-            note(f"{path}: the dates in {self.label!r} are read as classes; to predict a time, write it as a number")
-        elif contents.kind in ("numbers", "dates") and len(contents.numbers) > 2:
-            note(f"{path}: the labels in {self.label!r} are read as {contents.label_type}; data.label_type decides")
-        return contents.label_type
+def _dataset_in(entry: Entry) -> LabeledRows:
+    inputs = dict(entry.arrays)
+    targets = inputs.pop("targets")
+    return LabeledRows(inputs, targets)
 
-    def _dataset(self, table: Table, encoded: Encoded | None) -> LabeledRows:
-        encoded = encoded or self.encoder.encode(table, bool(self.target), table.path == self.files.path("train"))
-        if encoded.labels is not None:
-            return LabeledRows(encoded, (encoded.labels - self._offset).float())
-        return LabeledRows(encoded, torch.tensor(self.labels.targets(table.path, table.labeled())))
+
+def _hashes(table: Table, name: str) -> Keys:
+    return np.concatenate([cell_hashes(cells) for cells in table.cells(name)])
