@@ -2,7 +2,10 @@
 
 import random
 
-MODELS = [{"type": "tabular_mlp", "hidden": [16], "embedding_dim": 4}]
+MODELS = [
+    {"type": "tabular_mlp", "hidden": [16], "embedding_dim": 4},
+    {"type": "tabular_ensemble", "members": 2, "width": 8, "trees": 8},
+]
 
 
 def write(folder):

@@ -1,6 +1,6 @@
 """Builds the objects of a checked config."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, cast
@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from trainkit.assembly.classes import class_counts, prepare_judging
+from trainkit.assembly.default_model import HasRecipe, model_for_weights, recipe_of
 from trainkit.assembly.earlier import EarlierRun
 from trainkit.assembly.experiment import check_config
 from trainkit.assembly.optimizing import build_optimizers
@@ -121,21 +122,19 @@ def fitted_task(experiment: Experiment, resumed_data: dict[str, Any] | None = No
 
 
 def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: Task | None = None) -> Trainer:
-    """`resumed` has a checkpoint's `config` and `data`. A caller that needs the task too passes `fitted_task`'s."""
+    """`resumed` has a checkpoint's `model`, `config` and `data`. `task` is from `fitted_task`, if at hand."""
     began_with, resumed_data = (resumed["config"], resumed["data"]) if resumed else ({}, None)
     task = fitted_task(experiment, resumed_data) if task is None else task
-    if isinstance(task, FitsDefaults):
-        defaults = task.fitted_defaults()
-        if isinstance(task, TakesEncoder) and isinstance(task.encoder, AdaptsDefaults):
-            defaults = task.encoder.adapt_defaults(defaults)
-        experiment = check_config(experiment.root, experiment.trust_code, fitted=defaults)
+    earlier = None if resumed_data else EarlierRun.of(experiment, build_task)
+    experiment = _with_fitted_defaults(
+        experiment, task, resumed["model"] if resumed else earlier and earlier.tensor_names
+    )
     experiment["data"].forget_new_options(began_with.get("data"))
     datasets = {split: task.dataset(split) for split in task.splits}
     train, dev = datasets.pop("train"), datasets.pop("dev", None)
     prepare_judging(experiment, task, train, dev, began_with)
 
     facts = Facts(task.facts())
-    earlier = None if resumed_data else EarlierRun.of(experiment, build_task)
     began_from = (resumed_data or {}).get("facts", {}).get("first_facts")
     facts.add(first_facts=earlier.first_facts(task) if earlier else began_from)
     batching = batching_options(experiment, task, facts) | build_samplers(experiment, facts, dataset_of(train))
@@ -197,6 +196,20 @@ def answerer_of(task: Task, batching: Batching, options: TrainerOptions) -> Answ
 def model_with_encoder(experiment: Experiment) -> Spec | None:
     """See `data/encoder.py`."""
     return next((spec for spec in experiment.all("model") if isinstance(spec.factory, BringsEncoder)), None)
+
+
+def _with_fitted_defaults(experiment: Experiment, task: Task, tensor_names: Collection[str] | None) -> Experiment:
+    """The fitted task's, then the model's. `tensor_names` are of the weights that the run goes on from."""
+    if not isinstance(task, FitsDefaults):
+        return experiment
+    defaults = task.fitted_defaults() | model_for_weights(Declared.by(task), tensor_names)
+    if isinstance(task, TakesEncoder) and isinstance(task.encoder, AdaptsDefaults):
+        defaults = task.encoder.adapt_defaults(defaults)
+    check = partial(check_config, experiment.root, experiment.trust_code)
+    experiment = check(fitted=defaults)
+    if isinstance(model := experiment["model"].factory, HasRecipe):
+        return check(fitted=defaults | recipe_of(model, task.facts(), experiment.root))
+    return experiment
 
 
 def _routed(kind: str, spec: Spec, facts: Facts) -> Routed:

@@ -13,7 +13,7 @@ from trainkit.data.task import Continues, RemembersRows, Task
 from trainkit.engine.options import WeightSource
 from trainkit.engine.storage.axes import names_of
 from trainkit.engine.storage.resume_checks import portable
-from trainkit.engine.storage.weights import NamedSource, read_source
+from trainkit.engine.storage.weights import NamedSource, read_source, state_dict_in
 from trainkit.errors import InputError
 from trainkit.notes import note, silenced
 
@@ -21,6 +21,7 @@ from trainkit.notes import note, silenced
 @dataclass(frozen=True)
 class EarlierRun:
     source: WeightSource
+    tensor_names: list[str]  # as the model would have them
     data: dict[str, Any] = field(default_factory=dict)  # its checkpoint's; plain weights have none
     task: Task | None = None
 
@@ -30,18 +31,19 @@ class EarlierRun:
             return None
         source = given if isinstance(given, WeightSource) else WeightSource(given)
         stored = read_source(source)[1]
+        names = [f"{source.into}.{name}".lstrip(".") for name in state_dict_in(stored, {})]
         config, data = (stored.get(key) if isinstance(stored, dict) else None for key in ("config", "data"))
         if not (isinstance(config, dict) and isinstance(data, dict)):
-            return cls(source)
+            return cls(source, names)
         if not all(isinstance(data.get(key), dict) for key in ("state", "facts", "fingerprints")):
-            return cls(source)
+            return cls(source, names)
         try:
             with silenced():
                 task = build_task(_experiment_of(config, source, experiment))
                 task.load_state_dict(data["state"])
         except (InputError, LookupError, TypeError, ValueError):  # it names other code, or had another kind of encoder
-            return cls(source, data)
-        return cls(source, data, task)
+            return cls(source, names, data)
+        return cls(source, names, data, task)
 
     def fit(self, task: Task, experiment: Experiment) -> None:
         older = self.task if type(self.task) is type(task) else None

@@ -7,6 +7,7 @@ from typing import Any
 from trainkit.assembly.checker import Checker
 from trainkit.assembly.code import load_module
 from trainkit.assembly.conflicts import check_conflicts
+from trainkit.assembly.default_model import key_for_former
 from trainkit.assembly.kinds import EXTRAS, home_of
 from trainkit.assembly.optimizing import check_groups
 from trainkit.assembly.spec import SECTIONS, Experiment, Spec
@@ -98,6 +99,11 @@ def _check_trainer(checker: Checker, node: Node) -> Spec:
 def _apply_defaults(checker: Checker, root: Node, data: Spec | None, fitted: dict[str, Any]) -> dict[str, Node]:
     """The config's sections. One with a `type` stands alone; one without changes the default component."""
     defaults: dict[str, Any] = {**_FOR_ANY_TASK, **Declared.by(data and data.factory).defaults, **fitted}
+    former = Declared.by(data and data.factory).former_model
+    if former and "model" not in fitted and (key := key_for_former(root, former)):
+        advice = f"for {defaults['model']}, the default, set model.type"
+        checker.remarks.append(f"{key} is for {former.name}, so that is the model; {advice}")
+        defaults["model"] = former.name
     origin = replace(root.nearest("data").origin, layer=-1, trusted=True)
     sections = dict(root.value)
     for name, default in from_plain(defaults, origin).children().items():

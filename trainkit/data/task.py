@@ -52,12 +52,21 @@ class Task(Protocol):
 
 
 @dataclass(frozen=True)
+class FormerModel:
+    """An earlier release's default model, which a config that was written for it still gets."""
+
+    name: str
+    parameters: Collection[str]  # their names, under its default options
+
+
+@dataclass(frozen=True)
 class Declared:
     """The class attributes that a task may have. A config is checked with them before any data is read."""
 
     defaults: Mapping[str, Any] = field(default_factory=dict)  # config sections to use where the user's has none
     fact_names: Collection[str] | None = None  # the keys of `facts()`
     encoder_options: Collection[str] = ()  # the options that only the task's own encoder reads
+    former_model: FormerModel | None = None
 
     @classmethod
     def by(cls, task_class: object) -> "Declared":

@@ -2,5 +2,5 @@
 
 from trainkit.models import mlp, pretrained  # noqa: F401
 from trainkit.models.image import networks  # noqa: F401
-from trainkit.models.table import tabular_mlp  # noqa: F401
+from trainkit.models.table import tabular_ensemble, tabular_mlp  # noqa: F401
 from trainkit.models.text import bilstm_crf, esim, gpt, ngram_bag, seq2seq, text_bilstm, text_cnn  # noqa: F401

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from trainkit.engine.batches.batch import Batch, tensors_in
 from trainkit.engine.protocols import has_state
 from trainkit.engine.scoring.carried import declared_slots
+from trainkit.engine.scoring.members import as_samples_of_members
 from trainkit.engine.scoring.routing import Routed, as_routed
 from trainkit.engine.scoring.shapes import BroadcastGuard, MisfitError, describe
 from trainkit.engine.scoring.token_loss import TokenLoss
@@ -108,6 +109,7 @@ class Objective:
         return any(getattr(holder, flag, False) for holder in (*holders, *functions))
 
     def __call__(self, output: Any, batch: Batch) -> dict[str, Term]:
+        output, batch = as_samples_of_members(output, batch)
         terms: dict[str, Term] = {}
         for part, function in zip(self.parts, self._functions, strict=True):
             picked, target, num_left = part.select(output, batch.target)

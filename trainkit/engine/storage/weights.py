@@ -58,7 +58,7 @@ def init_from(model: nn.Module, source: WeightSource) -> None:
         raise InputError(f"the model has no {source.into!r}; {fix}", "trainer.init_from")
     target, (path, stored) = modules[source.into], read_source(source)
     own = target.state_dict()
-    offered = _state_dict_in(stored, own)
+    offered = state_dict_in(stored, own)
     if adapt := getattr(target, "fit_initial_weights", None):
         offered = adapt(offered)
     unmatched: list[str] = []
@@ -140,7 +140,7 @@ def _note_counts(before: Names, now: Names) -> None:
         note(f"{now.noun}: {len(present) - len(new):,} kept, {', '.join(changes) or '0 new'}")
 
 
-def _state_dict_in(stored: Any, own: Mapping[str, Any]) -> dict[str, Tensor]:
+def state_dict_in(stored: Any, own: Mapping[str, Any]) -> dict[str, Tensor]:
     for key in ("model", "state_dict", "model_state_dict"):
         if isinstance(stored, Mapping) and isinstance(stored.get(key), Mapping):
             stored = stored[key]

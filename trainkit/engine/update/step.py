@@ -18,6 +18,7 @@ from trainkit.engine.devices.internals import backward
 from trainkit.engine.devices.randomness import CPU
 from trainkit.engine.options import TrainerOptions
 from trainkit.engine.scoring.carried import CarriedState
+from trainkit.engine.scoring.members import as_samples_of_members
 from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective, Term
 from trainkit.engine.scoring.totals import Totals, divisor
@@ -133,7 +134,7 @@ class Step:
     def _configured_terms(self, batch: Batch) -> Mapping[str, Term]:
         if not self._owner.objective.parts:
             raise InputError("there is no loss, so the updater must pass one: step.backward(loss=...)", "loss")
-        output = self.forward(batch)
+        output, batch = as_samples_of_members(self.forward(batch), batch)
         if self._with_metrics and self._weight_of_reports and not self.totals.terms:
             self.totals.add_metrics(self._owner.scoring.update(output, batch.target))
         return self._owner.objective(output, batch)
@@ -230,7 +231,7 @@ class Step:
 
     def _differentiate_whole(self, pieces: list[Piece], inputs: list[Tensor] | None) -> Totals:
         owner, sums = self._owner, Totals()
-        output, batch = whole_batch(pieces, owner.group, owner.device)
+        output, batch = as_samples_of_members(*whole_batch(pieces, owner.group, owner.device))
         self._weight_of_reports = self._own_size
         with owner.precision.autocast():
             if self._with_metrics and owner.group.is_first and not self.totals.terms:

@@ -12,6 +12,13 @@ from trainkit.models.mlp import Mlp
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
+PARAMETERS = (
+    *(f"numbers.{name}" for name in ("line", "curve", "bias", "missing")),
+    "categories.weight",
+    *(f"mlp.{layer}.{name}" for layer in ("layers.0.0", "layers.1.0", "head") for name in ("weight", "bias")),
+)
+"""Their names, by which a config or a file of weights is known to be for this model."""
+
 
 @register("model", "tabular_mlp")
 class TabularMlp(nn.Module):

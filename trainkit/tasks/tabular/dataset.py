@@ -34,6 +34,12 @@ class LabeledRows:
         rows = np.array(indices)
         return Stacked((inputs_of(self.inputs, rows).collated, _tensor(self.targets, rows)), len(rows))
 
+    def sample(self, most: int) -> tuple[Tensor, Tensor]:
+        """The inputs, as (rows, numbers and then categories), and the targets. Always of the same rows."""
+        rows = np.sort(np.random.default_rng(0).choice(len(self), min(most, len(self)), replace=False))
+        inputs = [_tensor(self.inputs[name], rows) for name in ("numbers", "categories")]
+        return torch.cat(inputs, 1), _tensor(self.targets, rows)
+
 
 def _tensor(array: NDArray[Any], rows: Any) -> Tensor:
     """Whole numbers are stored small."""

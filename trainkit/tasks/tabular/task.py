@@ -32,10 +32,11 @@ from trainkit.data.splits.by_column import ColumnSplits
 from trainkit.data.splits.file_task import SplitTask
 from trainkit.data.splits.files import Dev, Split, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents, Keys, cell_hashes
-from trainkit.data.task import Input, RunModel, View
+from trainkit.data.task import FormerModel, Input, RunModel, View
 from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, listed
 from trainkit.heads import Head, Outcome
+from trainkit.models.table.tabular_mlp import PARAMETERS
 from trainkit.notes import note, silenced
 from trainkit.registry import register
 from trainkit.signature import about
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
 ColumnNames = Annotated[list[str], Field(min_length=1)] | None
 
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: \d+(\.\d+)*|\.\.\.1")  # as pandas and R name it
+_MOST_SAMPLED = 32_768  # rows of train, for a model that looks at them before it learns
 
 
 @register("data", "tabular")
@@ -62,9 +64,10 @@ class Tabular(SplitTask):
     Both have the shape (batch, columns).
     """
 
-    defaults: ClassVar[dict[str, Any]] = {"model": "tabular_mlp", "scheduler": {"type": "cosine", "warmup": "5%"}}
+    defaults: ClassVar[dict[str, Any]] = {"model": "tabular_ensemble", "scheduler": {"type": "cosine", "warmup": "5%"}}
+    former_model = FormerModel("tabular_mlp", PARAMETERS)
     fact_names = (
-        *("num_numbers", "quantiles", "category_sizes", "num_samples"),
+        *("num_numbers", "quantiles", "category_sizes", "num_samples", "sample_inputs", "sample_targets"),
         *("num_targets", "target_mean", "target_std", *Labels().facts()),
     )
 
@@ -117,6 +120,7 @@ class Tabular(SplitTask):
         )
         self._options = [settings, self.picked, self.group, strays, label_type]  # for the keys of the cache
         self._train: Reading | None = None  # from fitting, until it is encoded
+        self._train_set: LabeledRows | None = None
         self._absent: set[str] = set()
 
     def fit(self) -> None:
@@ -148,7 +152,11 @@ class Tabular(SplitTask):
             self._load(state_in(self.files.cached("train", ["fitted table", self._options], build)))
 
     def facts(self) -> dict[str, Any]:
-        return {"num_samples": self.num_samples, **self.encoder.facts(), **self.label.facts()}
+        def sample() -> tuple[Tensor, Tensor]:
+            return (self._train_set or self.dataset("train")).sample(_MOST_SAMPLED)
+
+        of_sample = {"sample_inputs": lambda: sample()[0], "sample_targets": lambda: sample()[1]}
+        return {"num_samples": self.num_samples, **self.encoder.facts(), **self.label.facts(), **of_sample}
 
     def fitted_defaults(self) -> dict[str, Any]:
         batch_size = (
@@ -168,7 +176,7 @@ class Tabular(SplitTask):
         return guess_table(profile)
 
     def suggested_epochs(self) -> int:
-        return max(4, min(60, round((900 if self.label.scaling else 400) / math.cbrt(self.num_samples))))
+        return max(4, min(60, round((1500 if self.label.scaling else 900) / math.cbrt(self.num_samples))))
 
     def dataset(self, split: str) -> LabeledRows:
         def build(out: Writer) -> None:
@@ -177,8 +185,10 @@ class Tabular(SplitTask):
 
         is_from_train = self.files.path(split) == self.files.path("train")
         entry = self.files.cached(split, [split == "train", is_from_train, self._encoding()], build)
-        self._train = None if split == "train" else self._train
-        return _dataset_in(entry)
+        dataset = _dataset_in(entry)
+        if split == "train":
+            self._train, self._train_set = None, dataset
+        return dataset
 
     def read(self, path: DataPath) -> LabeledRows:
         def build(out: Writer) -> None:

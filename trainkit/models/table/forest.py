@@ -1,0 +1,54 @@
+"""Trees whose splits are fixed before training, and whose leaves are learnt from the run's loss."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from trainkit.engine.storage.axes import Axes, Axis
+from trainkit.models.table.boosting import DEPTH, Splits
+from trainkit.models.table.member_linear import GAIN
+
+_SUM_GAIN = 7 * GAIN  # of all trees together
+_PRIOR_ROWS = 10  # a leaf with so many rows learns at half the pace
+
+
+class Forest(nn.Module):
+    def __init__(self, num_columns: int, num_categories: int, num_trees: int, bias: Tensor) -> None:
+        super().__init__()
+        # A row for each column, and not the column's number, so that a later run can match columns by name.
+        self.is_asked = nn.Buffer(torch.zeros(num_columns, num_trees * DEPTH, dtype=torch.int32))
+        self.thresholds = nn.Buffer(torch.zeros(num_trees * DEPTH, 1))
+        self.category_scores = nn.Buffer(torch.zeros(num_categories))
+        self.gains = nn.Buffer(torch.zeros(num_trees * 2**DEPTH))
+        self.leaves = nn.Parameter(torch.zeros(len(bias), len(self.gains)))
+        self.bias = nn.Parameter(bias[:, None].clone())
+
+    def adopt(self, splits: Splits, category_scores: Tensor, numbers: Tensor, categories: Tensor) -> None:
+        """Takes the trees that were grown on these rows."""
+        self.is_asked.copy_(functional.one_hot(splits.columns.flatten(), len(self.is_asked)).T)
+        self.thresholds.copy_(splits.thresholds.reshape(-1, 1))
+        self.category_scores.copy_(category_scores)
+        parts = zip(numbers.split(256), categories.split(256), strict=True)
+        sizes = torch.stack([self._reached(*part).sum(1) for part in parts]).sum(0)
+        self.gains.copy_(sizes / (sizes + _PRIOR_ROWS) * _SUM_GAIN / len(splits.columns))
+
+    def named_axes(self) -> Axes:
+        return {
+            "is_asked": Axis("inputs", new="zeros"),
+            "category_scores": Axis("categories", new="zeros"),
+            **{name: Axis("labels", new="mean") for name in ("leaves", "bias")},
+        }
+
+    def forward(self, numbers: Tensor, categories: Tensor) -> Tensor:
+        """(outputs, batch). `categories` are numbered across all columns."""
+        return torch.addmm(self.bias, self.leaves * self.gains, self._reached(numbers, categories))
+
+    def _reached(self, numbers: Tensor, categories: Tensor) -> Tensor:
+        """(leaves, batch), with a 1 for each tree. A missing number is the median, as is a column that is gone."""
+        size, device = numbers.shape[0], numbers.device
+        values = torch.cat([numbers.new_zeros(1, size), numbers.T.nan_to_num(), self.category_scores[categories].T])
+        ordinals = torch.arange(1, len(values), dtype=torch.int32, device=device)
+        asked = values.index_select(0, (self.is_asked * ordinals[:, None]).sum(0, dtype=torch.int32))
+        answers = (asked > self.thresholds).to(values.dtype).unflatten(0, (-1, DEPTH))
+        leaves = (answers * 2 ** torch.arange(DEPTH, device=device)[:, None]).sum(1, keepdim=True).long()
+        return values.new_zeros(len(leaves), 2**DEPTH, size).scatter_(1, leaves, 1.0).flatten(0, 1)

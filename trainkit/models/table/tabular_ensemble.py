@@ -1,0 +1,161 @@
+"""Small networks and a forest, which learn side by side and whose predictions are averaged."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from trainkit.engine.scoring.members import Members
+from trainkit.engine.storage.axes import Axes, Axis
+from trainkit.models.layers.dropout import Dropout, Rate, dropout
+from trainkit.models.table.boosting import category_scores, centered_targets, grow_trees
+from trainkit.models.table.column_embedding import CategoryEmbedding, NumberEmbedding
+from trainkit.models.table.forest import Forest
+from trainkit.models.table.member_linear import MemberLinear
+from trainkit.registry import InitialValues, register
+from trainkit.signature import Count, about
+
+Sample = Annotated[Tensor | None, InitialValues]
+
+_NETWORKS_PER_VOTE = 4  # of the forest
+_STRAIGHT_BEYOND = 2.5  # deviations
+
+
+@register("model", "tabular_ensemble")
+class TabularEnsemble(nn.Module):
+    """The average of several small networks and a forest, with a score a class or a number a target."""
+
+    def __init__(
+        self,
+        quantiles: Annotated[Tensor, about("of each column of numbers, from the data")],
+        category_sizes: Annotated[list[Count], about("of each column of categories, from the data")],
+        num_samples: Count,
+        num_classes: Count | None = None,
+        num_targets: Count = 1,
+        target_mean: float = 0.0,
+        target_std: float = 1.0,
+        members: Annotated[Count, Field(le=256), about("networks")] = 8,
+        width: Annotated[Count, about("of a network's hidden layers")] = 128,
+        depth: Annotated[Count, about("hidden layers in a network")] = 2,
+        trees: Annotated[int, Field(ge=0, le=4096), about("in the forest; 0 leaves it out")] = 256,
+        embedding_dim: Annotated[Count | None, about("numbers per column; default: 8, fewer in wide tables")] = None,
+        dropout: Annotated[Rate | None, about("after hidden layers; default: 0 for classes, else 0.05")] = None,
+        column_dropout: Annotated[Rate | None, about("of whole columns; default: 0.1 for classes, else 0")] = None,
+        sample_inputs: Sample = None,
+        sample_targets: Sample = None,
+        first_facts: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        num_columns, num_categories = len(quantiles) + len(category_sizes), sum(category_sizes)
+        # The size follows the first run's data, so that later runs can keep its weights.
+        first = first_facts["num_numbers"] + len(first_facts["category_sizes"]) if first_facts else num_columns
+        self.members, self.size = members, embedding_dim or max(2, min(8, 256 // first))
+        self.column_dropout = (0.1 if num_classes else 0.0) if column_dropout is None else column_dropout
+        dropout = (0.0 if num_classes else 0.05) if dropout is None else dropout
+        has_sample = sample_targets is not None and len(sample_targets)  # a checkpoint has none, and needs none
+        bias = _log_shares(sample_targets, num_classes) if has_sample and num_classes else None
+        bias = torch.zeros(num_classes or num_targets) if bias is None else bias
+
+        self.offsets = nn.Buffer(torch.tensor([0, *itertools.accumulate(category_sizes)])[:-1], persistent=False)
+        self.number_embedding = NumberEmbedding(quantiles, members, self.size, 5 if num_classes else 12)
+        self.category_embedding = CategoryEmbedding(num_categories, self.offsets, members, self.size)
+        self.layers = nn.Sequential()
+        for inputs in [num_columns * self.size, *[width] * (depth - 1)]:
+            self.layers.append(nn.Sequential(MemberLinear(members, inputs, width), nn.ReLU(), Dropout(dropout)))
+        self.head = MemberLinear(members, width, len(bias), 0.1, bias)
+        self.forest = Forest(num_columns, num_categories, trees, bias) if trees else None
+        self.target = None if num_classes else _TargetScale(num_targets, target_mean, target_std)
+        if has_sample and sample_inputs is not None:
+            self._fit(sample_inputs, sample_targets, num_samples, trees)
+
+    @staticmethod
+    def recipe(facts: Mapping[str, Any]) -> dict[str, Any]:
+        """A noisy table is learnt early and then overfitted, so the rate rises slowly, and the loss picks the step."""
+        has_classes = bool(facts.get("num_classes"))
+        decay = min(0.4, float(f"{3000 / facts['num_samples']:.1g}"))
+        rates = {"lr": 3e-3 if has_classes else 2e-3, "betas": [0.9, 0.99], "weight_decay": decay}
+        return {
+            "optimizer": {"type": "adamw", **rates, "fused": True},
+            "scheduler": {"type": "cosine", "warmup": "30%"},
+        } | ({"trainer": {"monitor": "loss"}} if has_classes else {})
+
+    def named_axes(self) -> Axes:
+        return {
+            "layers.0.0.weight": Axis("inputs", dim=2, each=self.size, new="zeros"),
+            **{f"head.{name}": Axis("labels", dim=1, new="mean") for name in ("weight", "bias")},
+        }
+
+    def forward(self, numbers: Tensor, categories: Tensor) -> Tensor | Members:
+        """Log-probabilities as (batch, classes), or numbers in the target's units, as (batch,) if there is one."""
+        scores = self.scores(numbers, categories)
+        outputs = scores if self.target is None else self.target(scores)
+        if self.training:
+            return Members(outputs)
+        if self.target is None:
+            return outputs.log_softmax(2).logsumexp(1) - math.log(outputs.shape[1])
+        return outputs.mean(1)
+
+    def scores(self, numbers: Tensor, categories: Tensor) -> Tensor:
+        """(batch, votes, outputs): one vote of each network, and those of the forest."""
+        categories = categories + self.offsets
+        scores: Tensor = self.head(self.layers(self.features(numbers, categories)))
+        if self.forest is not None:
+            votes = math.ceil(self.members / _NETWORKS_PER_VOTE)
+            scores = torch.cat([scores, self.forest(numbers, categories).expand(votes, -1, -1)])
+        return scores.permute(2, 0, 1).to(torch.promote_types(scores.dtype, torch.float32))
+
+    def features(self, numbers: Tensor, categories: Tensor) -> Tensor:
+        """What the networks read, as (members, columns * embedding_dim, batch)."""
+        parts = [self.number_embedding(numbers), self.category_embedding(categories)]
+        vectors = torch.cat([part.unflatten(1, (self.members, self.size)).transpose(0, 1) for part in parts], 1)
+        if self.training and self.column_dropout:
+            vectors = vectors * dropout(torch.ones_like(vectors[:, :, :1]), self.column_dropout, True)
+        return vectors.flatten(1, 2)
+
+    def _fit(self, inputs: Tensor, targets: Tensor, num_samples: int, trees: int) -> None:
+        """Sets the buffers that follow from a sample of train."""
+        numbers, categories = inputs.tensor_split([len(self.number_embedding.weight)], 1)
+        categories, centered = categories.long() + self.offsets, centered_targets(targets)
+        counts = torch.bincount(categories.flatten(), minlength=len(self.category_embedding.weight))
+        scores = category_scores(categories, counts, centered)
+        splits = grow_trees(torch.cat([numbers.nan_to_num(), scores[categories]], 1), centered, trees or 256)
+        self.number_embedding.adopt(splits, numbers)
+        self.category_embedding.adopt(counts.clamp(min=1) * num_samples / len(inputs), self.offsets)
+        if self.forest is not None:
+            self.forest.adopt(splits, scores, numbers, categories)
+        if self.target is not None:
+            self.target.adopt(centered)
+
+
+class _TargetScale(nn.Module):
+    """From scores to the target's units, along a curve that is exponential where the target is skewed, as prices are.
+
+    Effects that multiply the target then add up in the score. Far out, the curve goes on straight.
+    """
+
+    def __init__(self, num_targets: int, mean: float, std: float) -> None:
+        super().__init__()
+        self.mean, self.std = mean, std
+        self.bend = nn.Buffer(torch.ones(num_targets))
+
+    def adopt(self, centered: Tensor) -> None:
+        """About the deviation of the logarithm, in a log-normal distribution that is as skewed."""
+        skew = ((centered / centered.std(0, correction=0)) ** 3).mean(0).nan_to_num()
+        self.bend.copy_((skew.abs() / 3).asinh().clamp(0.05, 1).copysign(skew))
+
+    def named_axes(self) -> Axes:
+        return {"bend": Axis("labels")}
+
+    def forward(self, scores: Tensor) -> Tensor:
+        near = scores.clamp(-_STRAIGHT_BEYOND, _STRAIGHT_BEYOND)
+        curved = ((self.bend * near).exp() * (1 + self.bend * (scores - near)) - 1) / self.bend
+        return (curved * self.std + self.mean).squeeze(2)
+
+
+def _log_shares(classes: Tensor, num_classes: int) -> Tensor:
+    logarithms = (torch.bincount(classes, minlength=num_classes) + 1).log()
+    return logarithms - logarithms.mean()
