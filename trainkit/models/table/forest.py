@@ -10,6 +10,7 @@ from trainkit.models.table.member_linear import GAIN
 
 _SUM_GAIN = 7 * GAIN  # of all trees together
 _PRIOR_ROWS = 10  # a leaf with so many rows learns at half the pace
+_MOST_GATHERED = 16  # outputs; for more, a product with one-hot vectors is quicker
 
 
 class Forest(nn.Module):
@@ -19,8 +20,8 @@ class Forest(nn.Module):
         self.is_asked = nn.Buffer(torch.zeros(num_columns, num_trees * DEPTH, dtype=torch.int32))
         self.thresholds = nn.Buffer(torch.zeros(num_trees * DEPTH, 1))
         self.category_scores = nn.Buffer(torch.zeros(num_categories))
-        self.gains = nn.Buffer(torch.zeros(num_trees * 2**DEPTH))
-        self.leaves = nn.Parameter(torch.zeros(len(bias), len(self.gains)))
+        self.gains = nn.Buffer(torch.zeros(num_trees, 2**DEPTH))
+        self.leaves = nn.Parameter(torch.zeros(len(bias), *self.gains.shape))
         self.bias = nn.Parameter(bias[:, None].clone())
 
     def adopt(self, splits: Splits, category_scores: Tensor, numbers: Tensor, categories: Tensor) -> None:
@@ -29,7 +30,7 @@ class Forest(nn.Module):
         self.thresholds.copy_(splits.thresholds.reshape(-1, 1))
         self.category_scores.copy_(category_scores)
         parts = zip(numbers.split(256), categories.split(256), strict=True)
-        sizes = torch.stack([self._reached(*part).sum(1) for part in parts]).sum(0)
+        sizes = torch.stack([self._one_hot(self._reached(*part)).sum(2) for part in parts]).sum(0)
         self.gains.copy_(sizes / (sizes + _PRIOR_ROWS) * _SUM_GAIN / len(splits.columns))
 
     def named_axes(self) -> Axes:
@@ -41,14 +42,19 @@ class Forest(nn.Module):
 
     def forward(self, numbers: Tensor, categories: Tensor) -> Tensor:
         """(outputs, batch). `categories` are numbered across all columns."""
-        return torch.addmm(self.bias, self.leaves * self.gains, self._reached(numbers, categories))
+        leaves, reached = self.leaves * self.gains, self._reached(numbers, categories)
+        if len(leaves) > _MOST_GATHERED:
+            return torch.addmm(self.bias, leaves.flatten(1), self._one_hot(reached).flatten(0, 1))
+        return leaves.gather(2, reached.expand(len(leaves), -1, -1)).sum(1) + self.bias
 
     def _reached(self, numbers: Tensor, categories: Tensor) -> Tensor:
-        """(leaves, batch), with a 1 for each tree. A missing number is the median, as is a column that is gone."""
+        """The leaves, as (trees, batch). A missing number is the median, as is a column that is gone."""
         size, device = numbers.shape[0], numbers.device
         values = torch.cat([numbers.new_zeros(1, size), numbers.T.nan_to_num(), self.category_scores[categories].T])
         ordinals = torch.arange(1, len(values), dtype=torch.int32, device=device)
         asked = values.index_select(0, (self.is_asked * ordinals[:, None]).sum(0, dtype=torch.int32))
         answers = (asked > self.thresholds).to(values.dtype).unflatten(0, (-1, DEPTH))
-        leaves = (answers * 2 ** torch.arange(DEPTH, device=device)[:, None]).sum(1, keepdim=True).long()
-        return values.new_zeros(len(leaves), 2**DEPTH, size).scatter_(1, leaves, 1.0).flatten(0, 1)
+        return (answers * 2 ** torch.arange(DEPTH, device=device)[:, None]).sum(1).long()
+
+    def _one_hot(self, reached: Tensor) -> Tensor:
+        return self.gains.new_zeros(*self.gains.shape, reached.shape[1]).scatter_(1, reached[:, None], 1.0)
