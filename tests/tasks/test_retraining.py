@@ -20,6 +20,7 @@ from tests.tasks.test_contract import CASES, SAMPLES
 from tests.test_docs import blocks
 from trainkit.generation.task import HasExamples
 from trainkit.inference.trained import parts_of_trained
+from trainkit.models.table.tabular_ensemble import TabularEnsemble
 
 WORDS = ["ab", "Ab", "AB", "cab", "dd", "7", "Éa", "zig", "Zig", "quo", "Quo", "QUO", "90", "yes", "naïve", "!"]
 UNTRAINED = ["trainer.max_steps=1", "optimizer.lr=0", "seed=1"]
@@ -89,6 +90,8 @@ def scores(run, path):
     inputs, _ = getattr(task, "collate", torch.utils.data.default_collate)(samples)
     with torch.no_grad():
         output = trained.model(**inputs) if isinstance(inputs, dict) else trained.model(inputs)
+        if isinstance(trained.model, TabularEnsemble):  # in its average, a new label takes a share from the others
+            output = trained.model.scores(**inputs)
     names = next(task.names()[key].names for key in ("tags", "labels", "tokens") if key in task.names())
     logits = output["emissions"] if isinstance(output, dict) else output
     return dict(zip(names, logits.unbind(-1), strict=False))

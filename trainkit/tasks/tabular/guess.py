@@ -18,5 +18,6 @@ def guess_table(profile: Profile) -> Guess | None:
         guess.add("categorical", advice.categorical, "codes, though they look like numbers")
     if advice.missing:
         guess.add("missing", advice.missing, "words that recur among numbers")
+    guess.enough_for_tenth = 500  # a small table misses its rows more than it gains from a surer choice of weights
     guess.remedies["strays"] = "missing"
     return guess

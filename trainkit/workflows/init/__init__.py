@@ -115,7 +115,7 @@ def _fit(draft: Draft, guess: Guess) -> Any:
             draft.remarks.append(f"{path.name} is not used as {name}: {problem}")
     if "dev" in draft.values:
         return task
-    share = 0.2 if num_samples < 1000 else 0.1 if num_samples <= 100_000 else 0.02
+    share = 0.2 if num_samples < guess.enough_for_tenth else 0.1 if num_samples <= 100_000 else 0.02
     draft.guess("dev", *guess.dev or (share, f"held out of {counted(num_samples, 'sample')}"))
     if guess.split:
         draft.guess("split", *guess.split)
