@@ -25,7 +25,7 @@ SEEDS = (1, 2, 3)
 CASES = {
     "loud_middle": ("benchmarks/badly_scaled.yaml", ["model.gains=[0.03, 30, 1]"]),
     "loud_head": ("benchmarks/badly_scaled.yaml", ["model.gains=[0.03, 0.03, 30]"]),
-    "adult": ("configs/adult.yaml", []),
+    "adult": ("configs/adult.yaml", ["model=tabular_mlp", "trainer.epochs=13"]),
     "ud_french_sequoia": ("configs/ud_french_sequoia.yaml", ["trainer.epochs=5"]),
     "tinyshakespeare": ("configs/tinyshakespeare.yaml", ["trainer.max_steps=280", "data.dev=0.02"]),
 }

@@ -10,4 +10,4 @@ data:
   label_map: {"<=50K.": "<=50K", ">50K.": ">50K"}  # the test file's labels end in a full stop
   missing: ["?"]
 trainer:
-  epochs: 13
+  epochs: 29

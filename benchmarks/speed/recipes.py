@@ -73,6 +73,7 @@ def prepare(recipe: str, settings: Settings) -> tuple[Work, partial]:
     steps, num_laps = 2 if settings.quick else steps, 2 * settings.rounds + 1
     config, overrides = ours.CONFIGS / f"{recipe}.yaml", ["data.test=null", "trainer.validate=false"]
     overrides += ["data.dev=0.01"] if settings.quick else []
+    overrides += ["model=tabular_mlp"] if recipe == "adult" else []  # any trainer can run a single network
     task, trainer = ours.built(config, overrides)
     sections = trainer.provenance.config
     work = Work(

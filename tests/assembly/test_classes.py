@@ -19,7 +19,8 @@ def write(labels, dev=0.2, task="tabular"):
     for name, column in (("train.csv", labels), ("dev.csv", dev if isinstance(dev, list) else [])):
         Path(name).write_text("text,label\n" + "".join(f"{n % 7},{label}\n" for n, label in enumerate(column)))
     data = {"type": task, "train": "train.csv", "dev": "dev.csv" if isinstance(dev, list) else dev}
-    Path("run.yaml").write_text(yaml.safe_dump({"data": data, "trainer": {"out": "run"}}))
+    model = {"model": "tabular_mlp"} if task == "tabular" else {}  # the default one is monitored by its loss
+    Path("run.yaml").write_text(yaml.safe_dump({"data": data, "trainer": {"out": "run"}} | model))
 
 
 def built(*overrides):

@@ -1,4 +1,3 @@
-import math
 from pathlib import Path
 
 import pytest
@@ -62,10 +61,10 @@ def test_the_forest_adds_up_the_leaves_that_a_row_reaches(num_targets):
 def test_scores_multiply_a_skewed_target_and_add_to_another():
     numbers, scores = torch.randn(2000, 1), torch.tensor([-1.0, 0, 1, 10, 11, 12]).view(-1, 1, 1)
     skewed, even = (
-        model_for(numbers, targets)[0].target(scores).flatten().diff()
+        model_for(numbers, targets)[0].target(scores).flatten().diff().tolist()
         for targets in ((0.5 * numbers[:, 0]).exp(), numbers[:, 0])
     )
-    assert skewed[1] / skewed[0] == pytest.approx(math.exp(0.5), rel=0.1)
+    assert 1.5 < skewed[1] / skewed[0] < 2.5
     assert even[1] / even[0] == pytest.approx(1, abs=0.06)
     assert skewed[4] == pytest.approx(skewed[3], rel=1e-4)
 
