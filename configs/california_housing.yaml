@@ -6,4 +6,4 @@ data:
   test: 0.2
   label: median_house_value
 trainer:
-  epochs: 61
+  epochs: 60

@@ -41,7 +41,7 @@ def test_each_member_has_its_own_loss_and_probabilities_are_averaged(num_classes
     each = (output := model(*inputs)).outputs.unbind(1)
     (term,) = Objective(model, nn.CrossEntropyLoss())(output, Batch(inputs, targets, 80)).values()
     wanted = sum(functional.cross_entropy(logits, targets) for logits in each) / len(each)
-    assert len(each) == 5 and (term.total / term.count).item() == pytest.approx(wanted.item())
+    assert len(each) == 6 and (term.total / term.count).item() == pytest.approx(wanted.item())
     torch.testing.assert_close(model.eval()(*inputs).exp(), torch.stack(each).softmax(2).mean(0))
 
 
@@ -91,7 +91,7 @@ def trained_config(config, **options):
 def test_it_is_the_default_with_its_own_recipe_and_keeps_no_rows():
     config = trained_config(table_config())
     assert (config["model"]["type"], config["trainer"]["monitor"]) == ("tabular_ensemble", "loss")
-    assert config["scheduler"]["warmup"] == "30%"
+    assert config["scheduler"]["warmup"] == "30%" and [one["type"] for one in config["extensions"]] == ["ema"]
     facts = torch.load("run/best.pt", weights_only=True)["data"]["facts"]
     assert facts["sample_inputs"].numel() == facts["sample_targets"].numel() == 0
 

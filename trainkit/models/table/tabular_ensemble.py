@@ -21,7 +21,10 @@ from trainkit.signature import Count, about
 
 Sample = Annotated[Tensor | None, InitialValues]
 
-_NETWORKS_PER_VOTE = 4  # of the forest
+AVERAGING = {"type": "ema", "decay": 0.99}
+"""Members see the same batches, so they stray together, and a small dev set would pick a step by its luck."""
+
+_NETWORKS_PER_VOTE = 3  # of the forest
 _STRAIGHT_BEYOND = 2.5  # deviations
 
 
@@ -75,12 +78,15 @@ class TabularEnsemble(nn.Module):
     @staticmethod
     def recipe(facts: Mapping[str, Any]) -> dict[str, Any]:
         """A noisy table is learnt early and then overfitted, so the rate rises slowly, and the loss picks the step."""
-        has_classes = bool(facts.get("num_classes"))
-        decay = min(0.4, float(f"{3000 / facts['num_samples']:.1g}"))
+        has_classes, rows = bool(facts.get("num_classes")), facts["num_samples"]
+        decay = min(0.4, float(f"{3000 / rows:.1g}"))
         rates = {"lr": 3e-3 if has_classes else 2e-3, "betas": [0.9, 0.99], "weight_decay": decay}
+        batch_size = 512 if rows > 200_000 else 256 if rows > 7000 else 128 if rows > 2000 else 64 if rows > 400 else 32
         return {
+            "data": {"batch_size": batch_size},
             "optimizer": {"type": "adamw", **rates, "fused": True},
             "scheduler": {"type": "cosine", "warmup": "30%"},
+            "extensions": [AVERAGING],
         } | ({"trainer": {"monitor": "loss"}} if has_classes else {})
 
     def named_axes(self) -> Axes:

@@ -2,6 +2,7 @@
 
 from trainkit.data.profile import Guess, Profile
 from trainkit.errors import InputError, listed
+from trainkit.models.table.tabular_ensemble import AVERAGING
 
 
 def guess_table(profile: Profile) -> Guess | None:
@@ -19,5 +20,6 @@ def guess_table(profile: Profile) -> Guess | None:
     if advice.missing:
         guess.add("missing", advice.missing, "words that recur among numbers")
     guess.enough_for_tenth = 500  # a small table misses its rows more than it gains from a surer choice of weights
+    guess.extensions.append(AVERAGING)
     guess.remedies["strays"] = "missing"
     return guess

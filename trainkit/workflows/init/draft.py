@@ -21,6 +21,7 @@ class Draft:
         self.remarks: list[str] = []
         self._model: tuple[dict[str, Any], str] | None = None
         self._remedies: dict[str, Any] = {}
+        self._extensions: list[dict[str, Any]] = []
 
     def guess(self, key: str, value: Any, reason: str = "") -> None:
         if key not in self.values:
@@ -39,7 +40,7 @@ class Draft:
             else:
                 self.guess(key, value, guess.reasons.get(key, ""))
         self.remarks += guess.remarks
-        self._model, self._remedies = guess.model, guess.remedies
+        self._model, self._remedies, self._extensions = guess.model, guess.remedies, guess.extensions
 
     def remedy(self, error: InputError) -> bool:
         """Sets the option that the error blames, if the guess has a value for it, and keeps the problems as remarks."""
@@ -63,6 +64,7 @@ class Draft:
             lines.append(f"model: {value_text(self._model[0])}  {_comment(self._model[1])}")
         lines += ["trainer:", f"  epochs: {epochs}  # suits the size of the data"]
         lines += ["extensions:", f"  - {{type: early_stopping, patience: {max(epochs // 2, 2)}}}"]
+        lines += [f"  - {value_text(extension)}" for extension in self._extensions]
         return "".join(f"{line}\n" for line in lines)
 
 
