@@ -71,7 +71,7 @@ def test_nothing_is_overwritten_unasked(export):
 def test_mistakes_in_the_command(export):
     export("a.onnx").assert_refused("a.onnx", "ends in .safetensors")
     export("out", "model.dropout=0").assert_refused("model.dropout=0", "no effect")
-    export("out", format="hf").assert_refused("tabular_mlp", "pretrained", "onnx")
+    export("out", format="hf").assert_refused("tabular_ensemble", "pretrained", "onnx")
     assert not Path("out").exists()
 
 
