@@ -54,6 +54,7 @@ works train runs/run/1 --resume trainer.epochs=3 'trainer.writers=[mlflow, {type
 [[ -s mlflow.db && -d wandb ]] || fail "a tracker wrote nothing"
 works eval runs/run/1 trainer.processes=2
 works sweep run.yaml trainer.epochs=1 --range optimizer.lr=1e-4,1e-2 --trials 2
+works cv run.yaml trainer.epochs=1 --folds 2
 works compare runs sweeps
 works report runs sweeps
 works export runs/run/1 --format safetensors --output weights

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from trainkit.engine.scoring.reporter import report
     from trainkit.engine.storage.axes import Axis
     from trainkit.errors import InputError, Interrupted, RunError
-    from trainkit.inference.trained import load
+    from trainkit.inference.load import load
     from trainkit.registry import register
     from trainkit.training.evaluator import Evaluator
     from trainkit.training.trainer import Trainer
@@ -47,7 +47,7 @@ _HOMES = {
     "check": "workflows.check",
     "create": "assembly.create",
     "diagnose": "workflows.diagnose",
-    "load": "inference.trained",
+    "load": "inference.load",
     "register": "registry",
     "report": "engine.scoring.reporter",
     "train": "workflows.train",

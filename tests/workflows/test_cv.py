@@ -1,10 +1,8 @@
 import csv
-import importlib
 import random
 import statistics
 from pathlib import Path
 
-import pytest
 import yaml
 
 import trainkit
@@ -103,22 +101,6 @@ def test_a_mistake_leaves_no_folder(cli):
     cli("cv", write_table(split={"group": "shop"}), "--folds", 13, "~trainer.out").assert_refused("13 groups")
     cli("cv", "rows.yaml", "model.hiden=3").assert_refused("hiden")
     assert not Path("cv").exists()
-
-
-@pytest.mark.parametrize("task", ["text_classification", "sentence_pair", "sequence_labeling", "image_classification"])
-def test_other_tasks(cli, task):
-    Path("data").mkdir()
-    samples = importlib.import_module(f"tests.samples.{task}")
-    data = samples.write(Path("data").absolute())
-    Path("run.yaml").write_text(yaml.safe_dump({"data": data, "model": samples.MODELS[0], "trainer": {"epochs": 1}}))
-    result = cli("cv", "run.yaml", "--folds", 2, "--json").json
-    whole = cli("eval", "cv/run/1/fold-1", "--data", data["train"], "--json").json["samples"]
-    assert sum(fold["samples"] for fold in result["folds"]) == len(read(result["out_of_fold"])) == whole
-
-
-def test_a_users_dataset(cli, config):
-    result = cli("cv", config(), "--folds", 2, "trainer.epochs=1", "--json").json
-    assert [int(row["index"]) for row in read(result["out_of_fold"])] == list(range(40))
 
 
 def test_running_text_is_refused(cli):

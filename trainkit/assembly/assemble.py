@@ -19,7 +19,17 @@ from trainkit.assembly.spec import Experiment, Facts, Spec, built
 from trainkit.config.node import Node
 from trainkit.config.save import flattened, is_credential
 from trainkit.data.encoder import AdaptsDefaults, BringsEncoder, TakesEncoder
-from trainkit.data.task import BringsExtensions, Collates, Declared, FitsDefaults, HasFolds, Prepares, Task
+from trainkit.data.task import (
+    BringsExtensions,
+    Collates,
+    Declared,
+    FitsDefaults,
+    HasFolds,
+    Prepares,
+    Task,
+    groups_of,
+    head_of,
+)
 from trainkit.engine.batches.data_loaders import dataset_of, unpacked_for_training
 from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.devices.hardware import pick_device
@@ -184,7 +194,7 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     config = experiment.saved(facts.offered)
     # Labels that look like credentials, which older checkpoints left out.
     defaulted |= {key for key, value in flattened(config).items() if is_credential(key.rpartition(".")[2], value)}
-    trainer.provenance = Provenance(config, data, defaulted)
+    trainer.provenance = Provenance(config, data, defaulted, head=head_of(task), dev_groups=groups_of(task, "dev"))
     return trainer
 
 

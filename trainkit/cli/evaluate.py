@@ -34,6 +34,8 @@ def evaluate(
     by_class: Annotated[
         bool, typer.Option("--by-class", help="Add scores per class; the default in a terminal.")
     ] = False,
+    interval: Annotated[bool, typer.Option("--interval", help="Add a 95% interval to each score.")] = False,
+    importance: Annotated[bool, typer.Option("--importance", help="Add how much each column matters.")] = False,
     as_json: Json = False,
     trust_code: TrustCode = False,
     code_dir: CodeDir = None,
@@ -54,13 +56,14 @@ def evaluate(
         from trainkit.workflows.processes import on_processes, split_processes
 
         count, rest = split_processes(overrides)
-        result = on_processes(count, partial(_score, (checkpoint, rest, trust_code, code_dir), split, data, by_class))
+        asked = {"data": data, "by_class": by_class, "interval": interval, "importance": importance}
+        result = on_processes(count, partial(_score, (checkpoint, rest, trust_code, code_dir), split, asked))
     if launched_rank():
         return
     if as_json:
         print(json.dumps(result))
         return
-    print_table([("samples", str(result["samples"])), *((k, number_text(v)) for k, v in result["metrics"].items())])
+    _print_scores(result)
     if "classes" in result:
         commonest = sorted(result["classes"].items(), key=lambda item: -item[1]["support"])[:_MOST_CLASSES]
         names = ("precision", "recall", "f1")
@@ -77,8 +80,20 @@ def evaluate(
         print_table([("TRUE", "PREDICTED AS", "TIMES"), *rows])
 
 
-def _score(source: tuple[Any, ...], split: str | None, data: list[Path] | None, by_class: bool) -> dict[str, Any]:
-    from trainkit.engine.devices.group import join
-    from trainkit.inference.trained import load_in
+def _print_scores(result: dict[str, Any]) -> None:
+    intervals = {
+        name: " to ".join(map(number_text, ends)) for name, ends in result.get("intervals", {}).items() if ends
+    }
+    scores = [(name, number_text(score), intervals.get(name, "")) for name, score in result["metrics"].items()]
+    print_table([("samples", str(result["samples"]), "95% interval" * bool(intervals)), *scores])
+    if drops := result.get("importance"):
+        title = f"{result['importance_metric']} IS WORSE BY"
+        print()
+        print_table([("SHUFFLED COLUMN", title), *((column, number_text(drop)) for column, drop in drops.items())])
 
-    return load_in(join(), *source).evaluate(split, data=data, by_class=by_class)
+
+def _score(source: tuple[Any, ...], split: str | None, asked: dict[str, Any]) -> dict[str, Any]:
+    from trainkit.engine.devices.group import join
+    from trainkit.inference.load import load_in
+
+    return load_in(join(), *source).evaluate(split, **asked)

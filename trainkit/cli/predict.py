@@ -74,7 +74,7 @@ def _predict(
 ) -> None:
     from trainkit.data.writing import json_line, writer_for
     from trainkit.engine.devices.group import join
-    from trainkit.inference.trained import load_in
+    from trainkit.inference.load import load_in
     from trainkit.workflows.sources import refuse_to_replace, sources_of_run
 
     with os.fdopen(os.dup(1), "wb") as stdout, stdout_to_stderr():

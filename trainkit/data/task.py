@@ -3,7 +3,7 @@
 Every task is a `Task`. Each further protocol is something more that it can do, and that a command asks for.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -122,6 +122,10 @@ class HasHead(Protocol):
         """Once fitted. None where the model writes text, and so predicts no label."""
 
 
+def head_of(task: object) -> Head | None:
+    return task.head if isinstance(task, HasHead) else None
+
+
 @runtime_checkable
 class NamesPairs(Protocol):
     def label_pairs(self, output: Any, target: Any) -> list[Pair]:
@@ -156,6 +160,24 @@ class PredictsFiles(Predicts, Protocol):
 class PredictsSplits(PredictsFiles, Protocol):
     def places(self, split: str) -> tuple[DataPath, set[int] | None]:
         """A split's file, and the line numbers of its records if it is only a part of that file."""
+
+
+@runtime_checkable
+class HasColumns(PredictsSplits, Protocol):
+    """For `eval --importance`, which shuffles one input at a time among the records."""
+
+    def inputs(self) -> list[Input]: ...
+
+    def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]: ...
+
+    def lines_in(self, path: DataPath) -> Sequence[int]:
+        """Of the records that `read` makes samples of."""
+
+
+@runtime_checkable
+class HasGroups(Protocol):
+    def groups(self, split: str) -> Sequence[Hashable] | None:
+        """Each sample's group, where the split is made of whole groups. An interval then draws groups, not samples."""
 
 
 @runtime_checkable
@@ -205,6 +227,10 @@ class Exportable(Protocol):
 
     def example(self, random: Random, length: int) -> Any:
         """A made-up sample, whose target is None."""
+
+
+def groups_of(task: Task, split: str) -> Sequence[Hashable] | None:
+    return task.groups(split) if isinstance(task, HasGroups) else None
 
 
 @dataclass

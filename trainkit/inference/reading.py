@@ -23,8 +23,8 @@ class OutputReader:
     def __init__(self, task: Task, eval_loop: EvalLoop, reference: Callable[[], Any]) -> None:
         self._task, self._eval_loop, self._reference = task, eval_loop, reference
         scored = [*eval_loop.objective.parts, *eval_loop.scoring.parts]
-        self._key = next((part.route.output for part in scored if part.route.output is not None), None)
-        self._stated = single_score_for(eval_loop.objective.parts, self._key)
+        self.key = next((part.route.output for part in scored if part.route.output is not None), None)
+        self._stated = single_score_for(eval_loop.objective.parts, self.key)
         self._single_score = cache(self._find_single_score)
         self._has_classes = bool(self._stated) or any(isinstance(part.component, ScoresClasses) for part in scored)
         self.head = self._prepared(task.head) if isinstance(task, HasHead) else None
@@ -32,7 +32,7 @@ class OutputReader:
     def part_of(self, output: Any) -> Any:
         """The part that the first loss or metric with the option `output` takes, unless there are `logits`."""
         parts = parts_of(output)
-        return output if self._key is None or "logits" in parts else parts.get(str(self._key), output)
+        return output if self.key is None or "logits" in parts else parts.get(str(self.key), output)
 
     def outcomes(self, output: Any, target: Any) -> Iterable[Outcome]:
         """Nothing, where the task has no head and the model does not give one class or one number a sample."""

@@ -1,4 +1,4 @@
-"""`trainkit.load` and `trainkit eval`: a checkpoint, built again from its own config."""
+"""A checkpoint, built again from its own config, which scores data and predicts."""
 
 import itertools
 import math
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import UnionType
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.utils.data import DataLoader
@@ -27,13 +27,13 @@ from trainkit.assembly.assemble import (
 from trainkit.assembly.experiment import check_config
 from trainkit.assembly.kinds import EXTRAS
 from trainkit.assembly.spec import Facts
-from trainkit.assembly.trust import admit_code, no_larger_than
-from trainkit.config.load import stored_config
+from trainkit.assembly.trust import no_larger_than
 from trainkit.config.node import Node
 from trainkit.data.frames import library_of
 from trainkit.data.readers.shards import DataPath, PathList, data_path, parts_of, shards_of
 from trainkit.data.readers.tables.table import format_by_suffix
 from trainkit.data.task import (
+    HasColumns,
     HasHead,
     Predicts,
     PredictsFiles,
@@ -42,14 +42,15 @@ from trainkit.data.task import (
     ReadsFiles,
     ReadsShards,
     Task,
+    groups_of,
+    head_of,
 )
 from trainkit.engine.batches.batch import collate, split_target
-from trainkit.engine.devices.group import ALONE, Group
+from trainkit.engine.devices.group import Group
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.scoring.eval_loop import EvalLoop
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
-from trainkit.engine.storage.run_folder import read_run
 from trainkit.engine.storage.weights import load_weights
 from trainkit.errors import InputError, shown, suggest
 from trainkit.files.writing import without_nan
@@ -58,6 +59,8 @@ from trainkit.generation.task import PROMPTS_AT_ONCE, Example, Generates, HasExa
 from trainkit.heads import ClassHead
 from trainkit.heads.head import Outcome, Pair
 from trainkit.inference.frames import FramePredictions, as_file
+from trainkit.inference.importance import has_labels, importance_of_columns, watched_score
+from trainkit.inference.intervals import intervals
 from trainkit.inference.per_class import per_class
 from trainkit.inference.reading import OutputReader
 from trainkit.inference.samples import batching_of, predict_samples, samples_in
@@ -71,33 +74,7 @@ Record = Mapping[str, Any]
 _ADDED = ("prediction", "probabilities", "spans", "tokens")  # an input field of such a name is kept under another
 _CANNOT_PREDICT = "predict needs a task that reads records; with this one, call trainkit.load(...).model"
 _CANNOT_READ = "--data needs a task that reads files; override data.dev to score another dataset"
-_SECTIONS = ("imports", "seed", "data", "model", "loss", "metrics", "trainer")
-_KEPT = ("precision", "micro_batch_size", "threads")  # of `trainer`: scores depend on them, if only in rounding
-
-
-def load(
-    checkpoint: PathLike, overrides: Sequence[str] = (), *, trust_code: bool = False, code_dir: PathLike | None = None
-) -> "Trained":
-    """Open a checkpoint, or a run folder's best checkpoint, else its last."""
-    return load_in(ALONE, checkpoint, overrides, trust_code, code_dir)
-
-
-def load_in(
-    group: Group, checkpoint: PathLike, overrides: Sequence[str], trust_code: bool, code_dir: PathLike | None
-) -> "Trained":
-    """The processes of the group share the work of scoring and predicting, and each gets all the results."""
-    path, stored = group.from_first(lambda: read_run(Path(checkpoint)))
-    if path != Path(checkpoint):
-        note(f"using {path}, from step {stored['step']}")
-    if "model" not in stored["config"]:
-        raise InputError(
-            f"{path} was written by a Trainer in Python and has no config; load its weights with torch.load"
-        )
-    root = stored_config(stored["config"], path, [overrides] if isinstance(overrides, str) else overrides)
-    admit_code(root, trust_code, Path(code_dir).absolute() if code_dir else None)
-    _drop_training(root)
-    with located(root):
-        return Trained(root, stored, trust_code, group)
+KEPT_OPTIONS = ("precision", "micro_batch_size", "threads")  # of `trainer`: they change a score's rounding
 
 
 class Trained:
@@ -112,7 +89,7 @@ class Trained:
         self._task, facts = build_task(experiment), Facts(stored["data"]["facts"])
         self._brings_encoder = model_with_encoder(experiment) is not None
         self._task.load_state_dict(stored["data"]["state"])
-        options = TrainerOptions(**{name: experiment.option(name) for name in (*_KEPT, "device")})
+        options = TrainerOptions(**{name: experiment.option(name) for name in (*KEPT_OPTIONS, "device")})
         if options.threads:
             torch.set_num_threads(options.threads)
         with isolated("load"), nullcontext() if trust_code else no_larger_than(stored["model"]):
@@ -128,18 +105,29 @@ class Trained:
         self._facts, self._scores = stored["data"]["facts"], stored.get("metrics")
         self._label_type = stored["data"].get("label_type")
 
-    def evaluate(self, split: str | None = None, *, data: Any = None, by_class: bool = False) -> dict[str, Any]:
+    def evaluate(
+        self,
+        split: str | None = None,
+        *,
+        data: Any = None,
+        by_class: bool = False,
+        interval: bool = False,
+        importance: bool = False,
+    ) -> dict[str, Any]:
         """`{"samples": ..., "metrics": {...}}` for one of the run's splits, dev by default, or for a file or frame.
 
-        `by_class` adds `classes` and `confusions`, for a task that has classes.
+        `by_class` adds `classes` and `confusions`, for a task that has classes. `interval` adds `intervals`, and
+        `importance` what the monitored score loses when each column is shuffled.
         """
         if library_of(split):
             raise InputError("the first argument names a split; pass a frame as data=frame")
         if library_of(data):
             with as_file(data) as file:
-                return self.evaluate(split, data=file, by_class=by_class)
+                return self.evaluate(split, data=file, by_class=by_class, interval=interval, importance=importance)
         if split and data:
             raise InputError("pass --split or --data, not both")
+        if importance and not (isinstance(self._task, HasColumns) and has_labels(head_of(self._task))):
+            raise InputError("--importance shuffles the columns of rows that have a label, and this task has none")
         pairs: Counter[Pair] = Counter()
         with located(self._root):
             dataset = self._read(self._data_path(data)) if data else self._dataset(split or "dev")
@@ -147,8 +135,13 @@ class Trained:
             result = self._eval_loop.score(
                 dataset,
                 (lambda *batch: pairs.update(reader.pairs(*batch))) if by_class else None,
-                is_dev=data is None and split in (None, "dev"),
+                is_dev=data is None and split in (None, "dev") and not interval,
             )
+            if interval:
+                groups = None if data else groups_of(self._task, split or "dev")
+                result["intervals"] = intervals(self._eval_loop, dataset, result, groups)
+            if importance:
+                result |= self._importance(dataset, data, split or "dev", result["metrics"])
         pairs = sum(self._eval_loop.group.gather(pairs), Counter())
         return dict(without_nan(result | (per_class(pairs) if pairs else {})))
 
@@ -184,6 +177,13 @@ class Trained:
             records = (record for line, record in task.records(file) if lines is None or line in lines)
             yield from self._predictions(records, probabilities)
 
+    def _importance(self, dataset: Any, data: Any, split: str, scores: Mapping[str, float]) -> dict[str, Any]:
+        task, loop = cast(HasColumns, self._task), self._eval_loop
+        place = (self._data_path(data), None) if data else task.places(split)
+        watch = watched_score(loop, self.config, scores)
+        drops = importance_of_columns(loop, task, dataset, place, self._output_for, watch)
+        return {"importance": drops, "importance_metric": watch.key}
+
     def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
         task, reader = self._able(Predicts | PredictsSamples, _CANNOT_PREDICT), self._reader()
         batching = self._eval_loop.batching if isinstance(task, Predicts) else self._batching_of_records()
@@ -193,7 +193,7 @@ class Trained:
                 with self._eval_loop.precision.autocast():
                     return predict_texts(task, share, self.model.continuation)
             if isinstance(task, Predicts):
-                return task.predict(share, partial(self._run_model, reader))
+                return task.predict(share, partial(self._run_model, reader, share))
             samples = [task.sample_of(record, batching.collate is not None) for record in share]
             results = predict_samples(self._eval_loop, batching, reader, samples)
             return [{key: value for key, value in result.items() if key != "target"} for result in results]
@@ -229,10 +229,27 @@ class Trained:
                 added = {key: value for key, value in result.items() if probabilities or key != "probabilities"}
                 yield with_result(record, added)
 
-    def _run_model(self, reader: OutputReader, samples: Sequence[Any]) -> Any:
-        collated = (self._eval_loop.batching.collate or collate)(list(samples))
-        output = self._eval_loop.forward(split_target(collated, -1, len(samples)))
+    def _run_model(self, reader: OutputReader, records: Sequence[Record], samples: Sequence[Any]) -> Any:
+        output = self._forward(records, samples)
         return reader.part_of(output) if isinstance(self._task, HasHead) else output
+
+    def _forward(self, records: Sequence[Record], samples: Sequence[Any]) -> Any:
+        """`samples` are what the task has made of the records."""
+        collated = (self._eval_loop.batching.collate or collate)(list(samples))
+        return self._eval_loop.forward(split_target(collated, -1, len(samples)))
+
+    def _output_for(self, records: Sequence[Record]) -> Any:
+        """The model's whole output, of which `predict` gives only the reading."""
+        outputs, reader = [], self._reader()
+
+        def run_model(samples: Sequence[Any]) -> Any:
+            outputs.append(self._forward(records, samples))
+            return reader.part_of(outputs[-1])
+
+        cast(Predicts, self._task).predict(records, run_model)
+        if len(outputs) != 1:
+            raise InputError("this needs a task whose predict runs the model once for a list of records")
+        return outputs[0]
 
     def _able(self, protocol: type | UnionType, otherwise: str) -> Any:
         """The task, if it can do this."""
@@ -343,16 +360,3 @@ def _as_record(record: Any, task: Task) -> Record:
     if isinstance(task, PredictsSamples):
         return {"inputs": record}
     raise InputError(f'a record is a dict of fields, such as {{"text": ...}}, not {shown(record)}')
-
-
-def _drop_training(root: Node) -> None:
-    """What only training needs is not checked, and so cannot stand in the way."""
-    for holder, prefix, needed in ((root, "", _SECTIONS), (root.nearest("trainer"), "trainer.", _KEPT)):
-        for name, node in list(holder.children().items()) if prefix == "" or holder is not root else ():
-            changed = [item for _, item in node.walk() if item.origin.trusted]
-            if name in needed or (changed and name == "device"):
-                continue
-            if changed:
-                raise InputError(changed[-1].problem(prefix + name, f"has no effect here; {suggest(name, needed)}"))
-            del holder.value[name]
-    root.value |= {"optimizer": Node(None, root.origin), "scheduler": Node(None, root.origin)}

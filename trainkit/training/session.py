@@ -26,7 +26,7 @@ from trainkit.signals import caught_signals
 from trainkit.training.extension_list import ExtensionList, Placement
 from trainkit.training.extensions.logging.log import Log
 from trainkit.training.extensions.snapshot import Snapshot
-from trainkit.training.extensions.testing import score_tests
+from trainkit.training.extensions.testing import score_tests, yardsticks
 from trainkit.training.saving import full_checkpoint, restore, weights_checkpoint
 from trainkit.training.summary import Summary
 from trainkit.training.view import TrainerView
@@ -130,9 +130,10 @@ class Session:
             with self._extensions.evaluating():
                 write_checkpoint(trainer.out / AVERAGED, weights_checkpoint(trainer), group=trainer.group)
         result = self._result(score_tests(trainer, self._log.say) if is_finished else None)
+        further = yardsticks(trainer, self._log.say) if is_finished else {}
         self._log.result = result if is_finished else None
         self._leave(failing=False)
-        self._write_summary("finished" if is_finished else "interrupted", result)
+        self._write_summary("finished" if is_finished else "interrupted", result | further)
         trainer.group.wait()
         return result
 

@@ -1,6 +1,6 @@
 """What extensions, triggers and writers may touch of a Trainer. They import this, and the Trainer imports them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from trainkit.engine.scoring.eval_loop import EvalLoop
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
 from trainkit.engine.scoring.totals import Totals
 from trainkit.engine.update.train_step import TrainStep
+from trainkit.heads import Head
 from trainkit.training.progress import Progress
 
 
@@ -28,6 +29,8 @@ class Provenance:
     data: dict[str, Any]  # `fingerprints`, and from a config also the task's `state` and `facts`
     defaulted: set[str]  # the keys of the config that were left at their defaults
     notes: list[str] = field(default_factory=list)  # printed before the run had a log
+    head: Head | None = None  # of the task, if its rows have labels
+    dev_groups: Sequence[Hashable] | None = None  # each dev sample's, where whole groups were held out
 
 
 class ExtensionsView(Protocol):

@@ -145,7 +145,7 @@ def _write_out_of_fold(out: Path, root: Node) -> bool:
     from trainkit.assembly.trust import named_code
     from trainkit.data.writing import writer_for
     from trainkit.inference.held_out import held_out_rows
-    from trainkit.inference.trained import load
+    from trainkit.inference.load import load
 
     with ExitStack() as stack:
         spools = [stack.enter_context(tempfile.TemporaryFile()) for _ in fold_folders(out)]

@@ -1,5 +1,6 @@
 """What the tasks that read files have in common."""
 
+import copy
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -43,6 +44,14 @@ class SplitTask:
     def places(self, split: str) -> tuple[DataPath, set[int] | None]:
         is_part = self.files.is_carved(split)
         return self.files.path(split), set(self.files.lines(split).tolist()) if is_part else None
+
+    def lines_in(self, path: DataPath) -> list[int]:
+        alone = copy.copy(self.files)
+        alone.paths, alone.shares, alone.loaded = {"test": path}, {}, {}
+        return [*alone.lines("test").tolist()]
+
+    def groups(self, split: str) -> list[Any] | None:
+        return self.files.split_keys.get(split) if self.files.rule and self.files.rule.group else None
 
     def views_of_rows(
         self, split: str, indices: Iterable[int], records: Iterable[tuple[int, dict[str, Any]]], label: str

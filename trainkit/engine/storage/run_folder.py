@@ -9,6 +9,7 @@ from typing import Any
 from trainkit.engine.storage.checkpoint import DamagedError, read_checkpoint
 from trainkit.errors import InputError, RunError, listed
 from trainkit.files import layout
+from trainkit.files.folds import holds_folds
 from trainkit.files.run_files import locked, read_summary
 from trainkit.files.writing import aside_of, writing
 from trainkit.notes import note
@@ -141,6 +142,9 @@ def read_run(path: Path) -> tuple[Path, dict[str, Any]]:
     """A checkpoint file, or a run folder's best checkpoint, else its last."""
     if not path.is_dir():
         return path, read_checkpoint(path)
+    if holds_folds(path):
+        problem = f"{path} holds the folds of a cross-validation, whose ensemble is for eval, predict and serve"
+        raise InputError(f"{problem}; here, name one fold, such as {path / 'fold-1'}")
     folder = RunFolder(path)
     if folder.best_path().exists():
         return folder.best_path(), read_checkpoint(folder.best_path())

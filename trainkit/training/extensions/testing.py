@@ -1,12 +1,13 @@
 """Scores the test data once, at the end, with the weights that the run delivers."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from trainkit.engine.storage.weights import load_weights
 from trainkit.training.extensions.logging.lines import scores_text
+from trainkit.training.extensions.yardsticks import jackknife, trivial_scores
 from trainkit.training.saving import weights_checkpoint
 from trainkit.training.view import TrainerView
 
@@ -19,13 +20,29 @@ def score_tests(trainer: TrainerView, say: Callable[[str], None]) -> dict[str, A
         say(f"no best step, as {trainer.validation.watch.key} never had a value; the last weights are not judged")
     if trainer.test_set is None:
         return None
-    are_several = type(trainer.test_set) is dict
-    sets: Mapping[str, Any] = trainer.test_set if are_several else {"test": trainer.test_set}
     with _delivered_weights(trainer):
-        results = {name: trainer.eval_loop.score(dataset) for name, dataset in sets.items()}
+        results = {name: trainer.eval_loop.score(dataset) for name, dataset in _test_sets(trainer).items()}
     for name, result in results.items():
         say(f"{name}  samples {result['samples']}  {scores_text(result['metrics'])}")
-    return results if are_several else results["test"]
+    return results if type(trainer.test_set) is dict else results["test"]
+
+
+def yardsticks(trainer: TrainerView, say: Callable[[str], None]) -> dict[str, Any]:
+    """For the summary of a run on labelled rows."""
+    if not trainer.provenance.head:
+        return {}
+    trivial = trivial_scores(trainer, ({"dev": trainer.dev_set} if trainer.validation else {}) | _test_sets(trainer))
+    for name, scores in trivial.items():
+        say(f"trivial  {name}  {scores_text(scores)}")
+    if not (trainer.best and trainer.best.result):
+        return {"trivial": trivial}
+    with _delivered_weights(trainer):
+        return {"trivial": trivial, "jackknife": jackknife(trainer)}
+
+
+def _test_sets(trainer: TrainerView) -> dict[str, Any]:
+    sets = trainer.test_set
+    return {} if sets is None else sets if type(sets) is dict else {"test": sets}
 
 
 @contextmanager

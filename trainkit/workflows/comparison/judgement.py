@@ -10,8 +10,8 @@ from trainkit.config.save import flattened
 from trainkit.errors import listed
 from trainkit.files.folds import HELD_OUT
 from trainkit.formatting import number_text
+from trainkit.noise import margin_over_folds, margin_over_samples, margin_over_seeds
 from trainkit.workflows.comparison.candidates import Candidate
-from trainkit.workflows.comparison.noise import margin_over_folds, margin_over_samples, margin_over_seeds
 from trainkit.workflows.comparison.runs import Run
 
 

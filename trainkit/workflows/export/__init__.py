@@ -8,7 +8,9 @@ from trainkit.data.encoder import TakesEncoder
 from trainkit.data.task import Exportable
 from trainkit.engine.storage.run_folder import read_run
 from trainkit.errors import InputError, missing_extra
-from trainkit.inference.trained import Trained, load, parts_of_trained
+from trainkit.files.folds import holds_folds
+from trainkit.inference.load import load
+from trainkit.inference.trained import Trained, parts_of_trained
 from trainkit.workflows.export.examples import example_batches
 from trainkit.workflows.export.graph import write_onnx
 from trainkit.workflows.export.output import Output, Rows
@@ -38,6 +40,9 @@ def export(
         raise InputError("--adapter goes with --format hf")
     if overrides and format == "safetensors":
         raise InputError(f"{overrides[0]} has no effect here, since --format safetensors copies what is stored")
+    if holds_folds(checkpoint):
+        problem = f"{checkpoint} is an ensemble, whose folds each encode the inputs in their own way"
+        raise InputError(f"{problem}; export them one by one, starting with {checkpoint / 'fold-1'}")
     sources = sources_of_run(checkpoint, read_run(checkpoint)[1]["config"], overrides) if overwrite else {}
     output = Output(path, format, overwrite, sources)
     with output.staging() as staged:

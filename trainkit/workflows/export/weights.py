@@ -12,7 +12,7 @@ from trainkit.assembly.trust import admit_code
 from trainkit.config.load import stored_config
 from trainkit.engine.storage.run_folder import read_run
 from trainkit.errors import RunError
-from trainkit.inference.trained import load
+from trainkit.inference.load import load
 from trainkit.notes import note, silenced
 from trainkit.workflows.export.output import Rows, write_description
 from trainkit.workflows.export.pretrained import WrapsNetwork

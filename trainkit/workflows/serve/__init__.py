@@ -27,7 +27,7 @@ def serve(
     """Until SIGTERM or Ctrl-C. `on_ready` gets the address."""
     if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client"))):
         raise missing_extra("serve", "serve", "starlette uvicorn httptools prometheus-client")
-    from trainkit.inference.trained import load
+    from trainkit.inference.load import load
     from trainkit.workflows.serve.server import Server, bound_socket, url_of
     from trainkit.workflows.serve.service import Service
 

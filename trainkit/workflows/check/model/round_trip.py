@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from trainkit.data.survey.findings import Findings, error_text
 from trainkit.engine.batches.batch import Batch, Caller
 from trainkit.engine.storage.checkpoint import read_checkpoint, write_checkpoint
-from trainkit.inference.trained import load
+from trainkit.inference.load import load
 from trainkit.notes import silenced
 from trainkit.training.saving import full_checkpoint, restore
 from trainkit.training.trainer import Trainer

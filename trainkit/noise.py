@@ -12,23 +12,23 @@ def margin_over_seeds(first: Sequence[float], second: Sequence[float]) -> float 
     if (degrees := len(first) + len(second) - 2) < 1:
         return None
     squares = sum(statistics.pvariance(scores) * len(scores) for scores in (first, second))
-    return _student(degrees) * math.sqrt(squares / degrees * (1 / len(first) + 1 / len(second)))
+    return student(degrees) * math.sqrt(squares / degrees * (1 / len(first) + 1 / len(second)))
 
 
 def margin_over_samples(first: Sequence[float], second: Sequence[float]) -> float:
     """The jackknife: each has the scores of one model on the same data, less each of its parts in turn."""
     differences = [one - other for one, other in zip(first, second, strict=True)]
     degrees = len(differences) - 1
-    return _student(degrees) * math.sqrt(degrees * statistics.pvariance(differences))
+    return student(degrees) * math.sqrt(degrees * statistics.pvariance(differences))
 
 
 def margin_over_folds(first: Sequence[float], second: Sequence[float]) -> float:
     """Fold by fold, and widened for the training rows that folds share, as in Nadeau and Bengio (2003)."""
     differences = [one - other for one, other in zip(first, second, strict=True)]
     degrees = len(differences) - 1
-    return _student(degrees) * math.sqrt(statistics.variance(differences) * (1 / len(differences) + 1 / degrees))
+    return student(degrees) * math.sqrt(statistics.variance(differences) * (1 / len(differences) + 1 / degrees))
 
 
-def _student(degrees: int) -> float:
+def student(degrees: int) -> float:
     """The 97.5% quantile of Student's t, to three digits."""
     return _FEW_DEGREES.get(degrees) or 1.96 + 2.372 / degrees + 2.823 / degrees**2 + 2.9 / degrees**3
