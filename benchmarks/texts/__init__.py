@@ -1,0 +1,1 @@
+"""Loading, predicting on and resuming with many texts."""
