@@ -9,8 +9,8 @@ _silences: list[None] = []
 _records: list[tuple[int, list[str]]] = []  # each with the number of silences that were there before it
 
 
-def note(text: str) -> None:
-    if _records and _records[-1][0] == len(_silences):
+def note(text: str, *, is_progress: bool = False) -> None:
+    if not is_progress and _records and _records[-1][0] == len(_silences):
         _records[-1][1].append(text)
     if _silences:
         return

@@ -14,7 +14,9 @@ def sentences(count: int, seed: int = 0) -> Iterator[str]:
     draw = np.random.default_rng(0)
     letters = "".join(draw.choice([*"etaoinshrdlucmfwypvbgk" * 20, "é"], 12 * _NUM_WORDS))
     words = [letters[12 * rank : 12 * rank + min(2 + rank.bit_length() // 2, 12)] for rank in range(_NUM_WORDS)]
-    forms = np.array([words, [word.title() for word in words], *([word + mark for word in words] for mark in ",.")], object)
+    forms = np.array(
+        [words, [word.title() for word in words], *([word + mark for word in words] for mark in ",.")], object
+    )
     shares, draw = np.cumsum(1 / np.arange(1, _NUM_WORDS + 1) ** 1.1), np.random.default_rng(seed + 1)
     for start in range(0, count, _AT_ONCE):
         size = min(_AT_ONCE, count - start)

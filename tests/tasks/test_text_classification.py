@@ -262,6 +262,7 @@ def test_cold_warm_and_no_cache_give_the_same_samples_and_notes(table, cache, mo
     path, found = table([*ROWS, ",pos,3,3", "no label,,4,4", "a b c d e,neg,5,5"]), []
     for place in ("off", cache.parent, cache.parent):
         monkeypatch.setenv("TRAINKIT_CACHE", str(place))
+        monkeypatch.setattr("trainkit.data.columns.text.encoder.LEAST_IN_BULK", 0 if found else 10**6)
         task = fitted(path, dev=0.2, split={"group": "user"}, max_length=4)
         found.append(
             ([list(task.dataset(split)) for split in task.splits], repr(task.state_dict()), capsys.readouterr())

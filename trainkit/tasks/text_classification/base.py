@@ -205,7 +205,9 @@ class TextTask(SplitTask):
         return LabeledTexts(rows.tokens, self.labels.targets(path, rows.labeled()))
 
     def _texts_in(self, record: Mapping[str, Any], where: str) -> Texts:
-        fields = dict(zip(column_names(list(map(str, record)), self.texts, where), record.values(), strict=True))
+        fields = record
+        if len(record.keys() & self.texts.values()) < len(self.texts):
+            fields = dict(zip(column_names(list(map(str, record)), self.texts, where), record.values(), strict=True))
         texts, num_cut = self.encoder.split([text_in(fields, name, where) for name in self.texts.values()])
         if num_cut and not self._has_cut:
             self._has_cut = True

@@ -72,7 +72,7 @@ class TextReader:
         spelling = Spelling(None, None, self.table.rules, known)
         labels = Coded(values["labels"], arrays["labels"]).mapped(lambda label: str(spelling(label)))
         others = {name: Coded(values["further"], arrays["further"]) for name in further.values()}
-        return TextRows(arrays["lines"], TokenizedTexts.of(arrays, len(self.texts)), arrays["digests"], labels, others)
+        return TextRows(arrays["lines"], TokenizedTexts.of(entry, len(self.texts)), arrays["digests"], labels, others)
 
     def _write(self, out: Writer, path: DataPath, further: Wanted, encoder: EncodesTexts) -> dict[str, Any]:
         writer, labels, others = TokenWriter(out), list[Coded[str]](), list[Coded[str]]()

@@ -1,9 +1,11 @@
 """What a classifier sees of a token: its number in the vocabulary, and the pieces of its spelling."""
 
 import zlib
+from array import array
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from random import Random
@@ -15,13 +17,16 @@ import torch
 from torch import Tensor
 
 from trainkit.data.columns.text.sequences import padded
-from trainkit.data.columns.text.tokens import NUMBER_BYTES, TokenizedTexts, TokenWriter
+from trainkit.data.columns.text.tokens import MOST_COUNTED, TokenizedTexts, TokenWriter
 from trainkit.data.columns.text.vectors import WordVectors
 from trainkit.data.columns.text.vocabulary import Vocabulary, count_tokens, shape_of
 from trainkit.data.encoder import EncodesTexts, KnownTokens, Texts
 from trainkit.data.tokenizer import tokenize
 from trainkit.engine.storage.axes import Names
 
+LEAST_IN_BULK = 2**19  # characters; fewer are tokenized in less time than it takes to import Arrow
+_TOKEN_LENGTH = 5
+_MOST_BUCKETS = 2**15
 _SIZES = (3, 4, 5)
 _MOST_SUBWORDS = 24
 _CACHED_TOKENS = 300_000
@@ -57,13 +62,13 @@ class TextEncoder:
 
     def fit(self, samples: Sequence[Texts]) -> None:
         options = self.options
-        counts = self._counts(samples, options.lowercase)
+        counts = self._counts(samples, options.lowercase, MOST_COUNTED if options.vectors else _MOST_BUCKETS // 4)
         vocabulary = self.vectors.fit(counts, options.lowercase, options.min_count, options.max_vocab_size)
-        self._use(vocabulary, min(4 * len(counts) + 64, 2**15))
+        self._use(vocabulary, min(4 * len(counts) + 64, _MOST_BUCKETS))
 
     def follow(self, older: object, samples: Sequence[Texts]) -> None:
         if isinstance(older, TextEncoder):
-            fitted, spellings = self.inputs.vocabulary, self._counts(samples, lowercase=False)
+            fitted, spellings = self.inputs.vocabulary, self._counts(samples, False, MOST_COUNTED)
             extended = fitted.after(older.inputs.vocabulary, spellings, self.options.max_vocab_size)
             self.vectors.follow(older.vectors, fitted, extended)
             self._use(extended, older.inputs.num_subwords)
@@ -99,9 +104,10 @@ class TextEncoder:
         self._use(Vocabulary.from_state(state, self.options.lowercase), state["num_subwords"])
         self.vectors.width = state["vector_width"]
 
-    def _counts(self, samples: Sequence[Texts], lowercase: bool) -> Counter[str]:
+    def _counts(self, samples: Sequence[Texts], lowercase: bool, least: int) -> Counter[str]:
+        """Of the commonest tokens, if not of all: enough for the vocabulary, and at `least` so many."""
         if isinstance(samples, TokenizedTexts):
-            return samples.counts(lowercase, self.options.max_vocab_size)
+            return samples.counts(lowercase, max(self.options.max_vocab_size, least))
         return count_tokens(chain.from_iterable(samples), lowercase)
 
     def _use(self, vocabulary: Vocabulary, num_subwords: int) -> None:
@@ -122,15 +128,11 @@ class PairEncoder(TextEncoder):
 def write_tokens(writer: TokenWriter, encoder: EncodesTexts, columns: Sequence[Sequence[str]]) -> None:
     """What `encoder.split` gives for each row of these columns. For the built-in one, in bulk."""
     rows = zip(*columns, strict=True)
-    if not isinstance(encoder, TextEncoder):
-        samples, num_cut = zip(*map(encoder.split, rows), strict=True)
-        writer.append([writer.of_tokens(text) for texts in samples for text in texts], np.array(num_cut))
-        return
-    texts, most = writer.of_texts(chain.from_iterable(rows)), encoder.max_length * NUMBER_BYTES
-    are_cut = np.fromiter(map(len, texts), np.int64, len(texts)) > most
-    for place in np.flatnonzero(are_cut).tolist():
-        texts[place] = texts[place][:most]
-    writer.append(texts, are_cut.reshape(-1, len(columns)).sum(1))
+    size = _TOKEN_LENGTH * writer.num_tokens + sum(map(len, chain.from_iterable(columns)))
+    if isinstance(encoder, TextEncoder) and size >= LEAST_IN_BULK:
+        writer.add_texts(list(chain.from_iterable(rows)), len(columns), encoder.max_length)
+    else:
+        writer.add_rows(map(encoder.split, rows))
 
 
 class TextInputs:
@@ -151,10 +153,11 @@ class TextInputs:
         return torch.from_numpy(words), torch.from_numpy(pieces)
 
     def _row(self, token: str) -> bytes:
-        pieces = (piece.encode(errors="surrogatepass") for piece in subwords(token, self.vocabulary.lowercase))
-        numbers = [1 + zlib.crc32(piece) % (self.num_subwords - 1) for piece in pieces]
-        padding = [0] * (_MOST_SUBWORDS - len(numbers))
-        row = np.array([*self.vocabulary.encode([token]), *numbers, *padding], np.int32).tobytes()
+        pieces = subwords(token, self.vocabulary.lowercase)
+        encoded = map(str.encode, pieces) if token.isascii() else (one.encode(errors="surrogatepass") for one in pieces)
+        size = self.num_subwords - 1
+        numbers = [1 + checksum % size for checksum in map(zlib.crc32, encoded)]
+        row = array("i", self.vocabulary.encode([token]) + numbers).tobytes().ljust(4 + 4 * _MOST_SUBWORDS, b"\0")
         if len(self._rows) < _CACHED_TOKENS:
             self._rows[token] = row
         return row
@@ -163,6 +166,9 @@ class TextInputs:
 def subwords(token: str, lowercase: bool) -> list[str]:
     """Its shape, and its runs of a few characters, the short ones first."""
     marked = f"<{token.casefold() if lowercase else token}>"
-    starts = range(_MOST_SUBWORDS)
-    runs = [marked[start : start + size] for size in _SIZES for start in starts[: max(len(marked) - size + 1, 0)]]
-    return [shape_of(token), *runs][:_MOST_SUBWORDS]
+    return [shape_of(token), *map(marked.__getitem__, _runs(min(len(marked), 2 * _MOST_SUBWORDS)))]
+
+
+@cache
+def _runs(length: int) -> list[slice]:
+    return [slice(start, start + size) for size in _SIZES for start in range(length - size + 1)][: _MOST_SUBWORDS - 1]

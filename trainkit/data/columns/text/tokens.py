@@ -1,17 +1,18 @@
 """The tokens of many texts as arrays, which the cache can hold. A token is the number of its spelling."""
 
+import hashlib
 import math
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
-from itertools import islice, pairwise
+from itertools import chain, compress, count, pairwise, repeat
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trainkit.data.cache import Writer
+from trainkit.data.cache import Entry, Writer
 from trainkit.data.columns.text.vocabulary import commonest
 from trainkit.data.encoder import Texts
 from trainkit.data.tokenizer import tokenize
@@ -19,7 +20,6 @@ from trainkit.data.tokenizer import tokenize
 K = TypeVar("K")
 V = TypeVar("V", bound=str | bytes)
 
-NUMBER_BYTES = 4
 MOST_COUNTED = 1_000_000  # different tokens at once
 _MOST_REMEMBERED_BYTES, _ENTRY_BYTES = 2**27, 160
 _ROWS_AT_ONCE = 2**13
@@ -44,44 +44,74 @@ class Memo(dict[K, V]):
 
 
 class TokenWriter:
-    """Numbers spellings as they come. One that it has forgotten gets another number."""
+    """Numbers spellings as they come. When it knows too many it forgets them, and they get other numbers."""
 
     def __init__(self, out: Writer) -> None:
-        self._out, self._new = out, list[str]()
-        self._num_spellings = self._num_tokens = self._num_bytes = 0
-        self._by_token = Memo(self._number).__getitem__
-        self._by_word = Memo[str, bytes](lambda word: self.of_tokens(tokenize(word))).__getitem__
+        self._out, self._numbers = out, dict[str, int]()
+        self._num_spellings = self.num_tokens = self._num_bytes = self._remembered = 0
         out.append("text_borders", np.zeros(1, np.int64))
         out.append("spelling_borders", np.zeros(1, np.int64))
 
-    def of_tokens(self, tokens: Iterable[str]) -> bytes:
-        """Their numbers."""
-        return b"".join(map(self._by_token, tokens))
+    def add_rows(self, rows: Iterable[tuple[Texts, int]]) -> None:
+        """Each as its texts' tokens, and how many of them were cut."""
+        samples, num_cut = zip(*rows, strict=True)
+        texts = list(chain.from_iterable(samples))
+        self._add(self._numbered(list(chain.from_iterable(texts))), _lengths(texts), np.array(num_cut))
 
-    def of_texts(self, texts: Iterable[str]) -> list[bytes]:
-        """The numbers of what `tokenize` gives for each. No token holds a space, and most words come again."""
-        join, by_word = b"".join, self._by_word
-        return [join(map(by_word, text.split())) for text in texts]
+    def add_texts(self, texts: Sequence[str], width: int, max_length: int) -> None:
+        """Row by row, in rows of `width`. Each gives the first of what `tokenize` gives, several times as fast."""
+        from trainkit.data.columns.text.pieces import pieces_of
 
-    def append(self, texts: Sequence[bytes], num_cut: NDArray[Any]) -> None:
-        """The numbers of each text of some rows, row by row, and how many of each row's texts were cut."""
-        out, spellings = self._out, [token.encode(errors="surrogatepass") for token in self._new]
-        out.append("tokens", tokens := np.frombuffer(b"".join(texts), "<u4"))
-        out.append("text_borders", self._num_tokens + _ends(texts) // NUMBER_BYTES)
-        out.append("spellings", letters := np.frombuffer(b"".join(spellings), np.uint8))
-        out.append("spelling_borders", self._num_bytes + _ends(spellings))
-        out.append("num_cut", num_cut.astype(np.uint8))
-        self._num_tokens, self._num_bytes = self._num_tokens + len(tokens), self._num_bytes + len(letters)
-        self._new.clear()
+        different, codes, ends = pieces_of([text.encode(errors="surrogatepass") for text in texts])
+        is_ascii = np.fromiter(map(str.isascii, different), bool, len(different))
+        others = list(map(tokenize, compress(different, (~is_ascii).tolist())))
+        sizes = is_ascii.astype(np.int32)
+        sizes[~is_ascii] = _lengths(others)
+        is_plain = is_ascii.repeat(sizes)
+        numbers = np.empty(len(is_plain), np.uint32)  # of the tokens of the different pieces
+        numbers[is_plain] = self._numbered(list(compress(different, is_ascii.tolist())))
+        numbers[~is_plain] = self._numbered(list(chain.from_iterable(others)))
 
-    def _number(self, token: str) -> bytes:
-        self._new.append(token)
-        self._num_spellings += 1
-        return (self._num_spellings - 1).to_bytes(NUMBER_BYTES, "little")
+        if (sizes != 1).any():
+            own_sizes = sizes[codes]
+            codes = _runs((sizes.cumsum() - sizes)[codes], own_sizes)
+            ends = np.append(0, own_sizes.cumsum())[ends]
+        lengths = np.diff(ends, prepend=0)
+        if (are_cut := lengths > max_length).any():
+            codes = codes[_runs(ends - lengths, np.minimum(lengths, max_length))]
+        self._add(numbers.take(codes), np.minimum(lengths, max_length), are_cut.reshape(-1, width).sum(1))
+
+    def _add(self, tokens: NDArray[Any], lengths: NDArray[Any], num_cut: NDArray[Any]) -> None:
+        self._out.append("tokens", tokens.astype(np.uint32, copy=False))
+        self._out.append("text_borders", self.num_tokens + lengths.cumsum(dtype=np.int64))
+        self._out.append("num_cut", num_cut.astype(np.uint8))
+        self.num_tokens += len(tokens)
+
+    def _numbered(self, tokens: Sequence[str]) -> NDArray[np.int64]:
+        if self._remembered > _MOST_REMEMBERED_BYTES:
+            self._numbers, self._remembered = {}, 0
+        known = self._numbers
+        numbers = np.fromiter(map(known.get, tokens, repeat(-1)), np.int64, len(tokens))
+        unknown = list(compress(tokens, (numbers < 0).tolist()))
+        new = dict(zip(dict.fromkeys(unknown), count(self._num_spellings)))
+        numbers[numbers < 0] = list(map(new.__getitem__, unknown))
+        known |= new
+        spellings = [token.encode(errors="surrogatepass") for token in new]
+        self._out.append("spellings", letters := np.frombuffer(b"".join(spellings), np.uint8))
+        self._out.append("spelling_borders", self._num_bytes + _lengths(spellings).cumsum())
+        self._num_spellings += len(new)
+        self._num_bytes += len(letters)
+        self._remembered += _ENTRY_BYTES * len(new) + len(letters)
+        return numbers
 
 
-def _ends(parts: Sequence[bytes]) -> NDArray[np.int64]:
-    return np.fromiter(map(len, parts), np.int64, len(parts)).cumsum()
+def _lengths(parts: Sequence[Sized]) -> NDArray[np.int64]:
+    return np.fromiter(map(len, parts), np.int64, len(parts))
+
+
+def _runs(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[Any]:
+    """The numbers from each start on, one run after the other."""
+    return np.asarray((starts - lengths.cumsum() + lengths).repeat(lengths) + np.arange(lengths.sum()))
 
 
 @dataclass(frozen=True)
@@ -108,15 +138,16 @@ class _Spellings:
 class TokenizedTexts(Sequence[Texts]):
     """Some of the rows that a `TokenWriter` wrote, each of `width` texts."""
 
-    arrays: Mapping[str, NDArray[Any]]
+    entry: Entry
     width: int
     rows: NDArray[np.integer[Any]]
     _spelt: Memo[int, str] = field(repr=False)
 
     @classmethod
-    def of(cls, arrays: Mapping[str, NDArray[Any]], width: int) -> "TokenizedTexts":
+    def of(cls, entry: Entry, width: int) -> "TokenizedTexts":
+        arrays = entry.arrays
         spellings = _Spellings(arrays["spellings"], arrays["spelling_borders"])
-        return cls(arrays, width, np.arange(len(arrays["num_cut"])), Memo(spellings))
+        return cls(entry, width, np.arange(len(arrays["num_cut"])), Memo(spellings))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -124,8 +155,8 @@ class TokenizedTexts(Sequence[Texts]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return self.take(index)
-        first, tokens, spelt = self.rows[index] * self.width, self.arrays["tokens"], self._spelt.__getitem__
-        borders = self.arrays["text_borders"][first : first + self.width + 1].tolist()
+        first, tokens, spelt = self.rows[index] * self.width, self.entry.arrays["tokens"], self._spelt.__getitem__
+        borders = self.entry.arrays["text_borders"][first : first + self.width + 1].tolist()
         return tuple(tuple(map(spelt, tokens[start:stop].tolist())) for start, stop in pairwise(borders))
 
     def take(self, indices: Any) -> "TokenizedTexts":
@@ -134,42 +165,48 @@ class TokenizedTexts(Sequence[Texts]):
     @property
     def lengths(self) -> NDArray[np.int64]:
         """(rows, texts)"""
-        return np.diff(self.arrays["text_borders"]).reshape(-1, self.width).take(self.rows, 0)
+        return np.diff(self.entry.arrays["text_borders"]).reshape(-1, self.width).take(self.rows, 0)
 
     @property
     def num_cut(self) -> NDArray[np.uint8]:
-        return self.arrays["num_cut"].take(self.rows)
+        return self.entry.arrays["num_cut"].take(self.rows)
 
-    def counts(self, lowercase: bool, most: int = 0) -> Counter[str]:
-        """Of each token, or of at least the `most` commonest where there are very many.
+    def counts(self, lowercase: bool, most: int) -> Counter[str]:
+        """Of the `most` commonest tokens."""
+        decided_by = ["counts", hashlib.sha256(self.rows.astype(np.int64)).hexdigest(), lowercase, most]
+        return Counter(self.entry.derived(decided_by, lambda _: self._counted(lowercase, most)).values)
 
-        Those are then counted in parts, each of the spellings that hash alike, so every count is exact.
-        """
-        by_number, most = self._by_number(), max(most, MOST_COUNTED)
-        spellings = _Spellings(self.arrays["spellings"], self.arrays["spelling_borders"])
+    def _counted(self, lowercase: bool, most: int) -> dict[str, int]:
+        """Very many spellings are counted in parts, each of those that hash alike, so every count is exact."""
+        by_number = self._by_number()
+        spellings = _Spellings(self.entry.arrays["spellings"], self.entry.arrays["spelling_borders"])
 
         def spelt(numbers: NDArray[Any]) -> Iterator[str]:
             return map(str.casefold, spellings.of(numbers)) if lowercase else spellings.of(numbers)
 
         parts: Iterable[NDArray[Any]] = [used := np.flatnonzero(by_number)]
-        if (num_parts := math.ceil(len(used) / most)) > 1:
+        if (num_parts := math.ceil(len(used) / MOST_COUNTED)) > 1:
             hashes = (zlib.crc32(token.encode(errors="surrogatepass")) % num_parts for token in spelt(used))
             part_of = np.fromiter(hashes, np.uint16, len(used))
             parts = (used[part_of == part] for part in range(num_parts))
         counts: dict[str, int] = {}
         for numbers in parts:
-            for token, count in zip(spelt(numbers), by_number[numbers].tolist(), strict=True):
-                counts[token] = counts.get(token, 0) + count
+            for token, times in zip(spelt(numbers), by_number[numbers].tolist(), strict=True):
+                counts[token] = counts.get(token, 0) + times
             if len(counts) > most:
-                counts = {token: counts[token] for token in islice(commonest(counts, 1), most)}
-        return Counter(counts)
+                least = sorted(counts.values())[-most]
+                counts = {token: counts[token] for token in commonest(counts, least)[:most]}
+        return counts
 
     def _by_number(self) -> NDArray[np.int64]:
-        borders = self.arrays["text_borders"][:: self.width]
-        counts, is_mine = np.zeros(len(self.arrays["spelling_borders"]) - 1, np.int64), np.zeros(len(borders) - 1, bool)
+        borders = self.entry.arrays["text_borders"][:: self.width]
+        counts, is_mine = (
+            np.zeros(len(self.entry.arrays["spelling_borders"]) - 1, np.int64),
+            np.zeros(len(borders) - 1, bool),
+        )
         is_mine[self.rows] = True
         for start in range(0, len(is_mine), _ROWS_AT_ONCE):
             part, mine = borders[start : start + _ROWS_AT_ONCE + 1], is_mine[start : start + _ROWS_AT_ONCE]
-            tokens = self.arrays["tokens"][part[0] : part[-1]]
+            tokens = self.entry.arrays["tokens"][part[0] : part[-1]]
             np.add.at(counts, tokens if mine.all() else tokens[mine.repeat(np.diff(part))], 1)
         return counts

@@ -88,7 +88,7 @@ def count_tokens(texts: Iterable[Iterable[str]], lowercase: bool) -> Counter[str
 
 def commonest(counts: Mapping[str, int], min_count: int) -> list[str]:
     kept = [token for token, count in counts.items() if count >= min_count]
-    return sorted(kept, key=lambda token: (-counts[token], token))
+    return sorted(sorted(kept), key=counts.__getitem__, reverse=True)
 
 
 def shape_of(token: str) -> str:

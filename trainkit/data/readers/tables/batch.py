@@ -123,6 +123,33 @@ class RecordBatch(Batch):
         )
 
 
+class ListBatch(RecordBatch):
+    """Of a list for each column. It makes records only if it is asked for them."""
+
+    def __init__(self, path: Path, lines: Indices, columns: dict[str, list[Any]]) -> None:
+        self.path, self.lines, self._columns = path, lines, columns
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self._columns)
+
+    def values(self, name: str) -> list[Any]:
+        return self._columns.get(name) or [None] * len(self)
+
+    def take(self, rows: Any) -> Batch:
+        indices = np.arange(len(self))[rows]
+        columns = {name: list(map(cells.__getitem__, indices.tolist())) for name, cells in self._columns.items()}
+        return ListBatch(self.path, self.lines[indices], columns)
+
+    def records(self) -> Iterator[Record]:
+        for line, *cells in zip(self.lines.tolist(), *self._columns.values(), strict=True):
+            yield Record(self.path, line, dict(zip(self._columns, cells, strict=True)))
+
+    def in_shard(self, offset: int, spellings: Mapping[str, str]) -> Batch:
+        columns = {spellings.get(name, name): cells for name, cells in self._columns.items()}
+        return ListBatch(self.path, self.lines + offset, columns)
+
+
 def batched(path: Path, records: Iterable[Record]) -> Iterator[Batch]:
     """The last may be empty."""
     held: list[Record] = []

@@ -50,7 +50,7 @@ def read_batches(path: DataPath, wanted: Wanted, options: TableOptions) -> Itera
         for batch in columns.held_to(shard, offset, filter(None, _batches(shard, wanted, options, dropped))):
             yield batch
             if count // _PROGRESS_ROWS < (count := count + len(batch)) // _PROGRESS_ROWS:
-                note(f"{path}: read {count - count % _PROGRESS_ROWS:,} rows so far")
+                note(f"{path}: read {count - count % _PROGRESS_ROWS:,} rows so far", is_progress=True)
         dropped.report()
     if not count:
         raise InputError(f"{path} has no rows of data")
@@ -133,8 +133,7 @@ def _batches(path: Path, wanted: Wanted, options: TableOptions, dropped: Dropped
     if kind == "jsonl":
         return read_json(file, wanted, options, dropped)
     if kind == "lines":
-        lines = lines_with_blanks(file.lines(), False, dropped) if options.is_for_prediction else file.lines()
-        return batched(path, read_labeled_lines(path, top, lines, wanted, options, dropped))
+        return read_labeled_lines(file, wanted, options, dropped)
     return read_delimited(file, wanted, replace(options, format=kind), dropped)
 
 
