@@ -170,7 +170,8 @@ class EncodesPairs(Encoder, LimitsDecoding, Protocol):
 
     def decode(self, numbers: Sequence[int]) -> str: ...
 
-    def as_seen(self, source: Sequence[int], target: Sequence[int]) -> tuple[list[str], list[str]]: ...
+    def as_seen(self, source: Sequence[int], target: Sequence[int]) -> tuple[str, str]:
+        """For `trainkit check`."""
 
     def collate(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> dict[str, Tensor]:
         """The model's inputs, from which it gives the logits of each token of the targets."""

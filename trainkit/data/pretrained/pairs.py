@@ -59,8 +59,9 @@ class PretrainedPairEncoder(SubwordEncoder):
     def decode(self, numbers: Sequence[int]) -> str:
         return str(self.vocabulary.tokenizer.decode(list(numbers)))
 
-    def as_seen(self, source: Sequence[int], target: Sequence[int]) -> tuple[list[str], list[str]]:
-        return [self.vocabulary.tokens[one] for one in source], [self.vocabulary.tokens[one] for one in target]
+    def as_seen(self, source: Sequence[int], target: Sequence[int]) -> tuple[str, str]:
+        tokens = self.vocabulary.tokens
+        return " ".join(tokens[one] for one in source), " ".join(tokens[one] for one in target)
 
     def collate(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> dict[str, Tensor]:
         written = [[self.state["start"], *target[:-1]] for target in targets]

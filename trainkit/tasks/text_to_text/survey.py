@@ -19,7 +19,7 @@ def survey_pairs(split: Split, files: FileSplits[Row], encoder: EncodesPairs) ->
     items = [Item(where(path, row.line), row.source, row.target) for row in rows]
     shown = []
     for item, sample in zip(items[:NUM_SHOWN], samples, strict=False):
-        source, target = (cut(" ".join(side)) for side in encoder.as_seen(sample.source, sample.target))
+        source, target = map(cut, encoder.as_seen(sample.source, sample.target))
         shown.append({"where": item.where, "inputs": source, "target": target})
     survey = Survey(len(every), items, len(items) == len(every), shown, has_many_answers=True)
     survey.figures["lengths"] = length_figures([len(sample.source) for sample in samples])

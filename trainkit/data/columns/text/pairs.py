@@ -20,7 +20,7 @@ Unit = Literal["auto", "characters", "words"]
 PADDING, UNKNOWN, END = range(3)
 _RESERVED = ["<no token>", "<unknown token>", "<end token>"]  # no word has a space, so none is spelt like these
 _MOST_TOKENS = 30_000
-_MOST_NEW_WORDS, _LEAST_SPACED, _SHORT, _WORDS_PER_CHARACTER = 0.05, 0.95, 40, 4
+_MOST_NEW_WORDS, _MOST_BROKEN, _SHORT, _WORDS_PER_CHARACTER = 0.05, 0.05, 40, 4
 
 
 class Side:
@@ -53,15 +53,15 @@ class Side:
 
 
 def _unit_for(texts: Sequence[str]) -> str:
-    """Words make shorter sequences. They will do where few are new, and where one space is all that parts them."""
+    """Words make shorter sequences. They will do where few are new, and where no line breaks would be lost."""
     words = Counter(chain.from_iterable(map(str.split, texts)))
     # The share of words that were seen once is about that of unknown words in other texts (Good 1953).
     are_known = sum(count == 1 for count in words.values()) <= _MOST_NEW_WORDS * words.total()
-    are_spaced = sum(" ".join(text.split()) == text for text in texts) >= _LEAST_SPACED * len(texts)
+    are_lines = sum("\n" in text for text in texts) <= _MOST_BROKEN * len(texts)
     are_long = sum(map(len, texts)) > _SHORT * len(texts)
     are_symbols = len(words) <= _WORDS_PER_CHARACTER * len(set().union(*words))
     has_spaces = words.total() > 1.5 * len(texts)
-    is_enough = has_spaces and are_known and are_spaced and len(words) <= _MOST_TOKENS and (are_long or are_symbols)
+    is_enough = has_spaces and are_known and are_lines and len(words) <= _MOST_TOKENS and (are_long or are_symbols)
     return "words" if is_enough else "characters"
 
 
@@ -85,8 +85,8 @@ class PairEncoder:
     def decode(self, numbers: Sequence[int]) -> str:
         return self.targets.decode(numbers)
 
-    def as_seen(self, source: Sequence[int], target: Sequence[int]) -> tuple[list[str], list[str]]:
-        return [self.sources.tokens[one] for one in source], [self.targets.tokens[one] for one in target]
+    def as_seen(self, source: Sequence[int], target: Sequence[int]) -> tuple[str, str]:
+        return self.sources.decode(source), self.targets.decode(target)
 
     def collate(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> dict[str, Tensor]:
         return {"source": padded(sources), "written": padded([[END, *target[:-1]] for target in targets])}
