@@ -151,6 +151,7 @@ def _built(place: Path, writer: Writer, build: Build, origin: _Origin) -> Entry:
             text = json.dumps(index)
             (aside / _INDEX).write_text(f"[{zlib.crc32(text.encode())},{text}]")
             shutil.rmtree(place, ignore_errors=True)  # a damaged one
+            writer.close()  # Windows renames no folder with an open file
             aside.rename(place)
             _in_use.add(place)
             return Entry(_arrays(place, index["arrays"]), values, place.name, origin.names)

@@ -71,9 +71,10 @@ class Writer:
             try:
                 taken = mapped(self.folder / array.file_name, array.dtype, array.shape)
             except OSError:
-                _read_back(array)
+                _read_back(self.folder, array)
                 return _in_memory(array)
-        (self.folder / array.file_name).unlink(missing_ok=True)
+        with suppress(OSError):  # Windows keeps a file that is mapped
+            (self.folder / array.file_name).unlink()
         return taken
 
     def room(self) -> int:
@@ -85,7 +86,8 @@ class Writer:
 
     def move_to_memory(self, failure: OSError) -> None:
         for array in self._arrays.values():
-            _read_back(array)
+            if self.folder and array.num_bytes:
+                _read_back(self.folder, array)
         self.close()
         self.folder, self.failure = None, failure
 
@@ -115,12 +117,12 @@ def _write(folder: Path, array: _Growing, data: memoryview) -> None:
         data = data[array.file.write(data) :]
 
 
-def _read_back(array: _Growing) -> None:
-    """Through the open file, which may have lost its name."""
-    if array.file:
-        array.file.seek(0)
-        array.memory = bytearray(array.file.read())
-        del array.memory[array.num_bytes :]
+def _read_back(folder: Path, array: _Growing) -> None:
+    """Through the open file if there is one, since it may have lost its name."""
+    with array.file or (folder / array.file_name).open("rb") as file:
+        file.seek(0)
+        array.memory = bytearray(file.read())
+    del array.memory[array.num_bytes :]
 
 
 def _in_memory(array: _Growing) -> NDArray[Any]:
