@@ -64,6 +64,20 @@ def test_every_model_is_covered():
     assert {case.values[0][1]["type"] for case in CASES} | {"mlp"} == set(components("model"))
 
 
+@pytest.mark.parametrize("task", ["text_classification", "language_modeling"])
+def test_a_spawned_worker_can_be_sent_the_data(cli, task, cache):
+    config = {
+        "data": write_data(task) | {"batch_size": 4},
+        "model": SAMPLES[task].MODELS[0],
+        "trainer": {"max_steps": 2},
+    }
+    Path("run.yaml").write_text(yaml.safe_dump(config))
+    spawned = cli("train", "run.yaml", "trainer.out=spawned", "data.workers=1", "data.start_method=spawn")
+    assert spawned.status == 0, spawned.err
+    assert cli("train", "run.yaml", "trainer.out=alone").status == 0
+    assert_same_weights("spawned/last.pt", "alone/last.pt")
+
+
 def beats_the_prior(result):
     """The classes of the samples are equally common, and no single tag makes a span right."""
     scores = result["best"]["metrics"]

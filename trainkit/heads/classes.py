@@ -61,7 +61,7 @@ class ClassHead:
 
     def __init__(self, names: Sequence[str] | None = None) -> None:
         self.names = names
-        self.single_score: Callable[[], SingleScore] = lambda: "logit"  # asked only of a model that gives one
+        self.single_score: Callable[[], SingleScore] = _logit  # asked only of a model that gives one
 
     def decode(self, output: Any) -> list[dict[str, Any]]:
         classes, probabilities = self._read(output, torch.float32)
@@ -96,3 +96,8 @@ class ClassHead:
 
     def _name(self, number: int) -> str:
         return str(number) if self.names is None else self.names[number]
+
+
+def _logit() -> SingleScore:
+    """A function with a name, since a spawned worker gets a pickled copy of the head."""
+    return "logit"

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -58,6 +59,11 @@ class Splits(ABC, Generic[S]):
     `settings` are the plain values that decide which samples a file gives.
     `contents(samples)` gives what a later run knows them by, to keep them out of its shares.
     """
+
+    def __init_subclass__(cls) -> None:
+        """A spawned worker gets a task for its `collate` alone, and so gets it without the splits."""
+        super().__init_subclass__()
+        ForkingPickler.register(cls, lambda _: (type(None), ()))
 
     def __init__(
         self,
