@@ -28,6 +28,7 @@ import trainkit
 
 ROOT = Path(__file__).resolve().parent.parent
 HANDLERS = ("def", "async def")  # FastAPI runs the first in a pool of threads, and the second in its event loop
+FIGURES = {"rate": "requests a second", "cpu_rate": "requests a CPU second", "ms": "median milliseconds"}
 PLAIN = """
 import sys, fastapi, trainkit, uvicorn
 app, model = fastapi.FastAPI(), trainkit.load(sys.argv[1])
@@ -39,15 +40,16 @@ app, model = fastapi.FastAPI(), trainkit.load(sys.argv[1])
 uvicorn.run(app, port=int(sys.argv[-1]), log_level="error", access_log=False)
 """
 LUA = """
-local requests, turn = {}, 0
-function init()
-    for row in io.lines("ROWS") do
-        requests[#requests + 1] = wrk.format("POST", "/predict", {["Content-Type"] = "application/json"}, row)
-    end
+local rows, turn, serial = {}, 0, nil
+function init(arguments)
+    for row in io.lines("ROWS") do rows[#rows + 1] = row end
+    serial = tonumber(arguments[1])
 end
 function request()
-    turn = turn % #requests + 1
-    return requests[turn]
+    turn = turn + 1
+    local row = rows[turn % #rows + 1]
+    if serial then row = row:gsub('": "', '": "' .. serial + turn, 1) end
+    return wrk.format("POST", "/predict", {["Content-Type"] = "application/json"}, row)
 end
 function done(summary, latency)
     local e = summary.errors
@@ -68,10 +70,11 @@ class Server:
     def megabytes(self):
         return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
 
-    def load(self, connections, seconds):
+    def load(self, connections, seconds, serial=""):
+        """With a `serial`, each row's first value begins with a number of its own, counted from there."""
         before = self.cpu_seconds()
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", self.script]
-        printed = subprocess.check_output([*command, f"http://127.0.0.1:{self.port}"], text=True)
+        printed = subprocess.check_output([*command, f"http://127.0.0.1:{self.port}", "--", str(serial)], text=True)
         count, duration, median, failed = map(int, printed.partition("RESULT")[2].split())
         if failed or not count:
             sys.exit(f"some requests failed:\n{printed}")
@@ -101,13 +104,10 @@ def started(arguments, script):
 def race(servers, row, rounds, seconds):
     for server in servers.values():  # a first call is slow
         asyncio.run(crowd(server, row, 32, 1))
-    for connections, figures in {
-        32: {"rate": "requests a second", "cpu_rate": "requests a CPU second"},
-        1: {"ms": "median ms"},
-    }.items():
+    for connections, keys in {32: ("rate", "cpu_rate"), 1: ("ms", "cpu_rate")}.items():
         results = [{name: one.load(connections, seconds) for name, one in servers.items()} for _ in range(rounds)]
-        for key, title in figures.items():
-            print(f"  {title}, {connections} at once")
+        for key in keys:
+            print(f"  {FIGURES[key]}, {connections} at once")
             for name in servers:
                 ratios = sorted(result["trainkit"][key] / result[name][key] for result in results)
                 versus = f"trainkit {statistics.median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
@@ -116,9 +116,10 @@ def race(servers, row, rounds, seconds):
 
 
 def watch_memory(server, num_requests):
+    """No two requests are alike, so that whatever remembers inputs would show."""
     sizes = {(count := 0): server.megabytes()}
     while count < num_requests:
-        count += server.load(32, 2)["count"]
+        count += server.load(32, 2, serial=2 * count)["count"]
         sizes[count] = server.megabytes()
     first, last, most = sizes[0], sizes[count], max(sizes.values())
     print(f"  memory: {first:.1f} MB, then {last:.1f} after {count:,} requests, at most {most:.1f}", flush=True)

@@ -129,7 +129,7 @@ def test_an_image_comes_in_the_request_and_is_never_a_path(run_of):
         assert refusal(client.post("/predict", json={"image": encoded(huge.getvalue())})) == (413, 0, "image")
 
 
-def test_drift_is_counted_by_column(run_of):
+def test_drift_is_counted_by_column(run_of, capfd):
     with served(trainkit.load(run_of("tabular"))) as client:
         inputs = {one["name"]: one for one in client.get("/info").json()["inputs"]}
         assert inputs["age"]["range"] == [0, 8] and sorted(inputs["colour"]["categories"]) == ["blue", "green", "red"]
@@ -151,4 +151,4 @@ def test_drift_is_counted_by_column(run_of):
         }
         assert count(client, "rows_total") == 5 and count(client, "request_seconds_count", route="/predict") == 4
         assert count(client, "requests_total", route="/predict", status="422") == 2
-        assert "mauve" not in client.get("/metrics").text
+        assert "mauve" not in client.get("/metrics").text + "".join(capfd.readouterr())

@@ -43,6 +43,7 @@ def test_limits_and_mistakes(run_of, monkeypatch):
             b'[{"age": 1}, 2]': (422, 1, None),
             b"null": (422, 0, None),
             b'{"colour": "%b"}' % (b"a" * 51): (413, 0, "colour"),
+            b'{"age": 1, "%b": 1}' % (b"a" * 1001): (413, 0, None),
             b'{"age": 1e999}': (422, 0, "age"),
         }.items():
             assert refusal(client.post("/predict", content=body)) == expected, body[:30]

@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from trainkit.errors import missing_extra
-from trainkit.notes import silenced
 from trainkit.signals import handled_by
 from trainkit.workflows.serve.limits import Limits
 
@@ -33,13 +32,12 @@ def serve(
 
     with bound_socket(host, port, may_be_public=bool(key) or no_auth) as bound:
         trained = load(checkpoint, overrides, trust_code=trust_code, code_dir=code_dir)
-        with silenced():  # notes quote inputs
-            server = Server(Service(trained, _name_of(checkpoint), key, limits))
-            # uvicorn has handlers of its own while it runs, and then passes the signal on to these.
-            with handled_by(lambda *_: setattr(server, "should_exit", True), signal.SIGINT, signal.SIGTERM):
-                bound.listen()
-                on_ready(url_of(bound))
-                server.run([bound])
+        server = Server(Service(trained, _name_of(checkpoint), key, limits))
+        # uvicorn has handlers of its own while it runs, and then passes the signal on to these.
+        with handled_by(lambda *_: setattr(server, "should_exit", True), signal.SIGINT, signal.SIGTERM):
+            bound.listen()
+            on_ready(url_of(bound))
+            server.run([bound])
 
 
 def _name_of(checkpoint: Path) -> str:

@@ -123,6 +123,8 @@ class Completion:
         self._writer.worker.submit([self._writing])
         with closing(self._writing) as writing:
             async for tokens, is_done in writing.progress():
+                if not (is_done or self._asked.stream or self._stops):
+                    continue
                 text = self._writer.task.text(writing.prompt.tokens, tokens)
                 stop = min((place for one in self._stops if (place := text.find(one)) >= 0), default=None)
                 end = stop if stop is not None else len(text) if is_done else self._num_certain(text)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 MAX_PIXELS = 2**26
+MAX_NAME_LENGTH = 1000  # of a field; the readers remember the names that they have met
 BODY_SECONDS = 60
 BODIES_AT_ONCE = 16  # of the largest size: what all unanswered requests together may hold
 

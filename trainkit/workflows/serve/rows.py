@@ -11,7 +11,7 @@ from trainkit.data.columns.inputs import Input, Oddity
 from trainkit.data.readers.images import num_pixels
 from trainkit.data.readers.tables.header import folded
 from trainkit.errors import InputError, listed, shown
-from trainkit.workflows.serve.limits import MAX_PIXELS, BadRowError, Limits, RefusedError
+from trainkit.workflows.serve.limits import MAX_NAME_LENGTH, MAX_PIXELS, BadRowError, Limits, RefusedError
 
 _LONGEST_CACHED = 100
 _EXPECTED = {
@@ -67,7 +67,9 @@ class RowReader:
             raise RefusedError(422, f"a row is a JSON object of fields, not {shown(record)}", index)
         row, found = Row(record, {}, 0, []), dict[str, Oddity | None]()
         for key, value in record.items():
-            one = self._by_name.get(key) or (self._by_key.get(_folded(key)))
+            if len(key) > MAX_NAME_LENGTH and key not in self._by_name:
+                raise RefusedError(413, f"a field's name has more than {MAX_NAME_LENGTH:,} characters", index)
+            one = self._by_name.get(key) or self._by_key.get(folded(key))
             if one and one.kind == "image":
                 row.encoded[key], record[key] = value, _image(value, index, one.name)
             elif isinstance(value, str | list | dict):
@@ -91,11 +93,6 @@ class RowReader:
             problem = f"{one.name!r} is {shown(value)}; give {_EXPECTED[one.kind]}"
             raise RefusedError(422, problem, index, one.name)
         return oddity
-
-
-def _folded(key: str) -> str:
-    """`folded` remembers what it is given."""
-    return folded(key) if len(key) <= _LONGEST_CACHED else folded.__wrapped__(key)
 
 
 def _image(value: Any, index: int, column: str) -> bytes | None:

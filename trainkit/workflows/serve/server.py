@@ -2,6 +2,8 @@
 
 import asyncio
 import ipaddress
+import os
+import signal
 import socket
 import sys
 from contextlib import suppress
@@ -9,6 +11,7 @@ from contextlib import suppress
 import uvicorn
 
 from trainkit.errors import InputError
+from trainkit.notes import silenced
 from trainkit.workflows.serve.service import Service
 
 _GRACE_SECONDS = 0.5
@@ -56,8 +59,10 @@ class Server(uvicorn.Server):
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
         _allow_many_connections()
-        with self._service.worker.running():
+        with silenced(), self._service.worker.running():  # notes quote inputs
             await super().serve(sockets)
+            if self.force_exit:  # a second Ctrl-C, which does not wait for the model either
+                os._exit(128 + signal.SIGINT)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """uvicorn closes a connection whose request it has not begun to read. So first give those time to be read."""

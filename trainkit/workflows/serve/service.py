@@ -21,6 +21,7 @@ from trainkit.generation.continuation import HasContinuation
 from trainkit.generation.task import Generates
 from trainkit.heads import ClassHead
 from trainkit.inference.trained import Parts, Trained, parts_of_trained
+from trainkit.notes import silenced
 from trainkit.workflows.serve.chat import ChatRequest, Completion
 from trainkit.workflows.serve.description import described, example_of, openapi
 from trainkit.workflows.serve.gate import Gate, as_json, json_response, refusal_for
@@ -157,7 +158,7 @@ def _labels_of(parts: Parts) -> Any:
 def _has_probabilities(trained: Trained, example: list[Row]) -> bool | None:
     """None if a made-up row cannot tell. Trying it also takes the first call's delay."""
     for probabilities in (True, False) if example[0].record else ():
-        with suppress(InputError):
+        with suppress(InputError), silenced():
             trained.predict(example[0].record, probabilities=probabilities)
             return probabilities
     return None

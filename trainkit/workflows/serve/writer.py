@@ -1,6 +1,7 @@
 """Has a model write for many requests: those that arrive together as one batch, and a few batches in turn."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from trainkit.workflows.serve.rows import Row
 from trainkit.workflows.serve.worker import Worker, num_that_fit
 
 _BATCHES_AT_ONCE = 4  # each holds its keys and values
+_SECONDS_BETWEEN_BATCHES = 0.25  # while the model is busy anyway, so that the next one can fill up
 _PADDED_TOKENS = 16_384
 
 
@@ -92,10 +94,12 @@ class Writer:
     def _work(self, jobs: list[list[Writing]]) -> None:
         """Until nothing is left to write."""
         waiting, batches = [one for job in jobs for one in job], list[Iterator[None]]()
+        next_start = 0.0
         with self._eval_loop.evaluating(), self._eval_loop.precision.autocast():
             while waiting or batches:
-                if waiting and len(batches) < _BATCHES_AT_ONCE:
-                    batch = self._next_batch(waiting)
+                has_room = len(batches) < _BATCHES_AT_ONCE and time.monotonic() >= next_start
+                if waiting and (has_room or not batches):
+                    batch, next_start = self._next_batch(waiting), time.monotonic() + _SECONDS_BETWEEN_BATCHES
                     batches.append(self._steps(batch))
                     waiting = [one for one in waiting if one not in batch]
                 batches = [steps for steps in batches if next(steps, "done") is None]
