@@ -15,6 +15,7 @@ import trainkit
 from tests.support import ROOT
 from tests.tasks.test_plugin import install, write_genes
 from tests.workflows.serve.serving import about, count, held, refusal, served, wait_until
+from tests.workflows.test_cv import write_table
 from trainkit.registry import components
 
 FRUIT = {"weight": 150, "colour": "green", "age": 3}
@@ -92,6 +93,14 @@ def test_carried_state_goes_through_a_request_and_no_further():
     with served(trained) as client:
         assert [one.json() for one in together(client, trained.model, [*rows, rows])] == about([*alone, in_line])
         assert refusal(client.post("/predict", json=[rows[0], {"inputs": [99] * 20}])) == (422, 1, None)
+
+
+def test_an_ensemble(cli):
+    assert cli("cv", write_table(), "--folds", 2, "trainer.epochs=1").status == 0
+    trained, rows = trainkit.load("cv"), [{"x": -1.5}, {"x": 0.25}]
+    with served(trained) as client:
+        answers = [client.post("/predict?probabilities=true", json=row).json() for row in rows]
+    assert answers == about(trained.predict(rows, probabilities=True))
 
 
 def test_a_plug_in_that_does_not_describe_its_inputs(monkeypatch):

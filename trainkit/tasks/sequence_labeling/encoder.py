@@ -24,7 +24,6 @@ Rows = NDArray[np.int32]
 _PADDING, _UNKNOWN, _EDGE = range(3)
 _HEAD, _TAIL = 6, 8  # the characters that are kept of a long token; inflection is mostly at the end
 _WIDTH = _HEAD + _TAIL + 2
-_CACHED_TOKENS = 100_000
 
 
 class Symbols:
@@ -149,7 +148,7 @@ class WordEncoder:
         characters += [_PADDING] * (_WIDTH - len(characters))
         word = self.words.encode([composed(token)])
         row = np.array([*word, *characters, *self.shapes.encode([_shape(token)])], np.int32).tobytes()
-        if len(self._rows) < _CACHED_TOKENS:
+        if self.words.is_worth_caching(token, len(self._rows)):
             self._rows[token] = row
         return row
 

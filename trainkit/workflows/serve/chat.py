@@ -27,17 +27,19 @@ class StreamOptions(BaseModel):
     include_usage: bool | None = None
 
 
-class Message(BaseModel):
-    model_config = ConfigDict(extra="allow")
+class TextPart(BaseModel):
+    text: str
 
+
+class Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[dict[str, Any]] | None = None
+    content: str | list[TextPart]
 
 
 class ChatRequest(BaseModel):
     """What is left out is as in `predict`. `model` may be any name."""
 
-    model_config = ConfigDict(strict=True, extra="allow")
+    model_config = ConfigDict(strict=True)
 
     messages: Annotated[list[Message], Field(min_length=1)]
     model: str | None = None

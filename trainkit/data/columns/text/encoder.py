@@ -29,7 +29,6 @@ _TOKEN_LENGTH = 5
 _MOST_BUCKETS = 2**15
 _SIZES = (3, 4, 5)
 _MOST_SUBWORDS = 24
-_CACHED_TOKENS = 300_000
 
 
 @dataclass(frozen=True)
@@ -158,7 +157,7 @@ class TextInputs:
         size = self.num_subwords - 1
         numbers = [1 + checksum % size for checksum in map(zlib.crc32, encoded)]
         row = array("i", self.vocabulary.encode([token]) + numbers).tobytes().ljust(4 + 4 * _MOST_SUBWORDS, b"\0")
-        if len(self._rows) < _CACHED_TOKENS:
+        if self.vocabulary.is_worth_caching(token, len(self._rows)):
             self._rows[token] = row
         return row
 

@@ -13,6 +13,7 @@ from trainkit.notes import note
 
 # No token is spelt like these, since the tokenizer splits off brackets. Padding is number 0.
 RESERVED = ("<padding>", "<unknown>", "<number>", "<CAPITALS>", "<Capitalized>")
+_CACHED_A_WORD, _FEWEST_CACHED, _MOST_CACHED, _LONGEST_CACHED = 6, 10_000, 300_000, 100
 _STRANGERS = ("Zyxwv", "1984", "QRS", "?")
 
 
@@ -58,6 +59,11 @@ class Vocabulary:
     @classmethod
     def of(cls, known: Iterable[str], lowercase: bool) -> "Vocabulary":
         return cls([*RESERVED, *known], lowercase)
+
+    def is_worth_caching(self, token: str, num_cached: int) -> bool:
+        """Train has a few spellings for each known word. A server meets new ones without end."""
+        most = min(max(_CACHED_A_WORD * len(self.tokens), _FEWEST_CACHED), _MOST_CACHED)
+        return num_cached < most and len(token) <= _LONGEST_CACHED
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
         numbers, added, lowercase = self.numbers, self.added, self.lowercase
