@@ -72,20 +72,21 @@ def predict(
 def _predict(
     source: tuple[Any, ...], path: str | list[str] | None, split: str | None, probabilities: bool, output: Path | None
 ) -> None:
-    from trainkit.data.writing import json_line, writer_for
+    from trainkit.data.writing import write_json_lines, writer_for
     from trainkit.engine.devices.group import join
     from trainkit.inference.load import load_in
+    from trainkit.inference.trained import predictions_of
     from trainkit.workflows.sources import refuse_to_replace, sources_of_run
 
     with os.fdopen(os.dup(1), "wb") as stdout, stdout_to_stderr():
         trained, (checkpoint, overrides, *_) = load_in(group := join(), *source), source
         if output:
             group.from_first(lambda: refuse_to_replace(output, sources_of_run(checkpoint, trained.config, overrides)))
-        rows = trained.predict_file(path, split=split, probabilities=probabilities)
+        rows = predictions_of(trained, path, split, probabilities)
         if output and group.is_first:
             note(f"wrote {counted(writer_for(output)(rows), 'row')} to {output}")
         else:
-            stdout.writelines(map(json_line, rows))  # which leads nowhere in the other processes
+            write_json_lines(stdout, rows)  # which leads nowhere in the other processes
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from trainkit.heads.head import logits_of as logits_of
 
 if TYPE_CHECKING:  # so that a run does not wait for what only `init` and `check` use
     from trainkit.data.profile import Guess, Profile
+    from trainkit.data.readers.tables.batch import Batch
     from trainkit.data.survey import Split, Survey
 
 RunModel = Callable[[Sequence[Any]], Any]
@@ -154,6 +155,14 @@ class Predicts(Protocol):
 class PredictsFiles(Predicts, Protocol):
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         """Streams the dicts that `predict` takes from a file, each after its line number."""
+
+
+@runtime_checkable
+class EncodesFiles(HasHead, Protocol):
+    """Several times faster than `records` and `predict`, whose results it gives through the head."""
+
+    def encoded(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple["Batch", Sequence[Any]]]:
+        """Streams the rows of a file, or those on these lines, with a sample for each whose target is None."""
 
 
 @runtime_checkable

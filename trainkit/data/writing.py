@@ -8,7 +8,7 @@ import math
 import pickle
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
@@ -28,6 +28,7 @@ _ROWS_AT_ONCE = 4096
 _EXACT_IN_FLOAT, _EXACT_IN_SHEET = 2**53, 15  # a sheet shows, and saves again, so many digits
 _KEPT = int | NanoTime | Decimal | date | time | timedelta | bytes
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_HIDDEN_FORMULA = re.compile(r"[;,\t]\s*[=+\-@]")
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+|%)?")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CELL = 1_048_575, 16_384, 32_767
@@ -37,7 +38,35 @@ def json_line(row: Row) -> bytes:
     return f"{to_json(dict(row))}\n".encode(errors="backslashreplace")  # a lone surrogate becomes a JSON escape
 
 
-def writer_for(path: Path) -> Callable[[Iterable[Row]], int]:
+@dataclass(frozen=True)
+class Columns:
+    """Many rows, which are written faster than one by one. A column is an Arrow array or a list."""
+
+    columns: dict[str, Any]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        rows = zip(*map(_listed, self.columns.values()), strict=True)
+        return (dict(zip(self.columns, cells, strict=True)) for cells in rows)
+
+
+def write_json_lines(file: IO[bytes], rows: Iterable[Row | Columns]) -> int:
+    count = 0
+    for part in rows:
+        if isinstance(part, Columns):
+            from trainkit.data.column_texts import json_lines
+
+            file.write(json_lines(part.columns))
+            count += len(part)
+        else:
+            file.write(json_line(part))
+            count += 1
+    return count
+
+
+def writer_for(path: Path) -> Callable[[Iterable[Row | Columns]], int]:
     """Checks the name at once. The function returns the number of rows; the file is whole or unchanged."""
     is_packed = path.suffix.lower() == ".gz"
     suffix = Path(path.stem if is_packed else path).suffix.lower()
@@ -46,7 +75,7 @@ def writer_for(path: Path) -> Callable[[Iterable[Row]], int]:
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "its folder is missing"))
 
-    def write(rows: Iterable[Row]) -> int:
+    def write(rows: Iterable[Row | Columns]) -> int:
         with (
             replacing(path) as raw,
             gzip.GzipFile(path.stem, "wb", fileobj=raw) if is_packed else nullcontext(raw) as file,
@@ -64,28 +93,32 @@ class _Spool:
     names: dict[str, None] = field(default_factory=dict)
     num_chunks: int = 0
 
-    def add(self, rows: list[dict[str, Any]]) -> None:
-        self.names |= dict.fromkeys(itertools.chain.from_iterable(rows))
+    def add(self, columns: dict[str, Any]) -> int:
+        """Lists, or arrays of texts. Gives the number of rows."""
+        self.names |= dict.fromkeys(columns)
         self.num_chunks += 1
-        pickle.dump(rows, self.file)
+        pickle.dump((size := len(Columns(columns)), columns), self.file)
+        return size
 
-    def chunks(self) -> Iterator[list[list[Any]]]:
+    def chunks(self) -> Iterator[list[Any]]:
+        """The columns of each."""
         self.file.seek(0)
         for _ in range(self.num_chunks):
-            yield [list(map(row.get, self.names)) for row in pickle.load(self.file)]
+            size, columns = pickle.load(self.file)
+            yield [columns[name] if name in columns else [None] * size for name in self.names]
 
-    def with_header(self) -> Iterator[list[Any]]:
-        return itertools.chain([list(self.names)], itertools.chain.from_iterable(self.chunks()))
+    def with_header(self) -> Iterator[Sequence[Any]]:
+        yield list(self.names)
+        for columns in self.chunks():
+            yield from zip(*map(_listed, columns), strict=True)
 
 
-def _write(file: Any, rows: Iterable[Row], as_table: TableWriter | None) -> int:
+def _write(file: Any, rows: Iterable[Row | Columns], as_table: TableWriter | None) -> int:
     if as_table is None:
-        return sum(bool(file.write(json_line(row))) for row in rows)
+        return write_json_lines(file, rows)
     with tempfile.TemporaryFile() as held:
-        spool, count, flat = _Spool(held), 0, map(_flat, rows)
-        while chunk := list(itertools.islice(flat, _ROWS_AT_ONCE)):
-            spool.add(chunk)
-            count += len(chunk)
+        spool = _Spool(held)
+        count = sum(map(spool.add, _flat_chunks(rows)))
         try:
             as_table(file, spool)
         except ImportError as error:
@@ -101,6 +134,40 @@ def _flat(row: Row) -> dict[str, Any]:
     return {name: value if type(value) is str else _cell(value) for name, value in cells.items()}
 
 
+def _flat_chunks(rows: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    for are_columns, parts in itertools.groupby(rows, lambda part: isinstance(part, Columns)):
+        if are_columns:
+            yield from (_flat_columns(part.columns) for part in parts)
+        while chunk := list(itertools.islice(parts, _ROWS_AT_ONCE)):
+            yield _transposed(list(map(_flat, chunk)))
+
+
+def _flat_columns(columns: Mapping[str, Any]) -> dict[str, Any]:
+    from trainkit.data.column_texts import is_text
+
+    flat: dict[str, Any] = {}
+    for name, column in columns.items():
+        if is_text(column):
+            flat[name] = column
+        elif isinstance((cells := _listed(column))[0], dict):
+            flat |= _transposed([_flat({name: cell}) for cell in cells])
+        else:
+            flat[name] = [cell if type(cell) is str else _cell(cell) for cell in cells]
+    return flat
+
+
+def _transposed(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(itertools.chain.from_iterable(rows))}
+
+
+def _listed(column: Any) -> list[Any]:
+    if isinstance(column, list):
+        return column
+    from trainkit.data.readers.tables.arrow.batch import python_values
+
+    return python_values(column)
+
+
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
@@ -110,13 +177,26 @@ def _cell(value: Any) -> Any:
 
 
 def _delimited(delimiter: str, file: IO[bytes], spool: _Spool) -> None:
-    text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="")
+    text = io.StringIO(newline="")
     # Where the list separator is a semicolon, a spreadsheet starts a new cell after one that is not quoted.
     plain, quoted = (csv.writer(text, delimiter=delimiter, quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
-    for row in spool.with_header():
-        hides_formula = any(isinstance(cell, str) and re.search(r"[;,\t]\s*[=+\-@]", cell) for cell in row)
-        (quoted if hides_formula else plain).writerow(map(_inert, row))
-    text.detach()
+
+    def line_of(columns: Sequence[Any], row: int) -> str:
+        cells = [column[row] if isinstance(column, list) else column[row].as_py() for column in columns]
+        hides_formula = any(isinstance(cell, str) and _HIDDEN_FORMULA.search(cell) for cell in cells)
+        text.truncate(text.seek(0))
+        (quoted if hides_formula else plain).writerow(map(_inert, cells))
+        return text.getvalue()
+
+    file.write(line_of([[name] for name in spool.names], 0).encode(errors="backslashreplace"))
+    for columns in spool.chunks():
+        if all(isinstance(column, list) for column in columns):
+            lines = (line_of(columns, row) for row in range(len(columns[0])))
+            file.write("".join(lines).encode(errors="backslashreplace"))
+        else:
+            from trainkit.data.column_texts import delimited_lines
+
+            file.write(delimited_lines(columns, delimiter, partial(line_of, columns)))
 
 
 def _inert(cell: Any) -> Any:
@@ -131,21 +211,26 @@ def _parquet(file: IO[bytes], spool: _Spool) -> None:
 
     fitting: dict[str, list[Any]] = {}
     for chunk in spool.chunks():
-        for name, cells in zip(spool.names, zip(*chunk, strict=True), strict=True):
-            if filled := [cell for cell in cells if cell is not None]:
+        for name, cells in zip(spool.names, chunk, strict=True):
+            if not isinstance(cells, list):
+                fitting[name] = []
+            elif filled := [cell for cell in cells if cell is not None]:
                 types = _types_for(filled)
                 fitting[name] = [kind for kind in fitting.get(name, types) if kind in types]
     schema = pyarrow.schema((name, [*fitting.get(name, ()), pyarrow.string()][0]) for name in spool.names)
 
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for chunk in spool.chunks():
-            arrays = [
-                [cell if cell is None else str(cell).encode(errors="backslashreplace") for cell in cells]
-                if kind == pyarrow.string()
-                else [cell.nanoseconds if isinstance(cell, NanoTime) else cell for cell in cells]
-                for kind, cells in zip(schema.types, zip(*chunk, strict=True), strict=True)
-            ]
+            arrays = [_stored(cells, kind == pyarrow.string()) for kind, cells in zip(schema.types, chunk, strict=True)]
             writer.write_table(pyarrow.table(arrays, schema=schema))
+
+
+def _stored(cells: Any, as_text: bool) -> Any:
+    if not isinstance(cells, list):
+        return cells
+    if as_text:
+        return [cell if cell is None else str(cell).encode(errors="backslashreplace") for cell in cells]
+    return [cell.nanoseconds if isinstance(cell, NanoTime) else cell for cell in cells]
 
 
 def _types_for(cells: list[Any]) -> list[Any]:

@@ -31,8 +31,10 @@ from trainkit.assembly.trust import no_larger_than
 from trainkit.config.node import Node
 from trainkit.data.frames import library_of
 from trainkit.data.readers.shards import DataPath, PathList, data_path, parts_of, shards_of
+from trainkit.data.readers.tables.batch import RecordBatch
 from trainkit.data.readers.tables.table import format_by_suffix
 from trainkit.data.task import (
+    EncodesFiles,
     HasColumns,
     HasHead,
     Predicts,
@@ -45,6 +47,7 @@ from trainkit.data.task import (
     groups_of,
     head_of,
 )
+from trainkit.data.writing import Columns
 from trainkit.engine.batches.batch import collate, split_target
 from trainkit.engine.devices.group import Group
 from trainkit.engine.devices.randomness import isolated
@@ -58,6 +61,7 @@ from trainkit.generation.continuation import HasContinuation
 from trainkit.generation.task import PROMPTS_AT_ONCE, Example, Generates, HasExamples, predict_texts, write
 from trainkit.heads import ClassHead
 from trainkit.heads.head import Outcome, Pair
+from trainkit.inference.by_column import Results, results_by_batch
 from trainkit.inference.frames import FramePredictions, as_file
 from trainkit.inference.importance import has_labels, importance_of_columns, watched_score
 from trainkit.inference.intervals import intervals
@@ -158,6 +162,10 @@ class Trained:
         self, path: Paths | None = None, *, split: str | None = None, probabilities: bool = False
     ) -> Iterator[dict[str, Any]]:
         """The same for a file, or one of the run's splits, a row at a time."""
+        for part in self._predicted(path, split, probabilities):
+            yield from part.rows() if isinstance(part, Columns) else [part]
+
+    def _predicted(self, path: Paths | None, split: str | None, probabilities: bool) -> Iterator[Any]:
         if (path is None) == (split is None):
             raise InputError("pass a file or --split, not both")
         with located(self._root):
@@ -174,6 +182,9 @@ class Trained:
                 placed = self._able(PredictsSplits, "this task cannot predict on a split; name a file")
                 file, lines = placed.places(self._checked(str(split)))
             self._note_encoding(file)
+            if isinstance(task, EncodesFiles):
+                yield from self._by_column(task, task.encoded(file, lines), probabilities)
+                return
             records = (record for line, record in task.records(file) if lines is None or line in lines)
             yield from self._predictions(records, probabilities)
 
@@ -183,6 +194,21 @@ class Trained:
         watch = watched_score(loop, self.config, scores)
         drops = importance_of_columns(loop, task, dataset, place, self._output_for, watch)
         return {"importance": drops, "importance_metric": watch.key}
+
+    def _by_column(self, task: Any, encoded: Iterable[Any], probabilities: bool) -> Iterator[Any]:
+        reader, size, carried = self._reader(), self._eval_loop.batching.batch_size, self._eval_loop.new_carried()
+
+        def predict(samples: Sequence[Any]) -> Results:
+            return list(task.head.decode(self._run_model(reader, (), samples)))
+
+        shared = partial(self._results, size=size, predict=predict, carried=carried, probabilities=probabilities)
+        for batch, results in results_by_batch(encoded, size, shared):
+            if isinstance(batch, RecordBatch):
+                for record, result in zip(batch.records(), results, strict=True):
+                    yield with_result(record.fields, {key: result[key] for key in _asked(result, probabilities)})
+            else:
+                added = {key: [result[key] for result in results] for key in _asked(results[0], probabilities)}
+                yield Columns(with_result({name: batch.column(name) for name in batch.names}, added))
 
     def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
         task, reader = self._able(Predicts | PredictsSamples, _CANNOT_PREDICT), self._reader()
@@ -219,15 +245,22 @@ class Trained:
         size = PROMPTS_AT_ONCE * group.size if writes else batching.batch_size
         carried = self._eval_loop.new_carried()
         while chunk := list(itertools.islice(pending, size)):
-            with self._eval_loop.evaluating(carried):
-                share = [given for _, given in chunk[group.share(len(chunk), size)]]
-                shares: list[Any] = group.gather(predict(share) if share else [])
-            results = list(itertools.chain.from_iterable(shares))
-            if probabilities and "probabilities" not in results[0]:
-                raise InputError("this model predicts no class or tags, so there are no probabilities; leave them out")
+            results = self._results([given for _, given in chunk], size, predict, carried, probabilities)
             for (record, _), result in zip(chunk, results, strict=True):
-                added = {key: value for key, value in result.items() if probabilities or key != "probabilities"}
-                yield with_result(record, added)
+                yield with_result(record, {key: result[key] for key in _asked(result, probabilities)})
+
+    def _results(
+        self, given: Sequence[Any], size: int, predict: Callable[[Any], Results], carried: Any, probabilities: bool
+    ) -> Results:
+        """Of one batch, of which each process predicts a share."""
+        group = self._eval_loop.group
+        with self._eval_loop.evaluating(carried):
+            share = given[group.share(len(given), size)]
+            shares: list[Any] = group.gather(predict(share) if share else [])
+        results = list(itertools.chain.from_iterable(shares))
+        if probabilities and "probabilities" not in results[0]:
+            raise InputError("this model predicts no class or tags, so there are no probabilities; leave them out")
+        return results
 
     def _run_model(self, reader: OutputReader, records: Sequence[Record], samples: Sequence[Any]) -> Any:
         output = self._forward(records, samples)
@@ -235,7 +268,8 @@ class Trained:
 
     def _forward(self, records: Sequence[Record], samples: Sequence[Any]) -> Any:
         """`samples` are what the task has made of the records."""
-        collated = (self._eval_loop.batching.collate or collate)(list(samples))
+        own = self._eval_loop.batching.collate
+        collated = own(list(samples)) if own else collate(samples)
         return self._eval_loop.forward(split_target(collated, -1, len(samples)))
 
     def _output_for(self, records: Sequence[Record]) -> Any:
@@ -318,6 +352,15 @@ class Parts:
 def parts_of_trained(trained: Trained) -> Parts:
     loop = trained._eval_loop
     return Parts(trained._task, loop.batching, trained._brings_encoder, trained._facts, trained._scores, loop)
+
+
+def predictions_of(trained: Trained, path: Paths | None, split: str | None, probabilities: bool) -> Iterator[Any]:
+    """The rows of `predict_file` for a writer: each alone, or many as `Columns`."""
+    return trained._predicted(path, split, probabilities)
+
+
+def _asked(result: Record, probabilities: bool) -> list[str]:
+    return [key for key in result if probabilities or key != "probabilities"]
 
 
 def with_result(record: Record, result: dict[str, Any]) -> dict[str, Any]:

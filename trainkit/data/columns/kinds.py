@@ -56,7 +56,7 @@ def some_plain_numbers(blocks: Iterable[Cells], missing: Collection[str]) -> "Co
         if top is None:
             first = np.delete(np.arange(len(cells)), rows)[:_ENOUGH_NUMBERS]
             top = Contents.of(count_cells([cells.take(first)]), missing)
-            if top.kind != "numbers" or any(map(is_date, top.numbers)):
+            if top.kind != "numbers" or 2 * sum(map(is_date, top.numbers)) >= len(top.numbers):
                 return None
     return top
 

@@ -9,7 +9,7 @@ from trainkit.data.columns.stored.spool import Spool
 from trainkit.data.columns.stored.table import Table
 from trainkit.data.progress import progress
 
-MOST_SAMPLED = 2**20
+MOST_SAMPLED = 2**18
 
 
 class Reading:

@@ -1,39 +1,33 @@
-"""The rows of a file to predict on, which know the order of the file's dates."""
+"""The rows of a file to predict on, and the order of its dates."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
 
 from trainkit.data.columns.date_order import Day
-from trainkit.data.columns.numbers import Where
-from trainkit.data.columns.stored.block import Cells
-from trainkit.data.columns.unlabeled import Fields, columns_of, places_of
+from trainkit.data.columns.stored.table import Block, cells_in, needs_arrow
+from trainkit.data.readers.tables.batch import Batch
 from trainkit.notes import silenced
 from trainkit.tasks.tabular.encoder import TableEncoder
 
-_CHUNK_ROWS = 2_000
 
-Rows = Iterator[tuple[int, Fields]]
+def block_of(batch: Batch) -> Block:
+    column = batch.column if needs_arrow(batch) else batch.values
+    return Block(0, len(batch), lambda name: cells_in(name, [column(name)], batch.where))
 
 
-def orders_in_file(rows: Rows, encoder: TableEncoder) -> dict[str, str] | None:
+def orders_in_file(batches: Iterator[Batch], encoder: TableEncoder) -> dict[str, str] | None:
     """From a first reading, as the last row may show how to read the first. None if the top has no such dates."""
-    chunks = _chunks(rows, list(encoder.dates))
-    top = list(islice(chunks, 1))
-    if not any(Day.of(cell) for chunk, _ in top for cells in chunk.values() for cell in cells.coded().values):
+    blocks = ((block_of(batch).cells, batch.where) for batch in _quietly(batches))
+    top = list(islice(blocks, 1))
+    if not any(Day.of(cell) for cells_of, _ in top for name in encoder.dates for cell in cells_of(name).coded().values):
         return None
-    return encoder.date_orders(((chunk.__getitem__, where) for chunk, where in chain(top, chunks)), is_file=True)
+    return encoder.date_orders(chain(top, blocks), is_file=True)
 
 
-def with_orders(rows: Rows, orders: dict[str, str] | None) -> Rows:
-    for line, fields in rows:
-        fields.date_orders = orders
-        yield line, fields
-
-
-def _chunks(rows: Rows, names: list[str]) -> Iterator[tuple[dict[str, Cells], Where]]:
+def _quietly(batches: Iterator[Batch]) -> Iterator[Batch]:
     while True:
         with silenced():
-            records = [fields for _, fields in islice(rows, _CHUNK_ROWS)]
-        if not records:
+            batch = next(batches, None)
+        if batch is None:
             return
-        yield columns_of(records, names)[0], places_of(records)
+        yield batch

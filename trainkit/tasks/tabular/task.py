@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -24,6 +25,7 @@ from trainkit.data.columns.totals import without_totals
 from trainkit.data.columns.unlabeled import Fields, columns_of, places_of, read_unlabeled
 from trainkit.data.readers.records import Dropped
 from trainkit.data.readers.shards import DataPath, shards_of
+from trainkit.data.readers.tables.batch import Batch
 from trainkit.data.readers.tables.header import Wanted, folded, model_inputs
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.tables.table import read_batches
@@ -33,6 +35,7 @@ from trainkit.data.splits.file_task import SplitTask
 from trainkit.data.splits.files import Dev, Split, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents, Keys, cell_hashes
 from trainkit.data.task import FormerModel, Input, RunModel, View
+from trainkit.engine.batches.batch import Stacked
 from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, listed
 from trainkit.heads import Head, Outcome
@@ -44,7 +47,7 @@ from trainkit.tasks.tabular.dataset import LabeledRows, inputs_of
 from trainkit.tasks.tabular.encoder import TableEncoder
 from trainkit.tasks.tabular.label import LabelColumn
 from trainkit.tasks.tabular.reading import Reading
-from trainkit.tasks.tabular.records import orders_in_file, with_orders
+from trainkit.tasks.tabular.records import block_of, orders_in_file
 
 if TYPE_CHECKING:
     from trainkit.data import survey
@@ -202,11 +205,26 @@ class Tabular(SplitTask):
         return self.label.head
 
     def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
-        read = partial(read_unlabeled, path, self._inputs(), self.table, self.label.name)
+        orders = self._date_orders(path)
+        for line, fields in read_unlabeled(path, self._inputs(), self.table, self.label.name):
+            fields.date_orders = orders
+            yield line, fields
+
+    def encoded(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple[Batch, Stacked]]:
+        orders = self._date_orders(path)
+        for whole in self._unlabeled(path):
+            if batch := whole if lines is None else whole.take([line in lines for line in whole.lines.tolist()]):
+                arrays = self.encoder.encode_each(block_of(batch), batch.where, orders)
+                yield batch, Stacked((inputs_of(arrays, range(len(batch))).collated, None), len(batch))
+
+    def _unlabeled(self, path: DataPath) -> Iterator[Batch]:
+        return read_batches(path, self._inputs(), replace(self.table, predicted=self.label.name))
+
+    def _date_orders(self, path: DataPath) -> dict[str, str] | None:
         if path == self.files.path("train"):
-            return with_orders(read(), self.encoder.trained_orders)
+            return self.encoder.trained_orders
         can_look_ahead = self.encoder.dates and all(map(Path.is_file, shards_of(path)))  # a pipe can be read only once
-        return with_orders(read(), orders_in_file(read(), self.encoder) if can_look_ahead else None)
+        return orders_in_file(self._unlabeled(path), self.encoder) if can_look_ahead else None
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         columns, absent = columns_of(records, self.encoder.names)

@@ -1,0 +1,1 @@
+"""What it costs to load large tables and to predict on them."""

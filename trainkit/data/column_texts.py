@@ -1,0 +1,107 @@
+"""Rows held by column as lines of JSON or of a CSV, made by Arrow. They are the bytes that a row at a time gives."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trainkit.data.readers.tables.arrow.batch import python_values
+from trainkit.files.writing import to_json
+
+_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_MAY_HOLD_FORMULA = r"^[\t\r]|(^|[;,\t])[^!-~]*[=+\-@＝＋－＠]"
+_FORMULA_BYTES = b"=+-@\t\r\xef"  # the last opens the wide forms
+
+
+def is_text(column: Any) -> bool:
+    return isinstance(column, pa.StringArray) and not column.null_count
+
+
+def json_lines(columns: Mapping[str, Any]) -> bytes:
+    """Each column is an array or a list."""
+    return _bytes(_joined([*_object(columns), "\n"]))
+
+
+def delimited_lines(columns: list[Any], delimiter: str, line_of: Callable[[int], str]) -> bytes:
+    """Of arrays of texts, and lists. `line_of` gives a row that a spreadsheet could take for a formula."""
+    texts = [one if is_text(one) else _array(["" if cell is None else str(cell) for cell in one]) for one in columns]
+    cells = (_quoted(column, delimiter) for column in texts)
+    lines = _joined([pc.binary_join_element_wise(*cells, delimiter), "\r\n"])
+    is_odd = np.zeros(len(lines), bool)
+    for column in texts:
+        if _holds_any(column, _FORMULA_BYTES):
+            rows = np.flatnonzero(~_matches(column, _NUMBER))
+            is_odd[rows[_matches(column.take(rows), _MAY_HOLD_FORMULA)]] = True
+    if is_odd.any():
+        lines = pc.replace_with_mask(lines, is_odd, _array(list(map(line_of, np.flatnonzero(is_odd).tolist()))))
+    return _bytes(lines)
+
+
+def _object(columns: Mapping[str, Any]) -> list[Any]:
+    parts: list[Any] = []
+    for name, column in columns.items():
+        parts += [(", " if parts else "{") + to_json(name) + ": ", *_json(column)]
+    return [*parts, "}"]
+
+
+def _json(column: Any) -> list[Any]:
+    """Arrays and constant texts, which give each cell's JSON when they are joined."""
+    if not isinstance(column, list) and not is_text(column):
+        column = python_values(column)
+    kinds = set(map(type, column)) if isinstance(column, list) else set()
+    if kinds == {dict} and (keys := list(column[0])) and all(list(cell) == keys for cell in column):
+        return _object({key: [cell[key] for cell in column] for key in keys})
+    if kinds and kinds <= {float, int, type(None)}:
+        return [_array(["null" if cell is None or not math.isfinite(cell) else repr(cell) for cell in column])]
+    if not kinds or (kinds == {str} and all(map(str.isprintable, set(column)))):
+        texts = _array(column) if kinds else column
+        if not _holds_any(texts, bytes(range(32))):
+            for special in ("\\", '"'):
+                if _holds_any(texts, special.encode()):
+                    texts = pc.replace_substring(texts, special, f"\\{special}")
+            return ['"', texts, '"']
+        column = python_values(texts)
+    return [_array(list(map(to_json, column)))]
+
+
+def _quoted(texts: pa.Array, delimiter: str) -> pa.Array:
+    if not _holds_any(texts, f'{delimiter}"\r\n'.encode()):
+        return texts
+    quoted = _joined(['"', pc.replace_substring(texts, '"', '""'), '"'])
+    return pc.if_else(_matches(texts, f'[{delimiter}"\r\n]'), quoted, texts)
+
+
+def _array(texts: list[str]) -> pa.Array:
+    try:
+        return pa.array(texts, pa.string())
+    except UnicodeError:  # a lone surrogate
+        return pa.array([text.encode(errors="backslashreplace") for text in texts], pa.string())
+
+
+def _joined(parts: list[Any]) -> pa.Array:
+    merged: list[Any] = []
+    for part in parts:
+        if isinstance(part, str) and merged and isinstance(merged[-1], str):
+            merged[-1] += part
+        else:
+            merged.append(part)
+    return pc.binary_join_element_wise(*merged, "")
+
+
+def _matches(texts: pa.Array, pattern: str) -> Any:
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+
+
+def _holds_any(texts: pa.Array, wanted: bytes) -> bool:
+    data = _bytes(texts)
+    return any(byte in data for byte in wanted)
+
+
+def _bytes(texts: pa.Array) -> bytes:
+    """Of all its cells, one after the other."""
+    _, offsets, data = texts.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]].tolist()
+    return bytes(data[start:end].to_pybytes()) if end > start else b""
