@@ -19,7 +19,7 @@ from trainkit.data.splits.files import SplitRule
 from trainkit.data.splits.seen import cell_hashes, hashes
 from trainkit.data.writing import Columns, writer_for
 from trainkit.errors import InputError
-from trainkit.inference.by_column import results_by_batch
+from trainkit.inference.rows import results_by_batch
 from trainkit.tasks.tabular import reading
 from trainkit.tasks.tabular.task import Tabular
 

@@ -1,6 +1,5 @@
 """A checkpoint, built again from its own config, which scores data and predicts."""
 
-import itertools
 import math
 import os
 import re
@@ -31,7 +30,6 @@ from trainkit.assembly.trust import no_larger_than
 from trainkit.config.node import Node
 from trainkit.data.frames import library_of
 from trainkit.data.readers.shards import DataPath, PathList, data_path, parts_of, shards_of
-from trainkit.data.readers.tables.batch import RecordBatch
 from trainkit.data.readers.tables.table import format_by_suffix
 from trainkit.data.task import (
     EncodesFiles,
@@ -61,12 +59,12 @@ from trainkit.generation.continuation import HasContinuation
 from trainkit.generation.task import PROMPTS_AT_ONCE, Example, Generates, HasExamples, predict_texts, write
 from trainkit.heads import ClassHead
 from trainkit.heads.head import Outcome, Pair
-from trainkit.inference.by_column import Results, results_by_batch
 from trainkit.inference.frames import FramePredictions, as_file
 from trainkit.inference.importance import has_labels, importance_of_columns, watched_score
 from trainkit.inference.intervals import intervals
 from trainkit.inference.per_class import per_class
 from trainkit.inference.reading import OutputReader
+from trainkit.inference.rows import Predictor, Results
 from trainkit.inference.samples import batching_of, predict_samples, samples_in
 from trainkit.notes import note
 from trainkit.training.evaluator import make_eval_loop
@@ -75,7 +73,6 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 Record = Mapping[str, Any]
 
-_ADDED = ("prediction", "probabilities", "spans", "tokens")  # an input field of such a name is kept under another
 _CANNOT_PREDICT = "predict needs a task that reads records; with this one, call trainkit.load(...).model"
 _CANNOT_READ = "--data needs a task that reads files; override data.dev to score another dataset"
 KEPT_OPTIONS = ("precision", "micro_batch_size", "threads")  # of `trainer`: they change a score's rounding
@@ -173,7 +170,7 @@ class Trained:
                 samples = samples_in(data := self._dataset(split), self._eval_loop.seed, self._eval_loop.size)
                 indexed = zip(({"index": index} for index in self._task.indices(split)), samples, strict=False)
                 predict = partial(predict_samples, self._eval_loop, batching_of(data, self._eval_loop), self._reader())
-                yield from self._rows(indexed, predict, probabilities)
+                yield from self._predictor(predict, probabilities).rows(indexed)
                 return
             task = self._able(PredictsFiles | PredictsSamples, _CANNOT_PREDICT)
             if path:
@@ -196,19 +193,12 @@ class Trained:
         return {"importance": drops, "importance_metric": watch.key}
 
     def _by_column(self, task: Any, encoded: Iterable[Any], probabilities: bool) -> Iterator[Any]:
-        reader, size, carried = self._reader(), self._eval_loop.batching.batch_size, self._eval_loop.new_carried()
+        reader = self._reader()
 
         def predict(samples: Sequence[Any]) -> Results:
             return list(task.head.decode(self._run_model(reader, (), samples)))
 
-        shared = partial(self._results, size=size, predict=predict, carried=carried, probabilities=probabilities)
-        for batch, results in results_by_batch(encoded, size, shared):
-            if isinstance(batch, RecordBatch):
-                for record, result in zip(batch.records(), results, strict=True):
-                    yield with_result(record.fields, {key: result[key] for key in _asked(result, probabilities)})
-            else:
-                added = {key: [result[key] for result in results] for key in _asked(results[0], probabilities)}
-                yield Columns(with_result({name: batch.column(name) for name in batch.names}, added))
+        return self._predictor(predict, probabilities).columns(encoded)
 
     def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
         task, reader = self._able(Predicts | PredictsSamples, _CANNOT_PREDICT), self._reader()
@@ -224,7 +214,7 @@ class Trained:
             results = predict_samples(self._eval_loop, batching, reader, samples)
             return [{key: value for key, value in result.items() if key != "target"} for result in results]
 
-        return self._rows(((_as_record(record, task),) * 2 for record in records), predict, probabilities)
+        return self._predictor(predict, probabilities).rows((_as_record(record, task),) * 2 for record in records)
 
     def _batching_of_records(self) -> Batching:
         """A DataLoader of dev goes first, as train's may augment."""
@@ -236,31 +226,11 @@ class Trained:
         split = "dev" if "dev" in self._task.splits else "train"
         return OutputReader(self._task, self._eval_loop, partial(self._dataset, split))
 
-    def _rows(
-        self, items: Iterable[tuple[Any, ...]], predict: Callable[[Any], list[dict[str, Any]]], probabilities: bool
-    ) -> Iterator[dict[str, Any]]:
-        """Each item has the fields of a row, and what `predict` takes for it."""
-        pending, group, batching = iter(items), self._eval_loop.group, self._eval_loop.batching
-        writes = isinstance(self._task, Generates) and not batching.eval_batch_size
-        size = PROMPTS_AT_ONCE * group.size if writes else batching.batch_size
-        carried = self._eval_loop.new_carried()
-        while chunk := list(itertools.islice(pending, size)):
-            results = self._results([given for _, given in chunk], size, predict, carried, probabilities)
-            for (record, _), result in zip(chunk, results, strict=True):
-                yield with_result(record, {key: result[key] for key in _asked(result, probabilities)})
-
-    def _results(
-        self, given: Sequence[Any], size: int, predict: Callable[[Any], Results], carried: Any, probabilities: bool
-    ) -> Results:
-        """Of one batch, of which each process predicts a share."""
-        group = self._eval_loop.group
-        with self._eval_loop.evaluating(carried):
-            share = given[group.share(len(given), size)]
-            shares: list[Any] = group.gather(predict(share) if share else [])
-        results = list(itertools.chain.from_iterable(shares))
-        if probabilities and "probabilities" not in results[0]:
-            raise InputError("this model predicts no class or tags, so there are no probabilities; leave them out")
-        return results
+    def _predictor(self, predict: Callable[[Any], Results], probabilities: bool) -> Predictor:
+        loop = self._eval_loop
+        writes = isinstance(self._task, Generates) and not loop.batching.eval_batch_size
+        size = PROMPTS_AT_ONCE * loop.group.size if writes else loop.batching.batch_size
+        return Predictor(loop, size, predict, probabilities)
 
     def _run_model(self, reader: OutputReader, records: Sequence[Record], samples: Sequence[Any]) -> Any:
         output = self._forward(records, samples)
@@ -357,14 +327,6 @@ def parts_of_trained(trained: Trained) -> Parts:
 def predictions_of(trained: Trained, path: Paths | None, split: str | None, probabilities: bool) -> Iterator[Any]:
     """The rows of `predict_file` for a writer: each alone, or many as `Columns`."""
     return trained._predicted(path, split, probabilities)
-
-
-def _asked(result: Record, probabilities: bool) -> list[str]:
-    return [key for key in result if probabilities or key != "probabilities"]
-
-
-def with_result(record: Record, result: dict[str, Any]) -> dict[str, Any]:
-    return {f"input_{key}" if key in _ADDED and key in result else key: v for key, v in record.items()} | result
 
 
 def generations_of(trained: Trained, split: str, count: int) -> list[tuple[Example, str]]:

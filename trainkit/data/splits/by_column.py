@@ -42,6 +42,10 @@ class ColumnSplits(Splits[R]):
         self.read, self.classes = read, classes
         self.history.chunk_rows, self.history.most_recorded = _HASHED_AT_ONCE, MOST_RECORDED
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker gets no samples, which may be held in an open file."""
+        return vars(self) | {"loaded": {}}
+
     def lines(self, split: str) -> Indices:
         return self.samples(split).lines
 

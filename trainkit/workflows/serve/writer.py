@@ -10,7 +10,7 @@ from trainkit.engine.scoring.eval_loop import EvalLoop
 from trainkit.generation.continuation import Begin
 from trainkit.generation.decoding import Decoding, Prompt, stream
 from trainkit.generation.task import PROMPTS_AT_ONCE, Generates
-from trainkit.inference.trained import with_result
+from trainkit.inference.rows import with_result
 from trainkit.workflows.serve.limits import BadRowError
 from trainkit.workflows.serve.rows import Row
 from trainkit.workflows.serve.worker import Worker, num_that_fit
