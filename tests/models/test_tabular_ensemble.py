@@ -11,6 +11,8 @@ from trainkit.engine.batches.batch import Batch
 from trainkit.engine.scoring.objective import Objective
 from trainkit.models.table.boosting import centered_targets, grow_trees
 from trainkit.models.table.tabular_ensemble import TabularEnsemble
+from trainkit.workflows.comparison.sweep_record import SweepRecord
+from trainkit.workflows.sweep.schedule import _first_defaults
 
 
 def model_for(numbers, targets, categories=None, sizes=(), **options):
@@ -121,3 +123,16 @@ def test_a_run_of_the_former_default_resumes_and_goes_on_from_a_config_that_name
     assert_same_weights("run/last.pt", "whole/last.pt")
     later = trained_config(table_config(trainer={"init_from": "run", "out": "later"}))
     assert later["model"]["type"] == "tabular_mlp"
+
+
+@pytest.mark.parametrize(("keys", "overrides"), [(["optimizer.lr"], ["model.type=tabular_mlp"]), (["model"], [])])
+def test_an_old_sweep_goes_on_with_the_former_default(keys, overrides):
+    assert _first_defaults(SweepRecord(keys=keys, config={"data.type": "tabular"})) == overrides
+
+
+def test_check_takes_a_start_at_the_base_rate_for_no_leak():
+    config = table_config(model={"members": 1, "width": 8, "trees": 2})
+    Path("t.csv").write_text("size,label\n" + "".join(f"{n},{n % 60 == 0}\n" for n in range(300)))
+    found = trainkit.check(config)
+    assert found["model"]["first_loss"] < 0.2 * found["model"]["chance_loss"]
+    assert "first_loss_low" not in [finding["code"] for finding in found["findings"]]

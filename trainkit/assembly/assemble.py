@@ -136,9 +136,8 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     began_with, resumed_data = (resumed["config"], resumed["data"]) if resumed else ({}, None)
     task = fitted_task(experiment, resumed_data) if task is None else task
     earlier = None if resumed_data else EarlierRun.of(experiment, build_task)
-    experiment = _with_fitted_defaults(
-        experiment, task, resumed["model"] if resumed else earlier and earlier.tensor_names
-    )
+    tensor_names = resumed["model"] if resumed else earlier.tensor_names if earlier else []
+    experiment = _with_fitted_defaults(experiment, task, tensor_names)
     experiment["data"].forget_new_options(began_with.get("data"))
     datasets = {split: task.dataset(split) for split in task.splits}
     train, dev = datasets.pop("train"), datasets.pop("dev", None)
@@ -208,7 +207,7 @@ def model_with_encoder(experiment: Experiment) -> Spec | None:
     return next((spec for spec in experiment.all("model") if isinstance(spec.factory, BringsEncoder)), None)
 
 
-def _with_fitted_defaults(experiment: Experiment, task: Task, tensor_names: Collection[str] | None) -> Experiment:
+def _with_fitted_defaults(experiment: Experiment, task: Task, tensor_names: Collection[str]) -> Experiment:
     """The fitted task's, then the model's. `tensor_names` are of the weights that the run goes on from."""
     if not isinstance(task, FitsDefaults):
         return experiment

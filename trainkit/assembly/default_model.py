@@ -26,7 +26,7 @@ def recipe_of(model: HasRecipe, facts: Mapping[str, Any], root: Node) -> dict[st
     return sections
 
 
-def model_for_weights(declared: Declared, names: Collection[str] | None) -> dict[str, Any]:
+def model_for_weights(declared: Declared, names: Collection[str]) -> dict[str, Any]:
     """The default model of a run that resumes, or that starts from weights: the one that has tensors of these names."""
     if not (declared.former_model and names):
         return {}

@@ -16,6 +16,7 @@ _TOTAL_RATE = 12.8  # the learning rate times the number of trees
 _PRIOR_ROWS = 3  # by which a leaf's mean is drawn to 0
 _COMMON = 10  # rows; the mean of a rarer category mostly repeats its rows' own targets
 _MOST_TARGETS = 32
+_OFTEN = 3
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Splits:
         """The column's thresholds that were chosen again and again, which noise seldom is."""
         thresholds, counts = self.thresholds[self.columns == column].unique(return_counts=True)
         order = counts.argsort(descending=True, stable=True)[:most]
-        return thresholds[order[counts[order] >= 3]]
+        return torch.index_select(thresholds, 0, order[counts[order] >= _OFTEN])
 
 
 def centered_targets(targets: Tensor) -> Tensor:
@@ -44,7 +45,7 @@ def centered_targets(targets: Tensor) -> Tensor:
 
 def category_scores(categories: Tensor, counts: Tensor, targets: Tensor) -> Tensor:
     """A number for each category that a tree can split on: its mean target, along the targets' main direction."""
-    main = targets @ torch.linalg.eigh(targets.T @ targets).eigenvectors[:, -1]
+    main: Tensor = targets @ torch.linalg.eigh(targets.T @ targets).eigenvectors[:, -1]
     sums = torch.bincount(categories.flatten(), main.repeat_interleave(categories.shape[1]), len(counts))
     return (sums / (counts + _COMMON) / main.std(correction=0).clamp(min=1e-30) * (counts >= _COMMON)).float()
 

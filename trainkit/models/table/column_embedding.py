@@ -38,6 +38,7 @@ class NumberEmbedding(nn.Module):
         gains = torch.cat([gains, 1.5 * waves.T.repeat(1, 2)], 1) * GAIN
         self.gains = nn.Buffer(gains.where(gains > 1e-3, 0).repeat_interleave(size, 0))  # denormals are slow
         self.weight = nn.Parameter(torch.randn(len(edges), *self.gains.shape) * spreads / GAIN)
+        self.weight.requires_grad_(len(edges) > 0)  # FSDP cannot reduce an empty gradient
 
     def adopt(self, splits: Splits, numbers: Tensor) -> None:
         """Takes the steps of the trees that were grown on these rows."""
@@ -72,7 +73,7 @@ class CategoryEmbedding(nn.Module):
     def __init__(self, num_categories: int, unknown: Tensor, members: int, size: int) -> None:
         super().__init__()
         self.gains = nn.Buffer(torch.full((num_categories, 1), GAIN))
-        self.weight = nn.Parameter(torch.empty(num_categories, members * size))
+        self.weight = nn.Parameter(torch.empty(num_categories, members * size), requires_grad=num_categories > 0)
         nn.init.normal_(self.weight, std=0.1 / GAIN)
         self.weight.detach()[unknown] = 0  # one that train never shows says nothing
 

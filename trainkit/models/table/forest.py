@@ -54,7 +54,7 @@ class Forest(nn.Module):
         ordinals = torch.arange(1, len(values), dtype=torch.int32, device=device)
         asked = values.index_select(0, (self.is_asked * ordinals[:, None]).sum(0, dtype=torch.int32))
         answers = (asked > self.thresholds).to(values.dtype).unflatten(0, (-1, DEPTH))
-        return (answers * 2 ** torch.arange(DEPTH, device=device)[:, None]).sum(1).long()
+        return torch.sum(answers * 2 ** torch.arange(DEPTH, device=device)[:, None], 1).long()
 
     def _one_hot(self, reached: Tensor) -> Tensor:
         return self.gains.new_zeros(*self.gains.shape, reached.shape[1]).scatter_(1, reached[:, None], 1.0)

@@ -59,9 +59,8 @@ class TabularEnsemble(nn.Module):
         self.members, self.size = members, embedding_dim or max(2, min(8, 256 // first))
         self.column_dropout = (0.1 if num_classes else 0.0) if column_dropout is None else column_dropout
         dropout = (0.0 if num_classes else 0.05) if dropout is None else dropout
-        has_sample = sample_targets is not None and len(sample_targets)  # a checkpoint has none, and needs none
-        bias = _log_shares(sample_targets, num_classes) if has_sample and num_classes else None
-        bias = torch.zeros(num_classes or num_targets) if bias is None else bias
+        targets = torch.empty(0) if sample_targets is None else sample_targets  # a checkpoint has none, and needs none
+        bias = _log_shares(targets, num_classes) if num_classes else torch.zeros(num_targets)
 
         self.offsets = nn.Buffer(torch.tensor([0, *itertools.accumulate(category_sizes)])[:-1], persistent=False)
         self.number_embedding = NumberEmbedding(quantiles, members, self.size, 5 if num_classes else 12)
@@ -72,8 +71,8 @@ class TabularEnsemble(nn.Module):
         self.head = MemberLinear(members, width, len(bias), 0.1, bias)
         self.forest = Forest(num_columns, num_categories, trees, bias) if trees else None
         self.target = None if num_classes else _TargetScale(num_targets, target_mean, target_std)
-        if has_sample and sample_inputs is not None:
-            self._fit(sample_inputs, sample_targets, num_samples, trees)
+        if sample_inputs is not None and len(targets):
+            self._fit(sample_inputs, targets, num_samples, trees)
 
     @staticmethod
     def recipe(facts: Mapping[str, Any]) -> dict[str, Any]:
@@ -163,5 +162,5 @@ class _TargetScale(nn.Module):
 
 
 def _log_shares(classes: Tensor, num_classes: int) -> Tensor:
-    logarithms = (torch.bincount(classes, minlength=num_classes) + 1).log()
+    logarithms = (torch.bincount(classes.flatten().long(), minlength=num_classes) + 1).log()
     return logarithms - logarithms.mean()

@@ -6,9 +6,11 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from trainkit.config.save import value_text
+from trainkit.data.task import Declared
 from trainkit.errors import Interrupted
 from trainkit.files.layout import LAST
 from trainkit.formatting import clock_text, number_text
+from trainkit.registry import components
 from trainkit.signals import caught_signals
 from trainkit.workflows.comparison.runs import Run, run_in
 from trainkit.workflows.comparison.sweep_record import Entry, Monitor, SweepRecord, Trial, write_record
@@ -78,9 +80,8 @@ class Schedule:
     def _start(self, slot: int, trial: Trial, entry: Entry) -> None:
         folder = self.out / trial.folder(entry.seed)
         own = [f"seed={entry.seed}", f"trainer.out={value_text(str(folder.absolute()))}"]
-        by_accuracy = self.record.monitor == Monitor(key="accuracy", mode="max")
-        if self.record.defaults == 1 and by_accuracy and not (folder / LAST).exists():
-            own += ["trainer.monitor=accuracy"] * ("trainer.monitor.key" not in self.record.config)
+        if self.record.defaults == 1 and not (folder / LAST).exists():
+            own += _first_defaults(self.record)
         overrides = [*self.overrides, *self.space.overrides(trial.settings), *own]
         pruners = []
         if self.space.prune and entry is trial.runs[0]:
@@ -130,3 +131,12 @@ class Schedule:
     def _tell(self, trial: Trial, entry: Entry, text: str) -> None:
         total = max(self.space.num_trials, len(self.record.trials))
         self.say(f"trial {trial.number}/{total}  seed {entry.seed}  {text}".rstrip())
+
+
+def _first_defaults(record: SweepRecord) -> list[str]:
+    """Overrides that give an old sweep's remaining trials the monitor and the model that its earlier ones had."""
+    given = {*record.config, *record.keys}
+    by_accuracy = record.monitor == Monitor(key="accuracy", mode="max") and "trainer.monitor.key" not in given
+    task = components("data").get(record.config.get("data.type", ""))
+    former = given.isdisjoint(("model", "model.type")) and Declared.by(task).former_model
+    return ["trainer.monitor=accuracy"] * by_accuracy + ([f"model.type={former.name}"] if former else [])

@@ -51,7 +51,8 @@ def check_first_loss(trainer: Trainer, trial: Trial, report: Findings) -> None:
     if loss > scale.high:
         fix = "Standardize the inputs and any numeric targets, and start the last layer with smaller weights."
         report.warn("first_loss_high", against, fix)
-    elif loss < _LOW * scale.chance and not trainer.options.init_from:
+    # A built-in model may start at the classes' shares, which is far below chance where one is rare.
+    elif loss < _LOW * scale.chance and not (trainer.options.init_from or is_built_in(trainer.model)):
         fix = "Unless the model is pretrained, look for the target among its inputs, and check that the loss fits."
         report.warn("first_loss_low", against, fix)
 
