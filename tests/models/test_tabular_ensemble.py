@@ -132,7 +132,7 @@ def test_an_old_sweep_goes_on_with_the_former_default(keys, overrides):
 
 def test_check_takes_a_start_at_the_base_rate_for_no_leak():
     config = table_config(model={"members": 1, "width": 8, "trees": 2})
-    Path("t.csv").write_text("size,label\n" + "".join(f"{n},{n % 60 == 0}\n" for n in range(300)))
+    Path("t.csv").write_text("size,label\n" + "".join(f"{n},{n % 500 == 0}\n" for n in range(1000)))
     found = trainkit.check(config)
     assert found["model"]["first_loss"] < 0.2 * found["model"]["chance_loss"]
     assert "first_loss_low" not in [finding["code"] for finding in found["findings"]]
