@@ -113,16 +113,16 @@ def standing(score: Mapping[str, Any] | None, mode: str) -> tuple[float, float]:
 
 def data_warnings(runs: Sequence[Run]) -> list[str]:
     """A line for each scored split whose data is not the same in all runs. The folds of a cv differ by design."""
-    first_with: dict[tuple[str, object], dict[str, Run]] = {}
+    first_with: dict[str, dict[str, Run]] = {}
     for run in runs:
         for split, fingerprint in run.fingerprints.items():
-            if split != "train" and not (run.fold and split == "dev"):
-                first_with.setdefault((split, split == HELD_OUT and run.fold), {}).setdefault(fingerprint, run)
-    differing = {split: found.values() for (split, _), found in reversed(first_with.items()) if len(found) > 1}
+            if split != "train" and not (run.fold and split in ("dev", HELD_OUT)):
+                first_with.setdefault(split, {}).setdefault(fingerprint, run)
     return [
-        f"{_joined([str(run.path) for run in found])} were scored on different {split} data,"
+        f"{_joined([str(run.path) for run in found.values()])} were scored on different {split} data,"
         " so those scores do not compare"
-        for split, found in reversed(differing.items())
+        for split, found in first_with.items()
+        if len(found) > 1
     ]
 
 
@@ -150,6 +150,9 @@ def _other_measures(ranked: Sequence[Candidate]) -> Iterator[str]:
         yield f"runs that monitor different scores are ranked apart: {_joined(sorted(monitors.values()))}"
     if len({it.has_folds for it in ranked}) > 1:
         yield "a cross-validation is ranked by its held-out rows, and so apart from runs that are ranked by dev"
+    by_folds = {it.fingerprints: it.name for it in reversed(ranked) if it.has_folds}
+    if len(by_folds) > 1:
+        yield f"{_joined(sorted(by_folds.values()))} have different data or folds, so their scores do not compare"
     on_data: dict[object, dict[str, str]] = {}
     for candidate in ranked:
         if loss := _loss_of(candidate):
