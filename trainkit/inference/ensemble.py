@@ -29,6 +29,8 @@ from trainkit.notes import silenced
 class Ensemble(Trained):
     """It has the task, the labels and the loss of its first member, which is the fold that knows the most labels."""
 
+    _needs_records = True
+
     def __init__(self, folder: Path, members: Iterable[Trained]) -> None:
         self._folder, self._members = folder, list(map(partial(_if_it_averages, folder), members))
         self._members.sort(key=lambda member: -num_labels(head_of(member._task)))

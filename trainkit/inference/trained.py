@@ -81,6 +81,8 @@ KEPT_OPTIONS = ("precision", "micro_batch_size", "threads")  # of `trainer`: the
 class Trained:
     """A trained `model` in eval mode, with the `config` that made it."""
 
+    _needs_records = False  # whether `_forward` does, beside the samples
+
     def __init__(self, root: Node, stored: dict[str, Any], trust_code: bool, group: Group) -> None:
         if not all(isinstance(stored["data"].get(key), dict) for key in ("state", "facts", "fingerprints")):
             raise InputError(f"{root.origin.where} is damaged: it lacks the state of its data")
@@ -179,7 +181,7 @@ class Trained:
                 placed = self._able(PredictsSplits, "this task cannot predict on a split; name a file")
                 file, lines = placed.places(self._checked(str(split)))
             self._note_encoding(file)
-            if isinstance(task, EncodesFiles):
+            if isinstance(task, EncodesFiles) and not self._needs_records:
                 yield from self._by_column(task, task.encoded(file, lines), probabilities)
                 return
             records = (record for line, record in task.records(file) if lines is None or line in lines)
