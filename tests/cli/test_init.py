@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from PIL import Image
 
 from tests.tasks import test_entities as entities
 
@@ -176,8 +177,23 @@ def test_two_columns_by_their_numbers(init, cli):
 
 
 @pytest.mark.parametrize("second", [["--label", "b"], ["data.label=b"]])
-def test_a_second_label_is_not_dropped(cli, second):
-    cli("init", table(x=number, a=colour, b=colour), "--label", "a", *second).assert_refused("names 2: a, b")
+def test_a_second_label_is_predicted_too(init, second):
+    data = init(table(x=number, a=colour, b=number), "--label", "a", *second)
+    assert (data["label"], data["label_type"]) == (["a", "b"], {"a": "classes", "b": "numbers"})
+
+
+def test_sets_of_labels_are_recognised(init):
+    def tags(separator, names):
+        return lambda row: separator.join(name for place, name in enumerate(names) if (row % 7 + 1) >> place & 1)
+
+    def flag(every):
+        return lambda row: int(row % every == 0)
+
+    data = init(table(text=lambda _: sentence(), label=tags(";", ["cat", "dog", "owl"])))
+    assert (data["type"], data["label_separator"], data["threshold"]) == ("text_classification", ";", "best_f1")
+    Path("made.yaml").unlink()
+    flags = table(x=number, a=flag(2), b=flag(3), c=flag(5))
+    assert init(flags, "--label", "a", "--label", "b", "--label", "c")["label_type"] == "set"
 
 
 def photo(row):
@@ -186,8 +202,13 @@ def photo(row):
 
 def test_a_list_of_images_is_no_text(cli, init):
     Path("list.txt").write_text("".join(f"{colour(row)} photos/{row}.png\n" for row in range(60)))
-    for name in ("list.txt", table(id=str, file=photo, label=colour)):
-        cli("init", name).assert_refused("list of images", "a folder for each class")
+    cli("init", "list.txt").assert_refused("list of images", "CSV")
+    Path("photos").mkdir()
+    for row in range(60):
+        Image.new("L", (8, 8), row).save(f"photos/{row}.png")
+    data = init(table(id=str, file=lambda row: f"{row}.png", label=colour))
+    assert (data["type"], data["image"], data["image_folder"]) == ("image_classification", "file", "photos")
+    Path("made.yaml").unlink()
     assert init(table(file=photo, x=number, label=colour))["ignore"] == ["file"]
     assert "file (paths of images)" in Path("made.yaml").read_text()
 

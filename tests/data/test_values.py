@@ -123,7 +123,7 @@ class TestDates:
 class TestLabels:
     @pytest.mark.parametrize(("version", "names"), [(2, ["0", "1"]), (1, ["0", "1", "1.0"])])
     def test_a_whole_number_has_one_spelling(self, version, names):
-        assert fitted(range(30), ["1", "0", "1.0"] * 10, version=version).label.classes.names == names
+        assert fitted(range(30), ["1", "0", "1.0"] * 10, version=version).label.names == names
 
     @pytest.mark.parametrize(
         ("cells", "labels", "remark"),

@@ -62,6 +62,7 @@ def test_the_vocabulary_comes_from_train_alone(table):
         "num_classes": 2,
         "labels": ["neg", "pos"],
         "unseen_index": -100,
+        "positive_index": 0,
     }
 
 

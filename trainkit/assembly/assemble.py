@@ -14,6 +14,7 @@ from trainkit.assembly.earlier import EarlierRun
 from trainkit.assembly.experiment import check_config
 from trainkit.assembly.optimizing import build_optimizers
 from trainkit.assembly.samplers import SAMPLERS, build_samplers
+from trainkit.assembly.scores import build_scores, check_dev_for_decisions, component_name
 from trainkit.assembly.size import built_if_it_fits
 from trainkit.assembly.spec import Experiment, Facts, Spec, built
 from trainkit.config.node import Node
@@ -37,12 +38,11 @@ from trainkit.engine.devices.randomness import seed_all
 from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.scoring.eval_loop import Answerer
 from trainkit.engine.scoring.objective import Objective, has_own_loss
-from trainkit.engine.scoring.routing import Route, Routed, default_name
+from trainkit.engine.scoring.routing import Routed
 from trainkit.errors import InputError, listed
 from trainkit.generation.task import HasReferences, answer
 from trainkit.losses import CLASS_COUNTS
 from trainkit.notes import note
-from trainkit.registry import NAME
 from trainkit.training.extension_list import Preparation
 from trainkit.training.saving import Provenance
 from trainkit.training.trainer import Trainer
@@ -85,7 +85,7 @@ def batching_options(experiment: Experiment, task: Task, facts: Facts) -> dict[s
 
 
 def build_scored_model(
-    experiment: Experiment, facts: Facts, check_size: bool = False
+    experiment: Experiment, facts: Facts, task: Task, check_size: bool = False
 ) -> tuple[nn.Module, Any, list[Routed]]:
     """The model, its loss and its metrics."""
     spec = experiment["model"]
@@ -108,9 +108,7 @@ def build_scored_model(
         raise InputError(f"{experiment['model'].type} gave a {type(model).__name__}, not a torch.nn.Module", "model")
     if has_own_loss(model) and "loss" not in experiment.root.value:
         experiment.specs["loss"] = None  # the task's default gives way
-    terms = [_routed("loss", spec, facts) for spec in experiment.all("loss")]
-    loss = terms if isinstance(experiment.specs["loss"], list) else next(iter(terms), None)
-    return model, loss, [_routed("metric", spec, facts) for spec in experiment.all("metrics")]
+    return model, *build_scores(experiment, facts, model, head_of(task))
 
 
 def fitted_task(experiment: Experiment, resumed_data: dict[str, Any] | None = None) -> Task:
@@ -141,6 +139,7 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     experiment["data"].forget_new_options(began_with.get("data"))
     datasets = {split: task.dataset(split) for split in task.splits}
     train, dev = datasets.pop("train"), datasets.pop("dev", None)
+    check_dev_for_decisions(experiment, head_of(task), dev is not None)
     prepare_judging(experiment, task, train, dev, began_with)
 
     facts = Facts(task.facts())
@@ -152,7 +151,7 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     facts.add(steps_per_epoch=steps_per_epoch, total_steps=limits.total_steps(steps_per_epoch))
     facts.add(**{CLASS_COUNTS: partial(class_counts, dataset_of(train), batching.get("target", -1))})
 
-    model, loss, metrics = build_scored_model(experiment, facts, check_size=not resumed)
+    model, loss, metrics = build_scored_model(experiment, facts, task, check_size=not resumed)
     objective = Objective(model, loss)
     for module in (model, *objective.modules.values()):  # some optimizers make their state at once
         module.to(pick_device(experiment.option("device")))
@@ -185,7 +184,7 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     if isinstance(task, Prepares):
         trainer.extend(Preparation(task.prepare))
     for extension, placement, spec in extensions:
-        name = placement.pop("name", None) or _name("extension", spec, extension)
+        name = placement.pop("name", None) or component_name("extension", spec, extension)
         trainer.extend(extension, name=name, **placement)
     fingerprints = {split: task.fingerprint(split) for split in task.splits}
     data = {"state": task.state_dict(), "facts": facts.used, "fingerprints": fingerprints}
@@ -219,15 +218,3 @@ def _with_fitted_defaults(experiment: Experiment, task: Task, tensor_names: Coll
     if isinstance(model := experiment["model"].factory, HasRecipe):
         return check(fitted=defaults | recipe_of(model, task.facts(), experiment.root))
     return experiment
-
-
-def _routed(kind: str, spec: Spec, facts: Facts) -> Routed:
-    component, extras = spec.build(facts), built(spec.extras, facts, spec.key)
-    weight = extras.pop("weight", 1.0)
-    return Routed(component, extras.get("name") or _name(kind, spec, component), Route(**extras), weight)
-
-
-def _name(kind: str, spec: Spec, component: Any) -> str:
-    if NAME.fullmatch(spec.type):
-        return spec.type
-    return default_name(kind, component if isinstance(spec.factory, type) else spec.factory)

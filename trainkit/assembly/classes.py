@@ -14,7 +14,7 @@ from trainkit.engine.batches.batch import TargetKey, split_target
 from trainkit.engine.batches.datasets import class_labels, is_indexable
 from trainkit.engine.devices.randomness import isolated
 from trainkit.errors import InputError, listed, shown
-from trainkit.heads import ClassHead, TagHead
+from trainkit.heads import ClassHead, ColumnsHead, TagHead
 from trainkit.notes import note
 
 _IMBALANCED = 0.85  # the share of the commonest class
@@ -47,6 +47,8 @@ def prepare_judging(experiment: Experiment, task: Task, train: Any, dev: Any, be
         return
     if dev is None or experiment.option("validate") is False:
         return
+    if isinstance(head, ColumnsHead) and monitor.is_default:
+        set_monitor("loss")  # the one score that is about every column
     if not isinstance(head, ClassHead | TagHead):
         if head is None and monitor.is_default and (key := _monitor_for_samples(experiment, train)):
             set_monitor(key)

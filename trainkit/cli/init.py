@@ -18,7 +18,8 @@ def init(
         list[str] | None, typer.Argument(metavar="[data.KEY=VALUE]...", help="Options in place of guesses.")
     ] = None,
     label: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="What to predict: a name, or a number from 1.")
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="What to predict: a name, or a number from 1; once for each column."),
     ] = None,
     text: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="The texts; twice for pairs.")] = None,
     output: Annotated[

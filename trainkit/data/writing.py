@@ -126,11 +126,20 @@ def _write(file: Any, rows: Iterable[Row | Columns], as_table: TableWriter | Non
     return count
 
 
-def _flat(row: Row) -> dict[str, Any]:
-    """A column for each probability. Other lists and dicts become JSON text."""
+def flat_predictions(row: Row) -> dict[str, Any]:
+    """With `prediction_COLUMN` and `probability_LABEL`, or `probability_COLUMN_LABEL`, in place of mappings."""
     cells = dict(row)
-    if isinstance(cells.get("probabilities"), dict):
-        cells |= {f"probability_{label}": value for label, value in cells.pop("probabilities").items()}
+    if isinstance(cells.get("prediction"), dict):
+        cells |= {f"prediction_{column}": value for column, value in cells.pop("prediction").items()}
+    for key, value in cells.pop("probabilities").items() if isinstance(cells.get("probabilities"), dict) else ():
+        by_label = {f"{key}_{label}": one for label, one in value.items()} if isinstance(value, dict) else {key: value}
+        cells |= {f"probability_{label}": one for label, one in by_label.items()}
+    return cells
+
+
+def _flat(row: Row) -> dict[str, Any]:
+    """A column for each label column's prediction and for each probability. Other lists and dicts become JSON text."""
+    cells = flat_predictions(row)
     return {name: value if type(value) is str else _cell(value) for name, value in cells.items()}
 
 

@@ -4,8 +4,10 @@ Metrics, `eval --by-class`, `predict` and the report all go through it, so they 
 """
 
 from trainkit.heads.classes import ClassHead
+from trainkit.heads.columns import ColumnsHead
 from trainkit.heads.head import Head, Outcome
 from trainkit.heads.numbers import NumberHead
+from trainkit.heads.sets import SetHead
 from trainkit.heads.tags import TagHead
 
-__all__ = ["ClassHead", "Head", "NumberHead", "Outcome", "TagHead"]
+__all__ = ["ClassHead", "ColumnsHead", "Head", "NumberHead", "Outcome", "SetHead", "TagHead"]

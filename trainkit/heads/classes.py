@@ -10,6 +10,8 @@ from torch.nn import functional
 from trainkit.engine.scoring.routing import Routed
 from trainkit.engine.scoring.shapes import describe
 from trainkit.errors import InputError
+from trainkit.heads.decisions import Decisions
+from trainkit.heads.fitting import Asked, fitted_line
 from trainkit.heads.head import IGNORED, UNSEEN, Outcome, logits_of
 
 SingleScore = Literal["logit", "probability"]
@@ -29,6 +31,8 @@ class ScoresClasses(Protocol):
     """A metric of classes."""
 
     single_score: SingleScore | None
+    takes_sets: bool
+    head: Any  # of its label column, which decides by the thresholds
 
 
 def single_score_for(losses: Sequence[Routed], output: int | str | None) -> SingleScore | None:
@@ -55,13 +59,37 @@ def decided(scores: Tensor, single_score: SingleScore | None = None) -> Tensor:
 
 
 class ClassHead:
-    """One class a sample. `names` are in the order of the scores; without them a class is named by its number."""
+    """One class a sample. `names` are in the order of the scores; without them a class is named by its number.
+
+    Of two classes, `positive` is the one that a threshold is about.
+    """
 
     kind = "classes"
 
-    def __init__(self, names: Sequence[str] | None = None) -> None:
-        self.names = names
+    def __init__(self, names: Sequence[str] | None = None, asked: Asked | None = None, positive: int = 1) -> None:
+        self.names, self.size, self.positive = names, len(names or ()), positive
+        self.decisions = Decisions(asked or Asked(), [names[positive]] if names and len(names) == 2 else [])
         self.single_score: Callable[[], SingleScore] = _logit  # asked only of a model that gives one
+
+    def scaled(self, scores: Tensor) -> Tensor:
+        return scores
+
+    def fit(self, scores: Tensor, target: Tensor) -> None:
+        def total_loss(logits: Tensor) -> Tensor:
+            return functional.cross_entropy(logits, target, ignore_index=IGNORED, reduction="sum")
+
+        if self.decisions.asked.calibrate:
+            self.decisions.line = fitted_line(scores, 1, total_loss)
+        self.decisions.fit_cuts(self._lead(self.decisions.calibrated(scores)), (target == self.positive)[:, None])
+
+    def decided(self, scores: Tensor) -> Tensor:
+        """From (samples, classes)."""
+        if self.decisions.asked.threshold is None:
+            return decided(scores)
+        return torch.where(self.decisions.are_above(self._lead(scores))[:, 0], self.positive, 1 - self.positive)
+
+    def description(self) -> dict[str, Any]:
+        return {"thresholds": thresholds} if (thresholds := self.decisions.thresholds()) else {}
 
     def decode(self, output: Any) -> list[dict[str, Any]]:
         classes, probabilities = self._read(output, torch.float32)
@@ -89,10 +117,14 @@ class ClassHead:
             problem = f"the model's output {describe(output)} does not fit {len(self.names)} classes"
             raise InputError(problem=problem, fix="give a score for each class")
         if scores.shape[1] > 1:
-            return decided(scores), scores.softmax(1)
+            return self.decided(scores), scores.softmax(1)
         scores, single_score = scores[:, 0], self.single_score()
         second = scores if single_score == "probability" else scores.sigmoid()
         return decided(scores, single_score), torch.stack([1 - second, second], 1)
+
+    def _lead(self, scores: Tensor) -> Tensor:
+        """The log-odds of the positive class, as (samples, 1)."""
+        return (scores[:, self.positive].float() - scores[:, 1 - self.positive].float())[:, None]
 
     def _name(self, number: int) -> str:
         return str(number) if self.names is None else self.names[number]

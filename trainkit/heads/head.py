@@ -14,7 +14,7 @@ IGNORED = -100
 UNSEEN = "(not in train)"
 
 Pair = tuple[str | None, str | None]
-"""A true and a predicted name. None stands for a span that was made up, or missed."""
+"""A true and a predicted name. None stands for a span or a label of a set that was made up, or missed."""
 
 
 class Outcome(NamedTuple):
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 
 
 class Head(Protocol):
-    kind: str  # classes, numbers or tags
+    kind: str  # classes, set, numbers, columns or tags
 
     def decode(self, output: Any) -> list[dict[str, Any]]:
         """For each sample of a batch, its `prediction` and maybe `probabilities`."""

@@ -9,12 +9,21 @@ from trainkit.heads.head import Outcome, logits_of
 
 
 class NumberHead:
-    """One number a sample. The model's output and its targets are less the `offset`, which float32 could not hold."""
+    """One number a sample. The model's output and its targets are less the `offset`, which float32 could not hold.
 
-    kind = "numbers"
+    With a `mean`, the model's own score is in deviations from it.
+    """
 
-    def __init__(self, offset: float = 0.0) -> None:
-        self.offset = offset
+    kind, size = "numbers", 1
+
+    def __init__(self, offset: float = 0.0, mean: float | None = None, std: float = 1.0) -> None:
+        self.offset, self.mean, self.std = offset, mean, std
+
+    def scaled(self, scores: Tensor) -> Tensor:
+        return scores[:, 0].float() * self.std + (self.mean or 0.0)
+
+    def description(self) -> dict[str, Any]:
+        return {"offset": self.offset} if self.offset else {}
 
     def decode(self, output: Any) -> list[dict[str, Any]]:
         return [{"prediction": self.offset + float(f"{value:.7g}")} for value in _values(output)]  # float32's digits

@@ -6,8 +6,10 @@ from typing import Any
 import torch
 
 from trainkit.heads.classes import ClassHead
+from trainkit.heads.columns import ColumnsHead, mask_key
 from trainkit.heads.head import Head
 from trainkit.heads.numbers import NumberHead
+from trainkit.heads.sets import SetHead
 from trainkit.heads.tags import TagHead
 
 Constant = Callable[[Any], Any]
@@ -18,6 +20,12 @@ _UNSEEN = 0.01  # the count of a label that the targets lack, so that a loss sta
 
 def trivial_output(head: Head, targets: Sequence[Any]) -> Constant | None:
     """From the targets of training batches. None for a head of the user's."""
+    if isinstance(head, ColumnsHead):
+        own = {name: [target[name][target[mask_key(name)]] for target in targets] for name in head.heads}
+        constants = {name: trivial_output(one, own[name]) for name, one in head.heads.items()}
+        return lambda target: {name: constant(target[name]) for name, constant in constants.items() if constant}
+    if isinstance(head, SetHead):
+        return lambda target: head.priors.expand(target.shape)
     if not isinstance(head, NumberHead | ClassHead | TagHead):
         return None
     values = torch.cat([target.flatten() for target in targets])

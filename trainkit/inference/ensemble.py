@@ -20,7 +20,7 @@ from trainkit.engine.scoring.eval_loop import EvalLoop
 from trainkit.engine.scoring.objective import Objective
 from trainkit.errors import InputError
 from trainkit.heads import ClassHead
-from trainkit.heads.averaging import averaged, num_labels
+from trainkit.heads.averaging import averaged, num_labels, share_thresholds
 from trainkit.inference.trained import Record, Trained
 from trainkit.losses import FromOutput
 from trainkit.notes import silenced
@@ -40,6 +40,7 @@ class Ensemble(Trained):
         terms = loop.objective.parts
         has_classes = any(isinstance(term.component, nn.CrossEntropyLoss | nn.NLLLoss) for term in terms)
         heads = [head_of(member._task) or (ClassHead() if has_classes else None) for member in self._members]
+        share_thresholds(heads)
         self._average = partial(averaged, heads, first._reader().key)
         self.model = _Members([member._eval_loop for member in self._members], self._average).eval()
         is_the_models = loop.objective.is_own or any(isinstance(term.component, FromOutput) for term in terms)

@@ -11,6 +11,7 @@ from trainkit.data.frames import about_frames, parquet_bytes, row_of_frame, to_a
 from trainkit.data.readers.records import as_text
 from trainkit.data.readers.tables.header import folded
 from trainkit.data.readers.tables.table import format_by_suffix
+from trainkit.data.writing import flat_predictions
 from trainkit.errors import InputError
 
 _ROWS_AT_ONCE = 4096
@@ -73,7 +74,7 @@ def _added(row: Mapping[str, Any], given: set[str]) -> dict[str, Any]:
     moved = {name for name in given if f"input_{name}" in row and f"input_{name}" not in given}
     kept = (given - moved) | {f"input_{name}" for name in moved}
     added = {name: value for name, value in row.items() if name not in kept}
-    return added | {f"probability_{label}": value for label, value in added.pop("probabilities", {}).items()}
+    return flat_predictions(added)
 
 
 def _type_in(schema: Any, label: str) -> str | None:

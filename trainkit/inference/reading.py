@@ -12,7 +12,7 @@ from trainkit.engine.devices.group import ALONE
 from trainkit.engine.scoring.eval_loop import EvalLoop
 from trainkit.engine.scoring.routing import parts_of
 from trainkit.errors import InputError
-from trainkit.heads import ClassHead, Head, NumberHead, Outcome
+from trainkit.heads import ClassHead, ColumnsHead, Head, NumberHead, Outcome
 from trainkit.heads.classes import ScoresClasses, SingleScore, num_beyond_probabilities, single_score_for
 from trainkit.heads.head import Pair, logits_of
 
@@ -32,6 +32,8 @@ class OutputReader:
     def part_of(self, output: Any) -> Any:
         """The part that the first loss or metric with the option `output` takes, unless there are `logits`."""
         parts = parts_of(output)
+        if isinstance(self.head, ColumnsHead):
+            return output
         return output if self.key is None or "logits" in parts else parts.get(str(self.key), output)
 
     def outcomes(self, output: Any, target: Any) -> Iterable[Outcome]:

@@ -59,6 +59,7 @@ from trainkit.generation.continuation import HasContinuation
 from trainkit.generation.task import PROMPTS_AT_ONCE, Example, Generates, HasExamples, predict_texts, write
 from trainkit.heads import ClassHead
 from trainkit.heads.head import Outcome, Pair
+from trainkit.heads.readout import HeadReadout
 from trainkit.inference.frames import FramePredictions, as_file
 from trainkit.inference.importance import has_labels, importance_of_columns, watched_score
 from trainkit.inference.intervals import intervals
@@ -96,7 +97,7 @@ class Trained:
         if options.threads:
             torch.set_num_threads(options.threads)
         with isolated("load"), nullcontext() if trust_code else no_larger_than(stored["model"]):
-            model, loss, metrics = build_scored_model(experiment, facts)
+            model, loss, metrics = build_scored_model(experiment, facts, self._task)
         batching = Batching(**batching_options(experiment, self._task, facts))
         self._eval_loop = make_eval_loop(model, loss, metrics, batching, options, experiment.seed, group)
         self._eval_loop.answer = answerer_of(self._task, batching, options)
@@ -107,6 +108,12 @@ class Trained:
         self.model, self.config = model.eval(), stored["config"]
         self._facts, self._scores = stored["data"]["facts"], stored.get("metrics")
         self._label_type = stored["data"].get("label_type")
+        self._readout = HeadReadout.of(head_of(self._task))
+        if self._readout and not self._readout.is_fitted:
+            note("fitting on dev what data.threshold and data.calibrate ask for, as the checkpoint does not hold it")
+            self._eval_loop.fit_readout(self._dataset("dev"))
+            for remark in self._readout.remarks():
+                note(remark)
 
     def evaluate(
         self,
@@ -145,6 +152,8 @@ class Trained:
                 result["intervals"] = intervals(self._eval_loop, dataset, result, groups)
             if importance:
                 result |= self._importance(dataset, data, split or "dev", result["metrics"])
+        if self._readout and (thresholds := self._readout.thresholds()):
+            result["thresholds"] = thresholds
         pairs = sum(self._eval_loop.group.gather(pairs), Counter())
         return dict(without_nan(result | (per_class(pairs) if pairs else {})))
 

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from trainkit.engine.scoring.metrics import MetricTotals
 from trainkit.engine.scoring.shapes import AS_CLASSES, ClassAxis, as_tensors, misfit
-from trainkit.heads.classes import SingleScore, decided, num_beyond_probabilities
+from trainkit.heads import SetHead
+from trainkit.heads.classes import ClassHead, SingleScore, decided, num_beyond_probabilities
 from trainkit.registry import register
 from trainkit.signature import about
 
@@ -22,10 +23,22 @@ class OverClasses:
     num_tags: Annotated[int | None, about("of a tagger: only so many of the first classes are predicted")] = None
 
     higher_is_better = True
+    takes_sets = True
 
     def __post_init__(self) -> None:
         self.axis = ClassAxis(self.class_dim)
         self.single_score: SingleScore | None = None  # set from the loss, where that tells
+        self.head: ClassHead | SetHead | None = None
+
+    def as_sets(self, output: Any, target: Any) -> tuple[Tensor, Tensor] | None:
+        """Scores and truths as (samples, labels), where a sample has any number of labels."""
+        output, target = as_tensors(output, target)
+        is_by_label = isinstance(self.head, SetHead) or self.single_score
+        if not (is_by_label and output.dim() == 2 and output.shape == target.shape and output.shape[1] > 1):
+            return None
+        if not bool(((target == 0) | (target == 1)).all()):
+            raise misfit(output, target, "for sets of labels, targets must be 0 or 1")
+        return output, target.bool()
 
     def places(self, output: Any, target: Any) -> tuple[Tensor, Tensor, int]:
         """Scores as (places, classes), or (places,) for one of two; targets; and the number of classes.
@@ -48,9 +61,15 @@ class OverClasses:
 class _OfDecisions(OverClasses):
     """Where the loss does not tell what single scores are, they are counted both ways until the split does."""
 
+    takes_sets = False
+
     def update(self, output: Any, target: Any) -> MetricTotals:
+        if sets := self.as_sets(output, target):
+            return self._of_sets(*sets)
         scores, classes, num_classes = self.places(output, target)
         totals = {"num_nan": scores.isnan().sum()}
+        if scores.dim() == 2 and isinstance(self.head, ClassHead):
+            return totals | {"counts": _counts(self.head.decided(scores), classes, num_classes)}
         if scores.dim() == 2 or self.single_score:
             scores = scores[:, : self.num_tags] if scores.dim() == 2 else scores
             return totals | {"counts": _counts(decided(scores, self.single_score), classes, num_classes)}
@@ -59,6 +78,17 @@ class _OfDecisions(OverClasses):
             "as_probabilities": _counts(decided(scores, "probability"), classes, 2),
             "num_outside": num_beyond_probabilities(scores),
         }
+
+    def _of_sets(self, scores: Tensor, actual: Tensor) -> MetricTotals:
+        if not self.takes_sets:
+            raise misfit(scores, actual, "it is not for sets of labels; use micro_f1 or macro_f1")
+        if isinstance(self.head, SetHead):
+            picked = self.head.decisions.are_above(scores)
+        else:
+            picked = decided(scores.flatten(), self.single_score).view_as(scores).bool()
+        counts = torch.stack([picked & actual, picked, actual]).sum(1)
+        whole = {"num_sets": len(scores), "num_equal": (picked == actual).all(1).sum()}
+        return {"num_nan": scores.isnan().sum(), "counts": counts, **whole}
 
     def counts(self, totals: MetricTotals) -> Tensor:
         """(hits, predicted, actual) by class. NaN if a score was: argmax would pass that off as a decision."""
@@ -73,20 +103,75 @@ def _counts(predicted: Tensor, actual: Tensor, num_classes: int) -> Tensor:
 
 @register("metric", "accuracy")
 class Accuracy(_OfDecisions):
-    """The share of targets whose class scores highest."""
+    """The share of targets whose class is predicted; of sets, the share that is wholly right."""
+
+    takes_sets = True
 
     def compute(self, totals: MetricTotals) -> float:
         hits, _, actual = self.counts(totals)
+        if "num_sets" in totals and not totals["num_nan"]:
+            return float(totals["num_equal"]) / float(totals["num_sets"])
         return float(hits.sum() / actual.sum())
 
 
-@register("metric", "macro_f1")
-class MacroF1(_OfDecisions):
-    """The mean F1 of the classes that occur among the targets or the predictions."""
+class _ByClass(_OfDecisions):
+    """A ratio for each class, which is 0 where it is undefined, as in scikit-learn."""
+
+    takes_sets = True
+
+    def ratio(self, hits: Tensor, predicted: Tensor, actual: Tensor) -> tuple[Tensor, Tensor]:
+        return 2 * hits, predicted + actual
+
+    def by_class(self, totals: MetricTotals) -> Tensor:
+        above, below = self.ratio(*self.counts(totals))
+        return above / below.clamp(min=1)
 
     def compute(self, totals: MetricTotals) -> float:
-        hits, predicted, actual = self.counts(totals)
-        return float((2 * hits / (predicted + actual))[predicted + actual != 0].mean())
+        _, predicted, actual = self.counts(totals)
+        return float(self.by_class(totals)[(predicted + actual != 0) | ("num_sets" in totals)].mean())
+
+
+@register("metric", "macro_f1")
+class MacroF1(_ByClass):
+    """The mean F1 of the classes that occur among the targets or the predictions, or of all labels of a set."""
+
+
+@register("metric", "micro_f1")
+class MicroF1(_ByClass):
+    """The F1 of all labels counted together, so that a common label weighs more. For sets of labels."""
+
+    def compute(self, totals: MetricTotals) -> float:
+        above, below = self.ratio(*self.counts(totals).sum(1))
+        return float(above / below.clamp(min=1))
+
+
+class _OfPositive(_ByClass):
+    def compute(self, totals: MetricTotals) -> float:
+        by_class = self.by_class(totals)
+        if "num_sets" in totals or len(by_class) != 3:  # two classes, and the one that train lacks
+            return super().compute(totals)
+        return float(by_class[self.head.positive if isinstance(self.head, ClassHead) else 1])
+
+
+@register("metric", "f1")
+class F1(_OfPositive):
+    """The F1 of the positive class; with more than two classes or a set, the mean of each."""
+
+
+@register("metric", "precision")
+class Precision(_OfPositive):
+    """The share of positive predictions that are right; with more than two classes or a set, the mean of each."""
+
+    def ratio(self, hits: Tensor, predicted: Tensor, actual: Tensor) -> tuple[Tensor, Tensor]:
+        return hits, predicted
+
+
+@register("metric", "recall")
+class Recall(_OfPositive):
+    """The share of positive samples that are found; with more than two classes or a set, the mean of each."""
+
+    def ratio(self, hits: Tensor, predicted: Tensor, actual: Tensor) -> tuple[Tensor, Tensor]:
+        return hits, actual
 
 
 @register("metric", "balanced_accuracy")

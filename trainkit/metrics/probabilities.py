@@ -18,12 +18,16 @@ class _OfScores(OverClasses):
     """Keeps every score until the split ends."""
 
     def update(self, output: Any, target: Any) -> MetricTotals:
-        scores, classes, _ = self.places(output, target)
+        scores, classes = self.as_sets(output, target) or self.places(output, target)[:2]
         return {"scores": [scores.cpu()], "classes": [classes.cpu()]}
 
     def compute(self, totals: MetricTotals) -> float:
         scores, classes = torch.cat(totals["scores"]).double(), torch.cat(totals["classes"])
-        return float("nan") if scores.isnan().any() else self.score(scores, classes)
+        if scores.isnan().any():
+            return float("nan")
+        if classes.dim() == 2:  # each label of a set is a matter of two classes
+            return _mean([self.score(one, truth.long()) for one, truth in zip(scores.T, classes.T, strict=True)])
+        return self.score(scores, classes)
 
     def score(self, scores: Tensor, classes: Tensor) -> float:
         raise NotImplementedError

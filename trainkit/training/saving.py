@@ -9,6 +9,7 @@ from trainkit.engine.batches.datasets import length_of, state_of
 from trainkit.engine.devices.randomness import RandomState, seed_process
 from trainkit.engine.options import Frozen
 from trainkit.engine.protocols import attributes_of, load_state
+from trainkit.engine.scoring.readout import readout_of
 from trainkit.engine.storage.checkpoint import FORMAT
 from trainkit.engine.storage.resume_checks import check_changes, check_fingerprints
 from trainkit.engine.storage.weights import load_weights
@@ -41,6 +42,7 @@ def provenance_of_objects(trainer: TrainerView) -> Provenance:
 
 def weights_checkpoint(trainer: TrainerView) -> dict[str, Any]:
     """Enough to score and to predict. It shares its tensors with the model."""
+    readout = readout_of(trainer.model)
     return {
         "format": FORMAT,
         "model": trainer.model.state_dict(),
@@ -49,7 +51,7 @@ def weights_checkpoint(trainer: TrainerView) -> dict[str, Any]:
         "config": trainer.provenance.config,
         "data": trainer.provenance.data,
         "step": trainer.step,
-    }
+    } | ({"readout": readout.state_dict()} if readout else {})
 
 
 def full_checkpoint(trainer: TrainerView) -> dict[str, Any]:

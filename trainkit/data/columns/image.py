@@ -1,4 +1,4 @@
-"""A dataset of labelled images, and the changes that training makes to them."""
+"""Images as a model gets them: decoded at one shape, and scaled."""
 
 import hashlib
 import math
@@ -17,7 +17,6 @@ from torch import Tensor
 from trainkit.data.cache import Build, Entry, Writer, cached
 from trainkit.data.progress import progress
 from trainkit.data.readers.images import Pixels, Resize, Shape, Source, is_ready, pixels_of, shape_of
-from trainkit.engine.batches.batch import Stacked
 from trainkit.notes import note
 
 MAX_KEPT_BYTES = 2**29
@@ -144,40 +143,3 @@ class ImageEncoder:
         if not self.size and (scale < 1 or len({shape[1:] for shape in shapes}) > 1):
             note(f"{path}: images are resized to {size[0]} high and {size[1]} wide; data.image_size sets another size")
         return max(channels), *size
-
-
-@dataclass(frozen=True)
-class LabeledImages:
-    images: Decoded
-    targets: list[int]
-    scaling: Scaling
-    flip: bool = False
-    crop: float = 0.0
-
-    def __len__(self) -> int:
-        return len(self.targets)
-
-    def __getitem__(self, index: int) -> tuple[Tensor, int]:
-        return self.__getitems__([index])[0][0], self.targets[index]
-
-    def __getitems__(self, indices: Sequence[int]) -> Stacked:
-        """Changes a whole batch here, and not in `collate`, so that micro-batches draw the same numbers."""
-        batch = self.scaling([self.images[index] for index in indices])
-        if self.flip or self.crop:
-            batch = _moved(batch, self.flip, self.crop)
-        return Stacked((batch, torch.tensor([self.targets[index] for index in indices])), len(batch))
-
-
-def _moved(batch: Tensor, flip: bool, crop: float) -> Tensor:
-    """Each image seen through a window that is shifted at random, with its edge repeated, and maybe mirrored."""
-    count, channels, height, width = batch.shape
-
-    def window(side: int) -> Tensor:
-        most = round(crop * side)
-        return (torch.arange(side) + torch.randint(-most, most + 1, (count, 1))).clamp(0, side - 1)
-
-    rows, columns = window(height), window(width)
-    if flip:
-        columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
-    places = (rows[:, :, None] * width + columns[:, None]).view(count, 1, -1)
-    return batch.flatten(2).gather(2, places.expand(-1, channels, -1)).view_as(batch)

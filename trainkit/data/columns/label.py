@@ -1,31 +1,21 @@
-"""The names of classes: from a cell to a label, from a label to a number, and back."""
+"""The names of classes: their spelling and order, and what to say about odd ones."""
 
 import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Annotated, Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Annotated
 
-import numpy as np
-
-from trainkit.data.columns.coded import Coded, Indices
 from trainkit.data.columns.lookalikes import holds_tags, lists_among
-from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.shards import DataPath, where
 from trainkit.data.rules import Rules
-from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError, counted, listed, shown
-from trainkit.heads import ClassHead
-from trainkit.heads.head import IGNORED
 from trainkit.notes import note
 from trainkit.signature import about
 
 SkipLabels = Annotated[list[str] | None, about("drop the rows with these labels")]
 LabelMap = Annotated[dict[str, str] | None, about("rename or merge labels: {old: new}")]
-
-Labeled = Sequence[tuple[int, str]]
-"""The line and label of each sample."""
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.00?")
 _MARKS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", r"\n", "?")
@@ -50,73 +40,17 @@ class Spelling:
         return label and self._spellings.setdefault(self._plain(label), label)
 
 
-def with_labels(
-    path: DataPath,
-    records: Iterable[Record],
-    column: str,
-    skip: SkipLabels,
-    renamed: LabelMap,
-    rules: Rules,
-    known: Iterable[str],
-) -> Iterator[tuple[Record, str]]:
-    """The records that have a label which is not to be skipped, each with its label after renaming."""
-    spelling, dropped, any_kept = Spelling(skip, renamed, rules, known), Dropped(path), False
-    for record in records:
-        if label := spelling(text := record.text(column)):
-            any_kept = True
-            yield record, label
-        elif label is None:
-            dropped.add(record.line, f"with the label {_composed(text)!r}, as data.skip_labels says")
-        else:
-            dropped.add(record.line, f"with nothing in {column!r}")
-    dropped.report()
-    if not any_kept:
-        raise InputError(f"{path}: no row has a label in {column!r} that can be used")
+def with_older(names: Sequence[str], older: Sequence[str], skip: SkipLabels, renamed: LabelMap) -> list[str]:
+    """Train's labels, and those of an earlier run that the model keeps."""
+    retired = map(_composed, [*(skip or ()), *(renamed or ())])
+    return sorted([*names, *still_known(older, names, retired)], key=label_order)
 
 
-class Labels:
-    def __init__(self, names: Iterable[str] = ()) -> None:
-        self.names = list(names)
-        self.numbers = {name: number for number, name in enumerate(self.names)}
-        self.head = ClassHead(self.names)
-
-    @classmethod
-    def fit(cls, path: DataPath, labeled: Labeled) -> "Labels":
-        counts = Counter(label for _, label in labeled)
-        return cls.of_counts(path, counts, {label: line for line, label in reversed(labeled)})
-
-    @classmethod
-    def of_counts(cls, path: DataPath, counts: Counter[str], first_line: dict[str, int]) -> "Labels":
-        """Sorted, so that numbers do not depend on the order of rows. Notes labels that look like slips."""
-        if len(counts) < 2:
-            problem = f"{path}: every training label is {shown(next(iter(counts)))}"
-            raise InputError(f"{problem}; name a column with two or more", "data.label")
-        _note_slips(path, counts, first_line)
-        return cls(sorted(counts, key=_order))
-
-    def after(self, older: "Labels", skip: SkipLabels, renamed: LabelMap) -> "Labels":
-        retired = map(_composed, [*(skip or ()), *(renamed or ())])
-        return Labels(sorted([*self.names, *still_known(older.names, self.names, retired)], key=_order))
-
-    def named(self) -> dict[str, Names]:
-        return {"labels": Names(self.names, "labels")}
-
-    def targets(self, path: DataPath, labeled: Labeled) -> list[int]:
-        labels = Coded.of(label for _, label in labeled)
-        return list(self.numbered(labels, lambda row: where(path, labeled[row][0])).tolist())
-
-    def numbered(self, labels: Coded[str], where_is: Callable[[int], str]) -> Indices:
-        targets = np.array([self.numbers.get(label, IGNORED) for label in labels.values], np.int32)[labels.codes]
-        if len(unseen := np.flatnonzero(targets == IGNORED)):
-            names = listed(dict.fromkeys(shown(label) for label in labels.values if label not in self.numbers))
-            note(
-                f"{where_is(int(unseen[0]))}: train lacks the label of {counted(len(unseen), 'sample')} ({names});"
-                " each counts as a miss, unless data.label_map renames it or data.skip_labels drops it"
-            )
-        return targets
-
-    def facts(self) -> dict[str, Any]:
-        return {"num_classes": len(self.names), "labels": list(self.names), "unseen_index": IGNORED}
+def note_unseen(place: str, count: int, labels: Iterable[str]) -> None:
+    note(
+        f"{place}: train lacks the label of {counted(count, 'sample')} ({listed(dict.fromkeys(map(shown, labels)))});"
+        " each counts as a miss, unless data.label_map renames it or data.skip_labels drops it"
+    )
 
 
 def still_known(older: Sequence[str], present: Collection[str], retired: Iterable[str]) -> list[str]:
@@ -155,7 +89,7 @@ def _plain(label: str) -> str:
     return label.lower() if label in ("True", "TRUE", "False", "FALSE") else label
 
 
-def _order(label: str) -> tuple[int, str]:
+def label_order(label: str) -> tuple[int, str]:
     return len(label) if label.isdigit() else sys.maxsize, label
 
 
@@ -163,7 +97,7 @@ def _composed(label: str) -> str:
     return unicodedata.normalize("NFC", label)
 
 
-def _note_slips(path: DataPath, counts: Counter[str], first_line: dict[str, int]) -> None:
+def note_slips(path: DataPath, counts: Counter[str], first_line: dict[str, int]) -> None:
     commonest: dict[str, str] = {}
     alike = {}
     for label, _ in counts.most_common():
@@ -185,7 +119,7 @@ def _note_slips(path: DataPath, counts: Counter[str], first_line: dict[str, int]
         problem = (
             "a tag for each token, such as {}, and each sequence is a class of its own; sequence_labeling learns tags"
             if 2 * sum(map(holds_tags, lists)) > len(lists)
-            else "several labels, such as {}, and each combination is a class of its own; a row takes one label"
+            else "several labels, such as {}, and each combination is a class; data.label_separator splits them"
         )
         note(f"{where(path, first_line[lists[0]])}: cells seem to hold {problem.format(shown(lists[0]))}")
     if lone := [label for label, count in counts.items() if count == 1 and label not in alike]:

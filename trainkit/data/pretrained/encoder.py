@@ -13,6 +13,7 @@ from trainkit.hub.repository import KEY, Repository
 
 _RATE, _AT_WIDTH, _LORA_FACTOR = 5e-5, 768, 10
 _FEW_SAMPLES, _MOST_SAMPLES = 16, 32
+_HEAD_FACTOR = 10
 
 
 class PretrainedEncoder:
@@ -76,10 +77,21 @@ class PretrainedEncoder:
                 "lr": float(f"{rate * self.rate_factor:.1g}"),
                 "weight_decay": 0.01,
                 "fused": True,
+                **self._head_group(defaults, rate),
             },
             "scheduler": {"type": "linear", "warmup": "10%"},
             "trainer": {"clip_grad_norm": 1.0},
         }
+
+    def _head_group(self, defaults: Mapping[str, Any], rate: float) -> dict[str, Any]:
+        """The new head of a set gets a higher rate, since a rare label is in few of the batches."""
+        terms = loss if isinstance(loss := defaults.get("loss"), list) else [loss]
+        if self.with_lora or not any(isinstance(term, dict) and term["type"] == "bce_with_logits" for term in terms):
+            return {}
+        outline = outline_of(self.kind, self.config)
+        body = outline.base_model
+        head = [name for name, part in outline.named_children() if part is not body and list(part.parameters())]
+        return {"groups": [{"params": head, "lr": float(f"{_HEAD_FACTOR * rate:.1g}")}]}
 
     def state_dict(self) -> dict[str, Any]:
         return {"pretrained": self.state}

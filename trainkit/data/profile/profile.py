@@ -23,7 +23,7 @@ from trainkit.signature import checked, signature_of
 class Profile:
     path: Path  # of shards, the first
     given: Mapping[str, Any]  # the keys of `data` that the user set
-    label: str | None  # from --label
+    label: str | list[str] | None  # from --label
     texts: Sequence[str]  # from --text
     shards: DataPath | None = None
 
@@ -58,7 +58,11 @@ class Profile:
         if self.path.is_dir() or self.format == "lines":
             return None
         table = TableProfile(
-            self.shards or self.path, options, self.label or self.given.get("label"), self._named_texts
+            self.shards or self.path,
+            options,
+            self.label or self.given.get("label"),
+            self._named_texts,
+            self.given.get("weight"),
         )
         if self.is_asked or self._is_surely_table or self.is_jsonl or self.format == "tsv":
             return table

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,8 +11,10 @@ from statistics import fmean
 from typing import Any
 
 from trainkit.data.columns.cells import is_number
+from trainkit.data.columns.kinds import Contents
 from trainkit.data.profile.advice import Advice, advise, are_image_paths
 from trainkit.data.profile.guess import Guess
+from trainkit.data.profile.labels import are_flags, set_in
 from trainkit.data.readers.records import Record
 from trainkit.data.readers.shards import DataPath
 from trainkit.data.readers.tables.header import column_names, folded
@@ -25,13 +28,21 @@ _PAIRS = {"premise": "hypothesis", "claim": "evidence", "question": "answer", "q
 
 
 class TableProfile:
-    """`named_label` and `named_texts` are the columns that the user named, each by its name or number."""
+    """`named_label` and `named_texts` are what the user named, each column by its name or number."""
 
-    def __init__(self, path: DataPath, options: TableOptions, named_label: Any, named_texts: Sequence[str]) -> None:
+    def __init__(
+        self,
+        path: DataPath,
+        options: TableOptions,
+        named_label: Any,
+        named_texts: Sequence[str],
+        weight: str | None = None,
+    ) -> None:
         if len(named_texts) > 2:
             raise InputError("--text takes one column, or two for pairs of sentences")
         self.path, self.options, self.named_texts = path, options, named_texts
-        self.named_label = str(named_label) if named_label else None
+        listed_labels = named_label if isinstance(named_label, list) else [named_label] if named_label else []
+        self.named_labels, self.weight = list(map(str, listed_labels)), weight
         self.assumed = Guess(0, "")
 
     def assume(self, key: str, value: Any, reason: str, written: Any = None) -> None:
@@ -41,18 +52,53 @@ class TableProfile:
 
     def guess(self, confidence: float, reason: str) -> Guess:
         """With the options that every task needs for this table's label."""
-        label, assumed = self.label, self.assumed
-        guess = Guess(confidence, reason, assumed.options | {"label": label}, dict(assumed.reasons))
+        labels, assumed = self.labels, self.assumed
+        named = {"label": labels if len(labels) > 1 else labels[0]}
+        guess = Guess(confidence, reason, assumed.options | named, dict(assumed.reasons))
+        if self.has_several:
+            return self._with_kinds(guess)
+        if self.advice.label_type == "numbers":
+            guess.add("label_type", "numbers", "by its values; classes or numbers")
         if self.advice.skip_labels:
             are_classes = self.advice.label_type == "classes"
             why = "these mean that a row has no label" if are_classes else "no numbers, so their rows are left out"
             guess.add("skip_labels", self.advice.skip_labels, why)
         return guess
 
+    def _with_kinds(self, guess: Guess) -> Guess:
+        """For several label columns, or a set of labels."""
+        kinds = {
+            name: "set" if name in self._sets else Contents.of(Counter(self.cells(name)), ()).label_type
+            for name in self.labels
+        }
+        if is_one_set := are_flags(list(map(self.cells, kinds))):
+            guess.add("label_type", "set", "each column is 0 or 1; classes gives each its own scores")
+        elif len(kinds) > 1:
+            guess.add("label_type", kinds, "by their values; each is classes, numbers or set")
+        for separator, reason in self._sets.values():
+            if separator:
+                guess.add("label_separator", separator, reason)
+            elif len(kinds) == 1:
+                guess.add("label_type", "set", reason)
+        if is_one_set or self._sets:
+            rule = "best_f1" if is_one_set or len(kinds) == 1 else dict.fromkeys(self._sets, "best_f1")
+            guess.add("threshold", rule, "for each label, fitted on dev; rare ones seldom reach 0.5")
+        return guess
+
+    @property
+    def has_several(self) -> bool:
+        """Whether a row may have more than one label."""
+        return len(self.labels) > 1 or bool(self._sets)
+
+    @cached_property
+    def _sets(self) -> dict[str, tuple[str | None, str]]:
+        found = {name: set_in([record.fields.get(name) for record in self.head]) for name in self.labels}
+        return {name: how for name, how in found.items() if how}
+
     @cached_property
     def head(self) -> list[Record]:
         """The first records. A table that turns out to have no header gets names for its columns."""
-        named = [name for name in (self.named_label, *self.named_texts) if name and not re.fullmatch(r"-?\d+", name)]
+        named = [name for name in (*self.named_labels, *self.named_texts) if not re.fullmatch(r"-?\d+", name)]
         try:
             head = self._first_records(named)
         except InputError:
@@ -67,14 +113,18 @@ class TableProfile:
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for record in self.head for name in record.fields))
 
-    @cached_property
+    @property
     def label(self) -> str:
-        names, named = self.names, self.named_label
+        return self.labels[0]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        names = self.names
         has_header = "columns" not in self.assumed.options
-        if named and not has_header and not re.fullmatch(r"(column|-)?\d+", named):
+        if not has_header and not all(re.fullmatch(r"(column|-)?\d+", named) for named in self.named_labels):
             raise InputError(f"{self.path} has no header, so give --label a column's number, from 1 to {len(names)}")
-        if named:
-            return self.column(named, "--label")
+        if self.named_labels:
+            return list(dict.fromkeys(self.column(named, "--label") for named in self.named_labels))
         found, by = [name for name in names if folded(name) in LABEL_NAMES], "name"
         if not has_header:  # at either end of a row, and classes before numbers
             names = [name for name in names if name not in self._given_texts] or names
@@ -84,11 +134,11 @@ class TableProfile:
         if len(found) != 1:
             raise InputError(f"{self.path}: which column is to be predicted? Pass --label: {listed(names, 30)}")
         self.assumed.add("label", found[0], f"guessed by its {by}; --label picks another")
-        return found[0]
+        return found
 
     @property
     def inputs(self) -> list[str]:
-        return [name for name in self.names if name != self.label]
+        return [name for name in self.names if name not in self.labels and folded(name) != folded(self.weight or "")]
 
     @cached_property
     def image_columns(self) -> list[str]:
@@ -112,23 +162,26 @@ class TableProfile:
     @cached_property
     def advice(self) -> Advice:
         label = self.label  # first, since it may change the options
-        return advise(read_table(self.path, {"label": label}, self.options), label)
+        records, left_out = read_table(self.path, {"label": label}, self.options), set(self.names) - set(self.inputs)
+        if len(left_out) > 1 or self._sets:
+            records = (_with_one_label(record, label, left_out, label in self._sets) for record in records)
+        return advise(records, label)
 
     def texts(self, count: int | None = None) -> list[str]:
         """The columns of texts: `count` of them, or else none if the other columns tell more than any text does."""
         if self.named_texts:
-            if self.label in self._given_texts:
-                raise InputError(f"{self.path}: {self.label!r} is both a --text and the label; pick another for one")
+            if both := [name for name in self.labels if name in self._given_texts]:
+                raise InputError(f"{self.path}: {both[0]!r} is both a --text and the label; pick another for one")
             return self._given_texts
         lengths = self._words_in_a_cell
         others = [name for name in self.inputs if name not in self.advice.left_out and lengths.get(name, 0) < 4]
         fewest_words = 0 if count or not others else 4 if len(others) <= 2 else 8
-        if self.advice.label_type == "numbers" and others and not count:
-            return []
         candidates = sorted((name for name in lengths if lengths[name] > fewest_words), key=len)
         pairs = (list(pair) for pair in itertools.permutations(candidates, 2) if _are_a_pair(*map(folded, pair)))
         if count != 1 and (pair := next(pairs, None)):
             return pair
+        if self.advice.label_type == "numbers" and others and not count:
+            return []
         if count == 2 or (count and not candidates):
             raise InputError(f"which columns hold the texts? Pass --text for each: {listed(self.inputs, 30)}")
         return [max(candidates, key=lengths.__getitem__)] if candidates else []
@@ -157,6 +210,13 @@ class TableProfile:
 
     def _first_records(self, wanted: list[str]) -> list[Record]:
         return list(itertools.islice(read_table(self.path, {name: name for name in wanted}, self.options), 1000))
+
+
+def _with_one_label(record: Record, label: str, left_out: set[str], is_set: bool) -> Record:
+    """A set counts as a class for each combination."""
+    cell = record.fields.get(label)
+    fields = {name: value for name, value in record.fields.items() if name not in left_out}
+    return replace(record, fields=fields | {label: f"[{cell}]" if is_set else cell})
 
 
 def _lacks_header(head: list[Record]) -> bool:

@@ -54,14 +54,15 @@ class SplitTask:
         return self.files.split_keys.get(split) if self.files.rule and self.files.rule.group else None
 
     def views_of_rows(
-        self, split: str, indices: Iterable[int], records: Iterable[tuple[int, dict[str, Any]]], label: str
+        self, split: str, indices: Iterable[int], records: Iterable[tuple[int, dict[str, Any]]], *labels: str
     ) -> dict[int, View]:
         """Each sample as the fields of its row, which `records` has under its line."""
         lines = self.files.lines(split)
         by_line = {int(lines[index]): index for index in indices}
         return {
             by_line[line]: View(
-                line_name(self.files.path(split), line), {name: cell for name, cell in record.items() if name != label}
+                line_name(self.files.path(split), line),
+                {name: cell for name, cell in record.items() if name not in labels},
             )
             for line, record in records
             if line in by_line

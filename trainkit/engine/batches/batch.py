@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +31,17 @@ class Batch:
 
     def to(self, device: torch.device) -> "Batch":
         return self if device == CPU else self.map(partial(_moved, device), self.size)
+
+
+class Weighted(NamedTuple):
+    """A target with each sample's weight in the loss. Losses and metrics get the target alone."""
+
+    target: Any
+    weight: Any
+
+
+def unweighted(target: Any) -> Any:
+    return target.target if type(target) is Weighted else target
 
 
 def _moved(device: torch.device, value: Any) -> Any:

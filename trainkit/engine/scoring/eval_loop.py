@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Subset
 
-from trainkit.engine.batches.batch import Batch, Caller
+from trainkit.engine.batches.batch import Batch, Caller, map_tensors, unweighted
 from trainkit.engine.batches.data_loaders import unpacked
 from trainkit.engine.batches.datasets import is_indexable, state_kept
 from trainkit.engine.batches.loader import Loader, make_loader
@@ -26,6 +26,7 @@ from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.scoring.carried import CarriedState
 from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective
+from trainkit.engine.scoring.readout import readout_of
 from trainkit.engine.scoring.reporter import Reporter
 from trainkit.engine.scoring.totals import Totals
 from trainkit.errors import InputError, listed
@@ -75,6 +76,7 @@ class EvalLoop:
 
     def validate(self, data: Any) -> dict[str, float]:
         """The scores of dev data, as from `score`, but its workers last until `close`."""
+        self.fit_readout(data)
         if not (self._kept and self._kept[0] is data):
             self.close()
             dataset, batching = self._batching_for(data, is_dev=True)
@@ -85,6 +87,15 @@ class EvalLoop:
         loader.rewind()
         totals = self._totals(data, loader, self.batching.max_dev_batches, None)
         return self._with_texts(totals, dataset).scores(self.scoring)
+
+    def fit_readout(self, dev: Any) -> None:
+        """Fit thresholds and calibration, if any are asked for, to the weights as they are."""
+        if not (readout := readout_of(self.objective.model)) or not readout.needs_dev:
+            return
+        readout.reset()
+        batches: list[tuple[Any, Any]] = []
+        self.totals(dev, observe=lambda *batch: batches.append(map_tensors(torch.Tensor.cpu, batch)), is_dev=True)
+        readout.fit([batch for share in self.group.gather(batches) for batch in share])
 
     def close(self) -> None:
         if self._kept:
@@ -164,7 +175,7 @@ class EvalLoop:
             totals.add_metrics(self.scoring.update(output, batch.target))
         totals.num_samples += batch.size
         if observe:
-            observe(output, batch.target)
+            observe(output, unweighted(batch.target))
 
     def forward(self, batch: Batch) -> Any:
         with self.precision.autocast():

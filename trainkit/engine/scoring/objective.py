@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from trainkit.engine.batches.batch import Batch, tensors_in
+from trainkit.engine.batches.batch import Batch, Weighted, tensors_in
 from trainkit.engine.protocols import has_state
 from trainkit.engine.scoring.carried import declared_slots
 from trainkit.engine.scoring.members import as_samples_of_members
 from trainkit.engine.scoring.routing import Routed, as_routed
 from trainkit.engine.scoring.shapes import BroadcastGuard, MisfitError, describe
 from trainkit.engine.scoring.token_loss import TokenLoss
-from trainkit.engine.scoring.torch_losses import Counted, adapt, is_plain_sum
+from trainkit.engine.scoring.torch_losses import Counted, adapt, is_plain_sum, weighted
 from trainkit.errors import InputError
 from trainkit.notes import note
 
@@ -115,6 +115,9 @@ class Objective:
             picked, target, num_left = part.select(output, batch.target)
             if num_left == 0:  # the sum of nothing keeps the graph, so that gradients are zero and not absent
                 result: Any = (sum(tensor.sum() for tensor in tensors_in(picked)), 0)
+            elif type(batch.target) is Weighted:
+                by_weights = partial(weighted, part.component, function, part.sample_weights(batch.target))
+                result = call_checked(part.name, by_weights, picked, target, guard=function is part.component)
             else:
                 result = call_checked(part.name, function, picked, target, guard=function is part.component)
                 if self.token_loss:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from torch import Tensor
 
-from trainkit.engine.batches.batch import map_tensors
+from trainkit.engine.batches.batch import Weighted, map_tensors, unweighted
 from trainkit.engine.protocols import attributes_of, field_names
 from trainkit.errors import InputError, listed, suggest
 from trainkit.registry import components, lookup
@@ -42,13 +42,19 @@ class Routed:
 
     def select(self, output: Any, target: Any) -> tuple[Any, Any, int | None]:
         """The output, the target, and under a mask the number of samples left."""
-        route = self.route
+        route, target = self.route, unweighted(target)
         picked = (self._pick(output, route.output, "output"), self._pick(target, route.target, "target"))
         if route.mask is None:
             return *picked, None
         mask = self._pick(target, route.mask, "target").bool()
         output, target = map_tensors(lambda tensor: tensor[mask], picked)
         return output, target, int(mask.sum())
+
+    def sample_weights(self, target: Weighted) -> Tensor:
+        """Of the samples that `select` leaves."""
+        weights: Tensor = target.weight
+        mask = self.route.mask
+        return weights if mask is None else weights[self._pick(target.target, mask, "target").bool()]
 
     def _pick(self, whole: Any, key: int | str | None, what: str) -> Any:
         if key is None:

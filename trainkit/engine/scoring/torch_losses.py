@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from trainkit.engine.protocols import attributes_of
-from trainkit.engine.scoring.shapes import ClassAxis, as_tensors, misfit, same_shape
+from trainkit.engine.scoring.shapes import ClassAxis, MisfitError, as_tensors, misfit, same_shape
 
 _ELEMENTWISE = (
     nn.MSELoss,
@@ -48,6 +48,21 @@ def adapt(loss: Any) -> Callable[[Any, Any], Any]:
     if any(forward is kind.forward for kind in _ELEMENTWISE):
         return lambda output, target: _over_elements(loss, *same_shape(output, target))
     return loss  # type: ignore[no-any-return]
+
+
+def weighted(loss: Any, adapted: Callable[[Any, Any], Any], weights: Tensor, output: Any, target: Any) -> "Counted":
+    """The total and the count of a mean in which each sample counts by its weight."""
+    shares = weights
+    if isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss) and adapted is not loss:
+        scores, classes = as_tensors(output, target)
+        values, used = _unreduced(loss)(scores.float(), classes), classes.ne(loss.ignore_index)
+        shares = weights * used * (1 if loss.weight is None else loss.weight[classes * used])
+    else:
+        values = adapted(output, target)
+    if not isinstance(values, Tensor) or values.shape[:1] != weights.shape:
+        raise MisfitError("with data.weight, a loss must return a tensor with a value or a row for each sample")
+    by_sample = values.float().reshape(len(weights), -1)
+    return Counted((by_sample.sum(1) * weights).sum(), shares.sum() * by_sample.shape[1])
 
 
 def is_plain_sum(loss: Any) -> bool:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from trainkit.engine.devices.dtensors import shard_like
 from trainkit.engine.options import WeightSource
 from trainkit.engine.scoring.objective import Objective
+from trainkit.engine.scoring.readout import readout_of
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
 from trainkit.engine.storage.axes import Axis, HasAxes, Names, NamesByKey, declared_axes, rearranged, with_members_moved
 from trainkit.engine.storage.checkpoint import read_file
@@ -41,6 +42,8 @@ def load_weights(objective: Objective, scheduled_values: ScheduledValues, checkp
         first = [*str(error).splitlines(), ""][1].strip()[:300]
         raise InputError(f"the checkpoint's weights do not fit this model: {first}", "model") from None
     scheduled_values.load_state_dict(checkpoint["attributes"])
+    if readout := readout_of(objective.model):
+        readout.load_state_dict(checkpoint.get("readout", {}))
 
 
 def read_source(source: WeightSource) -> tuple[Path, Any]:

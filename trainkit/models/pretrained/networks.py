@@ -10,12 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trainkit.engine.scoring.readout import readout_of
 from trainkit.engine.storage.axes import Axes, Axis, class_axes
 from trainkit.generation.continuation import Prompts
+from trainkit.heads.readout import HeadReadout
 from trainkit.hub.repository import Repository
 from trainkit.models.pretrained.continuation import DecoderContinuation, EncoderDecoderContinuation
 from trainkit.models.pretrained.lora import for_adapters_of, merge_lora, save_adapter
 
+_PROBLEMS = {"classes": "single_label_classification", "set": "multi_label_classification", "numbers": "regression"}
 _NEVER = -30.0  # the logit of a tag that train lacks: never the highest, and yet its loss is finite
 _CALL_COST = {True: 100, False: 25}  # of one more pass through a network, in tokens, with gradients and without
 
@@ -39,10 +42,23 @@ class Pretrained(nn.Module):
         return self
 
     def merged(self) -> Any:
-        """A copy of the network, with any adapters added into its weights."""
+        """A copy of the network, with any adapters, scaling and calibration added into its weights."""
         network = copy.deepcopy(self.network).float()
         merge_lora(network)
+        if isinstance(readout := readout_of(self), HeadReadout):
+            factors, summands = readout.line()
+            for layer in self._classifiers(network).values():
+                layer.weight.data.mul_(factors[:, None])
+                layer.bias = nn.Parameter(summands if layer.bias is None else layer.bias.data * factors + summands)
+            network.config.problem_type = None if readout.has_columns else _PROBLEMS[readout.heads[""].kind]
         return network.eval()
+
+    @staticmethod
+    def _classifiers(network: Any) -> dict[str, nn.Linear]:
+        """Some heads have a hidden layer first, and some a second classifier."""
+        body, size = set(network.base_model.modules()), network.config.num_labels
+        layers = {path: one for path, one in network.named_modules() if isinstance(one, nn.Linear) and one not in body}
+        return {path: layer for path, layer in layers.items() if layer.out_features == size}
 
     def save_adapter(self, folder: Path, base: Repository) -> None:
         save_adapter(self.network, folder, base)
@@ -57,11 +73,8 @@ class Pretrained(nn.Module):
         if network.main_input_name == "input_ids":
             for table in filter(None, (network.get_input_embeddings(), network.get_output_embeddings())):
                 axes |= {f"{paths[table]}.{name}": Axis("tokens") for name, _ in table.named_parameters(recurse=False)}
-        if self.classes:  # some heads have a hidden layer first, and some a second classifier
-            body, size = set(network.base_model.modules()), network.config.num_labels
-            for module, path in paths.items():
-                if module not in body and isinstance(module, nn.Linear) and module.out_features == size:
-                    axes |= class_axes(path, self.classes)
+        for path in self._classifiers(network) if self.classes else ():
+            axes |= class_axes(path, str(self.classes))
         tensors = self.state_dict()
         return {name: axis for name, axis in axes.items() if name in tensors}
 

@@ -51,6 +51,7 @@ class TabularEnsemble(nn.Module):
         sample_inputs: Sample = None,
         sample_targets: Sample = None,
         first_facts: dict[str, Any] | None = None,
+        output_parts: list[Any] | None = None,
     ) -> None:
         super().__init__()
         num_columns, num_categories = len(quantiles) + len(category_sizes), sum(category_sizes)
@@ -60,7 +61,9 @@ class TabularEnsemble(nn.Module):
         self.column_dropout = (0.1 if num_classes else 0.0) if column_dropout is None else column_dropout
         dropout = (0.0 if num_classes else 0.05) if dropout is None else dropout
         targets = torch.empty(0) if sample_targets is None else sample_targets  # a checkpoint has none, and needs none
-        bias = _log_shares(targets, num_classes) if num_classes else torch.zeros(num_targets)
+        self.has_classes = bool(num_classes and not output_parts)  # else trainkit gives the scores their meaning
+        size = num_classes or num_targets
+        bias = _log_shares(targets, size) if self.has_classes else torch.zeros(size)
 
         self.offsets = nn.Buffer(torch.tensor([0, *itertools.accumulate(category_sizes)])[:-1], persistent=False)
         self.number_embedding = NumberEmbedding(quantiles, members, self.size, 5 if num_classes else 12)
@@ -100,7 +103,7 @@ class TabularEnsemble(nn.Module):
         outputs = scores if self.target is None else self.target(scores)
         if self.training:
             return Members(outputs)
-        if self.target is None:
+        if self.has_classes:
             return outputs.log_softmax(2).logsumexp(1) - math.log(outputs.shape[1])
         return outputs.mean(1)
 

@@ -1,20 +1,33 @@
-"""Whether the data is images with classes."""
+"""Whether the data is images with labels."""
 
 import re
+from pathlib import Path
 
 from trainkit.data.profile import Guess, Profile
 from trainkit.data.profile.advice import are_image_paths
+from trainkit.tasks.image_classification.rows import is_file
 
-_FIX = "put the images into a folder for each class, and give init the folder that holds those"
+_FIX = "save it as a CSV, with a header such as image,label"
+_MOST_FOLDERS = 200
 
 
 def guess_images(profile: Profile) -> Guess | None:
     if profile.path.is_dir() or re.search(r"idx[34]?[-.]ubyte|\.idx(\.gz)?$", profile.path.name):
         reason = "class folders" if profile.path.is_dir() else "an IDX file"
         return Guess(0.8, reason, remarks=["for photos, add flip: true"])
-    if _lists_images(profile):
-        return Guess(0.8, "", refusal=f"{profile.path} is a list of images, which no task reads; {_FIX}")
-    return None
+    if not (_lists_images(profile) or (profile.is_asked and profile.table and profile.table.image_columns)):
+        return None
+    if not (table := profile.table):
+        return Guess(0.8, "", refusal=f"{profile.path} is a list of images without columns; {_FIX}")
+    guess, column = table.guess(0.8, "a table of images"), table.image_columns[0]
+    guess.add("image", column, "paths of images")
+    first, home = table.cells(column)[0], profile.path.parent
+    if not is_file(home / first):
+        folders = sorted(filter(Path.is_dir, home.iterdir()), key=lambda one: (one.name != profile.path.stem, one))
+        if folder := next((one for one in folders[:_MOST_FOLDERS] if is_file(one / first)), None):
+            guess.add("image_folder", folder, "where the first of them is")
+    guess.remarks.append("for photos, add flip: true")
+    return guess
 
 
 def _lists_images(profile: Profile) -> bool:

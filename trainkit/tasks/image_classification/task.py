@@ -1,39 +1,49 @@
-"""One image in, one class out."""
+"""One image in, a label out."""
 
 import hashlib
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
 from pydantic import Field
 from torch import Tensor
 
-from trainkit.data.columns.image import Decoded, ImageEncoder, LabeledImages, Scaling
-from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_known, with_labels
+from trainkit.data.columns.image import Decoded, ImageEncoder, Scaling
+from trainkit.data.columns.label import LabelMap, SkipLabels
+from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.encoder import EncodesImages
-from trainkit.data.readers.idx import IdxFile, idx_images, idx_labels
-from trainkit.data.readers.images import Pixels, Source, images_in, is_image, pixels_of
-from trainkit.data.readers.records import Record
-from trainkit.data.readers.shards import DataPath, PathList
+from trainkit.data.labels import options
+from trainkit.data.labels.targets import FACT_NAMES, Targets
+from trainkit.data.readers.idx import IdxFile, idx_images
+from trainkit.data.readers.images import Source, images_in, is_image, pixels_of
+from trainkit.data.readers.shards import DataPath, line_name
 from trainkit.data.readers.tables.header import Wanted
-from trainkit.data.readers.text import reading
-from trainkit.data.rules import Rules
-from trainkit.data.splits.file_task import FileTask
-from trainkit.data.splits.files import FileSplits, SplitSeed
+from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
+from trainkit.data.splits.by_column import ColumnSplits
+from trainkit.data.splits.file_task import SplitTask
+from trainkit.data.splits.files import Split, SplitSeed
 from trainkit.data.splits.holdout import Share
-from trainkit.data.splits.seen import Contents, digest
 from trainkit.data.task import Input, RunModel, View
 from trainkit.engine.storage.axes import Names
-from trainkit.errors import InputError, counted, listed, shown
+from trainkit.errors import InputError, shown
 from trainkit.heads import Head, Outcome
-from trainkit.notes import note
 from trainkit.registry import register
 from trainkit.signature import about
+from trainkit.tasks.image_classification.dataset import LabeledImages
+from trainkit.tasks.image_classification.rows import (
+    ImageReader,
+    ImageRows,
+    ListedImage,
+    bytes_of,
+    one_path,
+    refuse_wrapper,
+)
 
 if TYPE_CHECKING:
     from trainkit.data import survey
@@ -42,15 +52,9 @@ if TYPE_CHECKING:
 Side = Annotated[int, Field(gt=0, le=4096)]
 
 
-class Example(NamedTuple):
-    line: int  # its place among the images of its folder or file, from 1
-    source: Path | Pixels
-    label: str
-
-
 @register("data", "image_classification")
-class ImageClassification(FileTask[Example]):
-    """Images with one label each, from a folder for each class or from IDX files.
+class ImageClassification(SplitTask):
+    """Images with a class, a set of labels or a number each, from class folders, IDX files or a table of paths.
 
     The model is called with one tensor of (batch, channels, height, width), standardized by channel.
     """
@@ -62,15 +66,26 @@ class ImageClassification(FileTask[Example]):
         "scheduler": {"type": "linear", "warmup": "10%"},
         "metrics": ["accuracy", "macro_f1"],
     }
-    fact_names = ("image_shape", "num_channels", "num_features", "num_samples", *Labels().facts())
+    fact_names = ("image_shape", "num_channels", "num_features", "num_samples", *FACT_NAMES)
 
     def __init__(
         self,
-        train: Annotated[Path, about("a folder with a folder for each class, or an IDX file of images")],
+        train: Annotated[Path, about("a folder with a folder for each class, a table of paths, or an IDX file")],
         dev: Annotated[Path | Share | None, about("likewise, or a share of train to hold out")] = None,
         test: Annotated[Path | Share | dict[str, Path] | None, about("likewise, or several sets by name")] = None,
         *,
+        image: Annotated[str, about("in a table, the column of paths")] = "image",
+        image_folder: Annotated[Path | None, about("what those paths start from; default: the table's")] = None,
+        label: options.Label = "label",
+        label_type: options.LabelType = None,
+        label_separator: options.Separator = None,
+        weight: options.Weight = None,
+        threshold: options.Threshold = None,
+        calibrate: options.Calibrate = False,
+        positive: options.Positive = None,
+        decimal: options.Decimal = None,
         split_seed: SplitSeed = 0,
+        split: Split = None,
         skip_labels: SkipLabels = None,
         label_map: LabelMap = None,
         label_files: Annotated[dict[str, Path] | None, about("for IDX: {name of the images' file: labels}")] = None,
@@ -79,24 +94,30 @@ class ImageClassification(FileTask[Example]):
         ] = None,
         flip: Annotated[bool, about("mirror half the training images: for photos, not for writing")] = False,
         crop: Annotated[float, Field(ge=0, le=0.5), about("shift training images by up to this share")] = 0.05,
+        format: Format = None,
+        encoding: Encoding = "utf-8",
+        delimiter: Delimiter = None,
+        quoting: Quoting = None,
+        columns: Columns = None,
+        sheet: Sheet = None,
     ) -> None:
-        self.skip_labels, self.label_map, self.label_files = skip_labels, label_map, label_files or {}
+        labels = options.LabelOptions(
+            label, label_type, label_separator, weight, skip_labels, label_map, threshold, calibrate, positive, decimal
+        )
+        table = TableOptions(format, encoding, delimiter, quoting, columns, sheet)
+        self.rules, self.labels = table.rules, Targets(labels, table.rules)
+        self._reader = ImageReader(image, image_folder, labels, label_files or {}, table)
         size = (image_size, image_size) if isinstance(image_size, int) else image_size
         self.encoder: EncodesImages = ImageEncoder(size)
         self.needs = {"kind": "images", "size": size}
-        self.flip, self.crop, self.labels = flip, crop, Labels()
-        self.rules = Rules()
-        self.files = FileSplits(
-            train,
-            dev,
-            test,
-            split_seed,
-            None,
-            read=lambda path, columns: self._examples(_one(path), columns),
+        self.flip, self.crop = flip, crop
+        self.files: ColumnSplits[ImageRows] = ColumnSplits(
+            *(train, dev, test, split_seed, split),
+            read=self._rows,
+            classes=lambda rows: self.labels.strata(rows.labels),
             settings={},
             rules=self.rules,
-            contents=_contents,
-            class_of=lambda e: e.label,
+            contents=ImageRows.contents,
         )
         self._train: Decoded | None = None
         self._idx: IdxFile | None = None
@@ -105,25 +126,25 @@ class ImageClassification(FileTask[Example]):
         self._train = self.encoder.fit(*self._fit_labels())
 
     def fit_from(self, older: Self) -> None:
-        self.labels = older.labels  # for their spellings
+        self.labels.go_on_from(older.labels)
         if isinstance(self.encoder, ImageEncoder) and isinstance(older.encoder, ImageEncoder):
             self._train = self.encoder.fit_from(older.encoder, *self._fit_labels())
         else:
             self.fit()
-        self.labels = self.labels.after(older.labels, self.skip_labels, self.label_map)
 
     def names(self) -> dict[str, Names]:
         return self.labels.named()
 
     def _fit_labels(self) -> tuple[Path, list[Source]]:
         """Gives what the encoder is fitted on."""
-        path, examples = _one(self.files.path("train")), self.files.samples("train")
-        labeled = [(example.line, example.label) for example in examples]
-        if len({label for _, label in labeled}) < 2:
-            _refuse_wrapper(path, examples)
-            raise InputError(f"{path}: every image has the class {labeled[0][1]!r}; it takes two or more", "data.train")
-        self.labels, self.num_samples = Labels.fit(path, labeled), len(examples)
-        return path, [example.source for example in examples]
+        path, rows = one_path(self.files.path("train")), self.files.samples("train")
+        if not self._reader.is_table(path) and len(found := rows.labels.counts(self.labels.options.columns[0])) < 2:
+            refuse_wrapper(path, rows.sources)
+            problem = f"{path}: every image has the class {next(iter(found))!r}"
+            raise InputError(f"{problem}; it takes two or more", "data.train")
+        self.labels.fit(rows.labels)
+        self.num_samples = len(rows)
+        return path, rows.sources
 
     def facts(self) -> dict[str, Any]:
         shape = self.encoder.shape
@@ -131,7 +152,7 @@ class ImageClassification(FileTask[Example]):
         return {"image_shape": list(shape), **sizes, **self.encoder.facts(), **self.labels.facts()}
 
     def fitted_defaults(self) -> dict[str, Any]:
-        return {"data": {"batch_size": 64 if self.num_samples >= 10_000 else 32}}
+        return {"data": {"batch_size": 64 if self.num_samples >= 10_000 else 32}, **self.labels.defaults(self.defaults)}
 
     @classmethod
     def guess(cls, profile: "Profile") -> "Guess | None":
@@ -143,20 +164,19 @@ class ImageClassification(FileTask[Example]):
         return max(3, min(60, round(1900 / math.sqrt(self.num_samples))))
 
     def dataset(self, split: str) -> LabeledImages:
-        path, examples = _one(self.files.path(split)), self.files.samples(split)
-        return self._dataset(path, examples, is_train=split == "train")
+        return self._dataset(self.files.samples(split), is_train=split == "train")
 
     def read(self, path: Path) -> LabeledImages:
-        examples = [example for _, example in self._examples(path, {})]
-        dataset = self._dataset(path, examples, is_train=False)
-        require_known(path, (example.label for example in examples), self.labels.names)
+        rows = self._rows(path, {})
+        dataset = self._dataset(rows, is_train=False)
+        self.labels.require_known(rows.labels)
         return dataset
 
     def fingerprint(self, split: str) -> str:
-        running = hashlib.sha256()
-        for _, source, label in self.files.samples(split):
-            running.update(os.fsencode(label))
-            running.update(_bytes_of(source))
+        running, rows = hashlib.sha256(), self.files.samples(split)
+        for row, source in enumerate(rows.sources):
+            running.update(os.fsencode("\t".join(str(column[row]) for column in rows.labels.columns.values())))
+            running.update(bytes_of(source))
         return running.hexdigest()
 
     @property
@@ -164,6 +184,8 @@ class ImageClassification(FileTask[Example]):
         return self.labels.head
 
     def records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        if not is_image(one_path(path)) and self._reader.is_table(path):
+            return self._listed(path)
         if path.is_dir() or is_image(path):
             return enumerate(({"image": str(file)} for file in (images_in(path) if path.is_dir() else [path])), 1)
         return enumerate(({"image": str(path), "index": index} for index in range(idx_images(path).count)), 1)
@@ -172,15 +194,15 @@ class ImageClassification(FileTask[Example]):
         return self.head.decode(run_model(self._samples(map(self._source_in, records))))
 
     def inputs(self) -> list[Input]:
-        return [Input("image", "image")]
+        return [Input(self._reader.column, "image")]
 
     def survey(self, split: "survey.Split") -> "survey.Survey":
         from trainkit.tasks.image_classification.survey import survey_images
 
-        return survey_images(split, self.files, self.labels)
+        return survey_images(split, self.files.samples(split.name), self.labels)
 
     def description(self) -> dict[str, Any]:
-        return {"labels": self.labels.names, **self.encoder.state_dict()}
+        return {**self.labels.description(), **self.encoder.state_dict()}
 
     def example(self, random: Random, length: int) -> tuple[Tensor, None]:
         """Noise, which is coarse or fine once it is resized."""
@@ -188,40 +210,43 @@ class ImageClassification(FileTask[Example]):
         return self._samples([noise])[0]
 
     def views(self, split: str, mistakes: Mapping[int, Outcome]) -> dict[int, View]:
-        views = {}
+        views, path, rows = {}, one_path(self.files.path(split)), self.files.samples(split)
         for index in mistakes:
-            line, source, _ = self.files.samples(split)[index]
-            place = (
-                str(source.relative_to(_one(self.files.path(split))))
-                if isinstance(source, Path)
-                else f"index {line - 1}"
-            )
+            source, line = rows.sources[index], int(rows.lines[index])
+            if isinstance(source, Path):
+                place = os.path.relpath(source, path if path.is_dir() else path.parent)
+            else:
+                place = line_name(path, line) if isinstance(source, bytes) else f"index {line - 1}"
             views[index] = View(place, pixels=pixels_of(source, self.encoder.shape))
         return views
 
     def state_dict(self) -> dict[str, Any]:
-        fitted = {"labels": list(self.labels.names), "num_samples": self.num_samples}
+        fitted = self.labels.state_dict() | {"num_samples": self.num_samples}
         return self.encoder.state_dict() | fitted | self.rules.state_dict() | self.files.history.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rules.load_state_dict(state)
         self.files.history.load_state_dict(state)
-        self.labels, self.num_samples, self._train = Labels(state["labels"]), state["num_samples"], None
+        self.labels.load_state_dict(state)
+        self.num_samples, self._train = state["num_samples"], None
         self.encoder.load_state_dict(state)
 
-    def _examples(self, path: Path, columns: Wanted) -> Iterator[tuple[Record, Example]]:
-        found = _in_class_folders(path) if path.is_dir() else _in_idx(path, self.label_files.get(path.name))
-        records = (Record(path, line, {"image": source, "label": label}) for line, source, label in found)
-        for record, label in with_labels(
-            path, records, "label", self.skip_labels, self.label_map, self.rules, self.labels.names
-        ):
-            yield record, Example(record.line, record.fields["image"], label)
+    def _rows(self, path: DataPath, further: Wanted) -> ImageRows:
+        rows = self._reader.read(path, further)
+        return replace(rows, labels=self.labels.spelt(rows.labels))
 
-    def _dataset(self, path: Path, examples: list[Example], is_train: bool) -> LabeledImages:
-        if examples[0].label not in self.labels.numbers:
-            _refuse_wrapper(path, examples)
-        targets = self.labels.targets(path, [(example.line, example.label) for example in examples])
-        encoder, sources = self.encoder, [example.source for example in examples]
+    def _listed(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+        reader = self._reader
+        for line, fields in read_unlabeled(path, {"image": reader.column}, reader.table, reader.labels.columns[0]):
+            record = ListedImage(fields)
+            record.where, record.source = fields.where, reader.source_of(fields[reader.column], path, fields.where)
+            yield line, record
+
+    def _dataset(self, rows: ImageRows, is_train: bool) -> LabeledImages:
+        path, encoder, sources = one_path(rows.labels.path), self.encoder, rows.sources
+        if self.labels.names and not set(self.labels.labels_in(rows.labels, 0)).issubset(self.labels.names):
+            refuse_wrapper(path, sources)
+        targets = self.labels.encode(rows.labels)
         images = (is_train and self._train) or Decoded(
             path, sources, encoder.shape, encoder.resize, encoder.resize_settings
         )
@@ -233,7 +258,9 @@ class ImageClassification(FileTask[Example]):
         return [(image, None) for image in Scaling(self.encoder.mean, self.encoder.std)(pixels)]
 
     def _source_in(self, record: Mapping[str, Any]) -> Source:
-        image = record.get("image")
+        if isinstance(record, ListedImage):
+            return record.source
+        image = record.get(self._reader.column, record.get("image"))
         if isinstance(image, str | os.PathLike):
             path = Path(image)
             if is_image(path) or not isinstance(record.get("index"), int):
@@ -247,56 +274,7 @@ class ImageClassification(FileTask[Example]):
         if is_array and np.asarray(image).shape[2:] in ((), (1,), (3,), (4,)):
             return np.asarray(image)
         raise InputError(
-            f"a record's `image` is {shown(image)};"
+            f"a record's `{self._reader.column}` is {shown(image)};"
             " give a path, a file's bytes, a Pillow image, or a uint8 array of (height, width) or"
             " (height, width, channels)"
         )
-
-
-def _bytes_of(source: Path | Pixels) -> bytes:
-    if not isinstance(source, Path):
-        return source.tobytes()
-    with reading(source):
-        return source.read_bytes()
-
-
-def _contents(examples: Sequence[Example]) -> Contents:
-    return {"image": [digest(_bytes_of(one.source)) for one in examples]}, [one.label for one in examples]
-
-
-def _in_class_folders(root: Path) -> Iterator[Example]:
-    loose, depths = [], set()
-    for line, path in enumerate(images_in(root), 1):
-        label, *rest = path.relative_to(root).parts
-        if rest:
-            depths.add((label, len(rest)))
-            yield Example(line, path, label)
-        else:
-            loose.append(path)
-    if not depths:
-        raise InputError(f"{root} has images but no class folders; put each image into a folder named after its class")
-    for label, _ in sorted(depths):
-        if label.casefold() in ("train", "training") and (label, 1) not in depths:
-            raise InputError(f"{root} holds splits and not classes; name one of them, such as {root / label}")
-    if loose:
-        note(f"{loose[0]}: left out {counted(len(loose), 'image')} outside the class folders")
-
-
-def _refuse_wrapper(root: Path, examples: list[Example]) -> None:
-    """One folder around the class folders, as unpacking an archive leaves it."""
-    folders = {source.relative_to(root).parts[:-1] for _, source, _ in examples if isinstance(source, Path)}
-    inner = sorted({parts[1] for parts in folders if len(parts) > 1})
-    if inner and len(outer := {parts[0] for parts in folders}) == 1:
-        raise InputError(f"{root}: the class folders ({listed(inner)}) are one level down; name {root / outer.pop()}")
-
-
-def _in_idx(path: Path, labels: Path | None) -> Iterator[Example]:
-    images = idx_images(path)
-    for index, label in enumerate(idx_labels(images, labels)):
-        yield Example(index + 1, images[index], label)
-
-
-def _one(path: DataPath) -> Path:
-    if isinstance(path, PathList):
-        raise InputError(f"{path}: images are read from one folder or file at a time; name one")
-    return path

@@ -1,4 +1,4 @@
-"""Two texts in, one class out."""
+"""Two texts in, a label out."""
 
 import math
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.columns.text.encoder import PairEncoder, TokenOptions
 from trainkit.data.columns.text.vectors import Vectors
+from trainkit.data.labels import options
 from trainkit.data.readers.tables.header import folded
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.splits.files import Dev, Split, SplitSeed, Test, Train
 from trainkit.errors import InputError
 from trainkit.registry import register
 from trainkit.signature import about
-from trainkit.tasks.text_classification.base import Label, Lowercase, MaxLength, MaxVocabSize, MinCount, TextTask
+from trainkit.tasks.text_classification.base import Lowercase, MaxLength, MaxVocabSize, MinCount, TextTask
 
 if TYPE_CHECKING:
     from trainkit.data.profile import Guess, Profile
@@ -22,7 +23,7 @@ _SNLI_LABEL, _SNLI_NO_LABEL = "gold_label", "-"
 
 @register("data", "sentence_pair")
 class SentencePair(TextTask):
-    """Pairs of texts with one label each, from a table or JSON Lines such as SNLI's.
+    """Pairs of texts with a class, a set of labels or a number each, from a table or JSON Lines such as SNLI's.
 
     The model is called with `tokens` (batch, 2, time) and `subwords` (batch, 2, time, 24), padded with 0, and
     `matches` (batch, time, time), which is true where a token of the first text equals one of the second.
@@ -38,7 +39,14 @@ class SentencePair(TextTask):
         *,
         text: Annotated[str, about("the column of first texts")] = "sentence1",
         text_pair: Annotated[str, about("the column of second texts")] = "sentence2",
-        label: Label = _SNLI_LABEL,
+        label: options.Label = _SNLI_LABEL,
+        label_type: options.LabelType = None,
+        label_separator: options.Separator = None,
+        weight: options.Weight = None,
+        threshold: options.Threshold = None,
+        calibrate: options.Calibrate = False,
+        positive: options.Positive = None,
+        decimal: options.Decimal = None,
         split_seed: SplitSeed = 0,
         split: Split = None,
         skip_labels: SkipLabels = None,
@@ -57,12 +65,15 @@ class SentencePair(TextTask):
     ) -> None:
         if format == "lines":
             raise InputError("a line of `label text` has only one text; name the format of a table", "data.format")
-        if folded(label) == folded(_SNLI_LABEL) and _SNLI_NO_LABEL not in (label_map or ()):
+        if folded(str(label)) == folded(_SNLI_LABEL) and _SNLI_NO_LABEL not in (label_map or ()):
             label_map = {_SNLI_NO_LABEL: "", **(label_map or {})}
         splits, texts = (train, dev, test, split_seed, split), {"text": text, "text_pair": text_pair}
         table = TableOptions(format, encoding, delimiter, quoting, columns, sheet)
         encoder = PairEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors))
-        super().__init__(splits, texts, label, skip_labels, label_map, table, encoder)
+        labels = options.LabelOptions(
+            label, label_type, label_separator, weight, skip_labels, label_map, threshold, calibrate, positive, decimal
+        )
+        super().__init__(splits, texts, labels, table, encoder)
 
     def fitted_defaults(self) -> dict[str, Any]:
         return self.sized_defaults(most_samples=50, decay=0.2)
@@ -71,7 +82,7 @@ class SentencePair(TextTask):
     def guess(cls, profile: "Profile") -> "Guess | None":
         from trainkit.tasks.text_classification.guess import guess_texts
 
-        return guess_texts(profile, 2, "two texts and a class in each row")
+        return guess_texts(profile, 2, "two texts")
 
     def suggested_epochs(self) -> int:
         return min(max(round(7 * math.pow(4500 / self.num_samples, 0.25)), 3), 15)

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from trainkit.data.labels.rows import TargetRows
 from trainkit.engine.batches.batch import Stacked
 
 Arrays = dict[str, NDArray[Any]]
@@ -22,23 +23,27 @@ def inputs_of(arrays: Mapping[str, NDArray[Any]], rows: Any) -> Stacked:
 @dataclass(frozen=True)
 class LabeledRows:
     inputs: Arrays
-    targets: NDArray[Any]
+    rows: TargetRows
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self.rows)
 
-    def __getitem__(self, index: int) -> tuple[dict[str, Tensor], int | float]:
-        return inputs_of(self.inputs, [index])[0], self.targets[index].item()
+    @property
+    def targets(self) -> NDArray[Any]:
+        return self.rows.plain
+
+    def __getitem__(self, index: int) -> tuple[dict[str, Tensor], Any]:
+        return inputs_of(self.inputs, [index])[0], self.rows[index]
 
     def __getitems__(self, indices: Sequence[int]) -> Stacked:
         rows = np.array(indices)
-        return Stacked((inputs_of(self.inputs, rows).collated, _tensor(self.targets, rows)), len(rows))
+        return Stacked((inputs_of(self.inputs, rows).collated, self.rows.take(rows)), len(rows))
 
     def sample(self, most: int) -> tuple[Tensor, Tensor]:
         """The inputs, as (rows, numbers and then categories), and the targets. Always of the same rows."""
         rows = np.sort(np.random.default_rng(0).choice(len(self), min(most, len(self)), replace=False))
         inputs = [_tensor(self.inputs[name], rows) for name in ("numbers", "categories")]
-        return torch.cat(inputs, 1), _tensor(self.targets, rows)
+        return torch.cat(inputs, 1), self.rows.summary(rows)
 
 
 def _tensor(array: NDArray[Any], rows: Any) -> Tensor:

@@ -26,7 +26,7 @@ from trainkit.errors import InputError, counted, listed, shown
 from trainkit.notes import note
 from trainkit.tasks.tabular.choosing import choose_columns, contents_of
 from trainkit.tasks.tabular.dataset import Arrays
-from trainkit.tasks.tabular.label import LabelColumn
+from trainkit.tasks.tabular.label import TableLabels
 from trainkit.tasks.tabular.reading import Reading
 from trainkit.tasks.tabular.retraining import Column, names_in
 
@@ -65,7 +65,7 @@ class TableEncoder:
         return name in self.numbers or name in self.dates or name in self.categories
 
     def fit(
-        self, table: Table, label: LabelColumn, names: Iterable[str], categorical: Collection[str], older: Self | None
+        self, table: Table, label: TableLabels, names: Iterable[str], categorical: Collection[str], older: Self | None
     ) -> Reading:
         """From the columns of these `names`. One that `older` has keeps its kind, its scaling and its categories."""
         known = {folded(column.name): column for column in older._columns} if older else {}
@@ -90,7 +90,7 @@ class TableEncoder:
         self._gather_summaries()
         return reading
 
-    def read(self, table: Table, label: LabelColumn, is_from_train: bool) -> Reading:
+    def read(self, table: Table, label: TableLabels, is_from_train: bool) -> Reading:
         """`is_from_train` is for the rows of the training file, whose dates have no order of their own."""
         blocks = ((block.cells, table[block.start : block.start + block.size].where) for block in table.blocks())
         reading = self._read(table, label, self.trained_orders if is_from_train else self.date_orders(blocks, True))
@@ -235,7 +235,7 @@ class TableEncoder:
         """The label's too, if it holds numbers."""
         return self.dates.get(name) or self.numbers.get(name) or NumberColumn(name, self.units.get(name, ""))
 
-    def _read(self, table: Table, label: LabelColumn, orders: Mapping[str, str]) -> Reading:
+    def _read(self, table: Table, label: TableLabels, orders: Mapping[str, str]) -> Reading:
         reading = Reading(table, self._readers([*self.numbers, *label.numbers], orders))
         problems, marked, key = [], {}, None
         for name, reader in reading.readers.items():

@@ -12,7 +12,8 @@ def guess_table(profile: Profile) -> Guess | None:
     reasons = [f"{name} ({reason})" for name, reason in advice.left_out.items()]
     if len(reasons) == len(table.inputs):
         raise InputError(f"no column is left to learn from: {listed(reasons)}; --text names a column of texts")
-    guess.add("label_type", advice.label_type, "by its values; classes or numbers")
+    if not table.has_several:
+        guess.add("label_type", advice.label_type, "by its values; classes or numbers")
     if reasons and "features" not in profile.given:
         guess.add("ignore", list(advice.left_out), "left out: " + listed(reasons, 30))
     if advice.categorical:

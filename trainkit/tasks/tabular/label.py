@@ -1,62 +1,147 @@
-"""The column of a table that is predicted: classes, or numbers."""
+"""The labels of a table, which are classes or numbers as their values show."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from trainkit.data.columns.cells import Cell, as_category, is_usual_mark
 from trainkit.data.columns.coded import Coded, first_rows
-from trainkit.data.columns.kinds import Contents, LabelType, count_cells
-from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, Spelling, require_known
+from trainkit.data.columns.kinds import Contents, count_cells
+from trainkit.data.columns.label import Spelling
 from trainkit.data.columns.stored.block import Cells, CodedCells
 from trainkit.data.columns.stored.table import Table
+from trainkit.data.labels.cells import LabelCells, LabelReading, is_set
+from trainkit.data.labels.kinds import LabelColumn, Numbers, offset_for
+from trainkit.data.labels.options import Kind, LabelOptions
+from trainkit.data.labels.rows import ONLY, Lookup, TargetRows
+from trainkit.data.labels.targets import Targets
 from trainkit.data.readers.records import Dropped
+from trainkit.data.readers.shards import DataPath
+from trainkit.data.readers.tables.batch import Batch
 from trainkit.data.readers.tables.header import folded
 from trainkit.data.rules import Rules
-from trainkit.engine.storage.axes import Names
 from trainkit.errors import InputError
-from trainkit.heads import Head, NumberHead
+from trainkit.heads import NumberHead
+from trainkit.heads.columns import LabelHead
 from trainkit.notes import note
 from trainkit.tasks.tabular.reading import Reading
 
-_MOST_DEVIATIONS = 1000  # of the labels' mean from 0, at which float32 still has four digits for their spread
+_FOR_CLASSES = {"loss": {"type": "cross_entropy"}, "metrics": ["accuracy", "macro_f1", "auroc"]}
 
 
-class LabelColumn:
-    """Labels that are numbers are read with the table's other numbers, since they share its decimal mark."""
+class TableLabels(Targets):
+    """A single column of classes or numbers stays in the table, since it may have millions of different cells.
 
-    def __init__(
-        self,
-        name: str,
-        kind: LabelType | None,
-        skip: SkipLabels,
-        renamed: LabelMap,
-        missing: Collection[str],
-        rules: Rules,
-    ) -> None:
-        self.name, self.kind, self.skip, self.renamed = name, kind, skip, renamed
-        self.missing, self.rules = missing, rules
-        self.classes = Labels()
-        self.scaling: dict[str, float] = {}  # of numbers, once fitted
+    Its numbers are read with the table's others, whose decimal mark they share, and the model gives them in their own
+    units. Sets and several columns are read beside the table, as in every task.
+    """
+
+    def __init__(self, options: LabelOptions, rules: Rules) -> None:
+        super().__init__(options, rules)
+        self.name = options.columns[0]
+        self._found: Kind | None = None  # by the single column's values
+        self._beside: dict[str, LabelCells] = {}  # by file
 
     @property
     def numbers(self) -> list[str]:
-        """The columns to be read as numbers."""
-        return [self.name] if self.kind == "numbers" else []
+        """The columns to be read with the inputs."""
+        return [self.name] if len(self.options.columns) == 1 and self._kind(self.name) == "numbers" else []
 
-    def labeled(self, table: Table, dropped: Dropped) -> Table:
+    def read(self, path: DataPath, batches: Iterator[Batch], keeps: Callable[[str], bool], dropped: Dropped) -> Table:
+        """The rows that have a label, with the columns that `keeps` accepts."""
+        first = next(batches)
+        batches, kind = chain([first], batches), self._kind(self.name)
+        has_lists = kind is None and any(isinstance(cell, list) for cell in first.distinct(self.name)[0])
+        if len(self.options.columns) == 1 and kind != "set" and not has_lists:
+            taken = set(map(folded, self.options.taken))
+            return self._labeled(Table.of(path, batches, lambda name: folded(name) in taken or keeps(name)), dropped)
+        reading = LabelReading(path, self.options, self.rules)
+        table = Table.of(path, filter(len, map(reading.keep, batches)), keeps)
+        dropped.report()
+        self._beside[str(path)] = self.spelt(reading.finish())
+        return table
+
+    def cells(self, table: Table, with_numbers: bool = False) -> LabelCells:
+        if (whole := self._beside.get(str(table.path))) is not None:
+            return whole.take(np.searchsorted(whole.lines, table.lines))
+        spelt = {folded(name): name for name in table.names}
+        columns = {
+            name: Coded.joined(cells.coded() for cells in table.cells(spelt.get(folded(name), name)))
+            for name in self.options.taken
+            if with_numbers or name not in self.numbers
+        }
+        return LabelCells(table.path, table.lines, columns)
+
+    def classes_in(self, table: Table) -> Coded[Cell] | None:
+        return None if self.numbers else self.strata(self.cells(table))
+
+    def fit_numbers(self, reading: Reading) -> None:
+        self.require_weights(self.cells(reading.table))
+        values, column = np.concatenate([*reading.values(self.name)])[:, 0], Numbers(self.name)
+        column.fit_values(reading.table.path, torch.from_numpy(values), self.rules.exact_numbers)
+        self.adopt([column])
+
+    def encode_table(self, reading: Reading) -> TargetRows:
+        cells = self.cells(reading.table)
+        if not isinstance(column := self.only, Numbers):
+            return self.encode(cells)
+        parts = [(torch.from_numpy(part[:, 0]) - column.offset).float().numpy() for part in reading.values(self.name)]
+        return TargetRows({ONLY: Lookup(np.concatenate(parts))}, self.weights(cells))
+
+    def kind_in(self, cells: LabelCells, name: str) -> Kind:
+        if self._kind(name) or any(map(is_set, cells.columns[name].values)):
+            return super().kind_in(cells, name)
+        return Contents.of(cells.counts(name), self.options.missing).label_type
+
+    def fit(self, cells: LabelCells) -> None:
+        super().fit(cells)
+        guessed = [f"{one.column!r} as {one.kind}" for one in self.columns if not self.options.kind_of(one.column)]
+        if guessed and not self.only:
+            note(f"{cells.path}: the labels are read so: {', '.join(guessed)}; data.label_type decides")
+
+    def facts(self) -> dict[str, Any]:
+        if isinstance(column := self.only, Numbers):
+            return {"num_targets": 1, "target_mean": column.mean - column.offset, "target_std": column.std}
+        return super().facts()
+
+    def scores(self) -> dict[str, Any]:
+        return self.defaults(_FOR_CLASSES, ("rmse", "mae", "r2"))
+
+    def state_dict(self) -> dict[str, Any]:
+        column = self.only
+        scaling = {"target_mean": column.mean, "target_std": column.std} if isinstance(column, Numbers) else {}
+        return super().state_dict() | {"target": scaling}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if scaling := state["target"]:
+            mean, std = scaling["target_mean"], scaling["target_std"]
+            offset = offset_for(mean, std) if self.rules.exact_numbers else 0.0
+            state = {"label_columns": [Numbers(self.name, mean=mean, std=std, offset=offset).state_dict()]}
+        super().load_state_dict(state)
+
+    def _head_of(self, column: LabelColumn) -> LabelHead:
+        if isinstance(column, Numbers) and len(self.options.columns) == 1:
+            return NumberHead(column.offset)
+        return super()._head_of(column)
+
+    def _kind(self, name: str) -> Kind | None:
+        return super()._kind(name) or self._found
+
+    def _labeled(self, table: Table, dropped: Dropped) -> Table:
         """The rows that have a label which is not to be skipped, with their labels renamed."""
-        self.kind = self.kind or self._kind_in(table)
+        self._found = self._kind(self.name) or self._kind_in(table)
         spelling, is_kept = self._spelling(), np.ones(len(table), bool)
-        stay_as_they_are = self.kind == "numbers" and not (self.skip or self.renamed)
+        stay_as_they_are = self.numbers and not (self.options.skip_labels or self.options.label_map)
         for block in table.blocks():
             cells = block.cells(self.name)
-            rows, coded = cells.others(self.missing) if stay_as_they_are else (np.arange(block.size), cells.coded())
+            rows, coded = (
+                cells.others(self.options.missing) if stay_as_they_are else (np.arange(block.size), cells.coded())
+            )
             reasons = coded.mapped(partial(self._why_dropped, self._spelling() if stay_as_they_are else spelling))
             for reason, first, count in zip(reasons.values, first_rows(reasons.codes), reasons.counts(), strict=True):
                 if reason:
@@ -68,105 +153,25 @@ class LabelColumn:
         table = table if is_kept.all() else table[np.flatnonzero(is_kept).astype(np.int32)]
         return table if stay_as_they_are else table.converted(self.name, partial(_renamed, spelling))
 
-    def strata(self, table: Table) -> Coded[Cell] | None:
-        return Coded.joined(cells.coded() for cells in table.cells(self.name)) if self.kind == "classes" else None
-
-    def follow(self, older: "LabelColumn") -> None:
-        """Before the table is read. The same column stays classes or numbers."""
-        self.kind = self.kind or (older.kind if folded(self.name) == folded(older.name) else None)
-        self.classes = older.classes  # for their spellings
-
-    def fit_classes(self, table: Table, older: "LabelColumn | None") -> None:
-        self.classes, self.scaling = Labels(), {}
-        if self.kind == "classes":
-            labels = table.texts(self.name)
-            counts = Counter(dict(zip(labels.values, labels.counts().tolist(), strict=True)))
-            lines = dict(zip(labels.values, map(table.line, first_rows(labels.codes)), strict=True))
-            self.classes = Labels.of_counts(table.path, counts, lines)
-            if older and not older.scaling:
-                self.classes = self.classes.after(older.classes, self.skip, self.renamed)
-
-    def fit_numbers(self, reading: Reading, older: "LabelColumn | None") -> None:
-        """The same column keeps its scaling."""
-        if not self.numbers:
-            return
-        path, targets = reading.table.path, torch.from_numpy(np.concatenate([*reading.values(self.name)])[:, 0])
-        if targets.min() == targets.max():
-            raise InputError(f"{path}: every training label is {targets[0]:g}; name another", "data.label")
-        self.scaling = {"target_mean": targets.double().mean().item(), "target_std": targets.double().std().item()}
-        if older and folded(self.name) == folded(older.name):
-            self.scaling = older.scaling or self.scaling
-        if offset := self.offset:
-            note(f"{self.name!r} is large beside its spread, so the model and its loss get it less {offset:.16g}")
-
-    def require_known(self, table: Table) -> None:
-        if not self.scaling:
-            require_known(table.path, table.texts(self.name).values, self.classes.names)
-
-    def encode(self, reading: Reading) -> Iterator[NDArray[Any]]:
-        """The targets, in one or several parts."""
-        if self.scaling:
-            for values in reading.values(self.name):
-                yield (torch.from_numpy(values[:, 0]) - self.offset).float().numpy()
-        else:
-            yield self.classes.numbered(reading.table.texts(self.name), reading.table.where)
-
-    @property
-    def offset(self) -> float:
-        """What is taken from labels such as timestamps, which float32 could not tell apart."""
-        mean, std = self.scaling.get("target_mean", 0.0), self.scaling.get("target_std", 0.0)
-        return float(mean) if self.rules.exact_numbers and abs(mean) > _MOST_DEVIATIONS * std else 0.0
-
-    @property
-    def head(self) -> Head:
-        return NumberHead(self.offset) if self.scaling else self.classes.head
-
-    def facts(self) -> dict[str, Any]:
-        if not self.scaling:
-            return self.classes.facts()
-        return {"num_targets": 1, **self.scaling, "target_mean": self.scaling["target_mean"] - self.offset}
-
-    def defaults(self) -> dict[str, Any]:
-        if not self.scaling:
-            return {"loss": "cross_entropy", "metrics": ["accuracy", "macro_f1", "auroc"]}
-        # As a share of the target's variance, so that gradients are of one size whatever its unit.
-        loss = {"type": "mse", "weight": float(f"{self.scaling['target_std'] ** -2:.3g}")}
-        return {"loss": loss, "metrics": ["rmse", "mae", "r2"]}
-
-    def named(self) -> dict[str, Names]:
-        if self.scaling:
-            return {"labels": Names([f"number in {folded(self.name)}"], "targets")}
-        return self.classes.named()
-
-    def description(self) -> dict[str, Any]:
-        return {"labels": self.classes.names or None, **({"offset": self.offset} if self.offset else {})}
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"labels": list(self.classes.names), "target": self.scaling}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.classes, self.scaling = Labels(state["labels"]), state["target"]
-        self.kind = "numbers" if self.scaling else "classes"
-
     def _spelling(self) -> Spelling:
-        return Spelling(self.skip, self.renamed, self.rules, self.classes.names)
+        return Spelling(self.options.skip_labels, self.options.label_map, self.rules, self._known(self.name))
 
     def _why_dropped(self, spelling: Spelling, cell: Cell) -> str:
         if (label := spelling(text := str(cell).strip())) is None:
             return f"with the label {text!r}, as data.skip_labels says"
         if not label:
             return f"with nothing in {self.name!r}"
-        is_named = bool(self.missing) and as_category(label) in self.missing
-        is_missing = is_named or (self.kind == "numbers" and is_usual_mark(label))
+        is_named = bool(self.options.missing) and as_category(label) in self.options.missing
+        is_missing = is_named or (self._kind(self.name) == "numbers" and is_usual_mark(label))
         return f"with the missing value {label!r} in {self.name!r}" if is_missing else ""
 
-    def _kind_in(self, table: Table) -> LabelType:
+    def _kind_in(self, table: Table) -> Kind:
         """From the whole file, since it decides how shares are held out."""
         spelling, counts, path = self._spelling(), Counter[Cell](), table.path
         for cell, count in count_cells(table.cells(self.name)).items():
             counts[_label(spelling, cell)] += count
         del counts[""]
-        contents = Contents.of(counts, self.missing)
+        contents = Contents.of(counts, self.options.missing)
         if contents.kind == "dates" and not contents.numbers:
             note(f"{path}: the dates in {self.name!r} are read as classes; to predict a time, write it as a number")
         elif contents.kind in ("numbers", "dates") and len(contents.numbers) > 2:

@@ -3,29 +3,30 @@
 import numpy as np
 
 from trainkit.data.columns.stored.table import Table
+from trainkit.data.labels.rows import ONLY
 from trainkit.data.splits.by_column import ColumnSplits
 from trainkit.data.survey.leaks import gives_away
 from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, digest, picked
 from trainkit.errors import cut, shown
 from trainkit.notes import silenced
 from trainkit.tasks.tabular.encoder import TableEncoder
-from trainkit.tasks.tabular.label import LabelColumn
+from trainkit.tasks.tabular.label import TableLabels
 
 
-def survey_table(split: Split, files: ColumnSplits[Table], encoder: TableEncoder, label: LabelColumn) -> Survey:
+def survey_table(split: Split, files: ColumnSplits[Table], encoder: TableEncoder, label: TableLabels) -> Survey:
     with silenced():  # the cache may have spared the reading, and has given its notes
-        path, rows, labels = files.path(split.name), files.samples(split.name), label.classes
+        path, rows = files.path(split.name), files.samples(split.name)
     indices, data = list(picked(len(rows))), split.dataset
-    numbers, codes, targets = (
-        one[indices] for one in (data.inputs["numbers"], data.inputs["categories"], data.targets)
-    )
-    written = rows[np.array(indices)].texts(label.name)
+    numbers, codes = data.inputs["numbers"][indices], data.inputs["categories"][indices]
+    cells = label.cells(rows[np.array(indices)], with_numbers=True)
+    written = [label.shown(cells, place) for place in range(len(cells))]
+    targets = {key: part.at(indices) for key, part in data.rows.parts.items() if key in (ONLY, *label.options.columns)}
     items = [
         Item(
             rows.where(index),
             digest(numbers[place].tobytes() + codes[place].tobytes()),
-            written[place] if labels.names else float(targets[place]),
-            [written[place]] if labels.names else (),
+            float(targets[ONLY][place]) if label.numbers else written[place],
+            label.labels_in(cells, place),
         )
         for place, index in enumerate(indices)
     ]
@@ -38,12 +39,12 @@ def survey_table(split: Split, files: ColumnSplits[Table], encoder: TableEncoder
         }
         for place, item in enumerate(items[:NUM_SHOWN])
     ]
-    survey = Survey(len(rows), items, len(items) == len(rows), samples, known_labels=labels.names, unit="row")
+    survey = Survey(len(rows), items, len(items) == len(rows), samples, known_labels=label.names, unit="row")
     for column, values in columns:
         for found, holds in ((survey.missing, column.is_missing), (survey.unknown, column.is_unknown)):
             if len(places := np.flatnonzero(holds(values))):
                 found[column.name] = [items[place].where for place in places]
-        if split.name == "train" and gives_away(values, targets):
+        if split.name == "train" and any(gives_away(values, one) for one in targets.values() if one.ndim == 1):
             split.report.warn(
                 "label_leak",
                 f"the column {shown(column.name)} gives the label away: it alone predicts most rows of train",

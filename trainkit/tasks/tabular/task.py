@@ -1,10 +1,11 @@
-"""A row of numbers, dates and categories in, a class or a number out."""
+"""A row of numbers, dates and categories in, labels out."""
 
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
@@ -17,12 +18,13 @@ from trainkit.data.cache import Entry, Writer, cached
 from trainkit.data.cache.states import put_state, state_in
 from trainkit.data.columns.cells import as_category
 from trainkit.data.columns.date_order import DateOrder
-from trainkit.data.columns.kinds import LabelType
-from trainkit.data.columns.label import LabelMap, Labels, SkipLabels
-from trainkit.data.columns.numbers import Decimal
+from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.columns.stored.table import Block, Table
 from trainkit.data.columns.totals import without_totals
 from trainkit.data.columns.unlabeled import Fields, columns_of, places_of, read_unlabeled
+from trainkit.data.labels import options
+from trainkit.data.labels.rows import TargetRows
+from trainkit.data.labels.targets import FACT_NAMES
 from trainkit.data.readers.records import Dropped
 from trainkit.data.readers.shards import DataPath, shards_of
 from trainkit.data.readers.tables.batch import Batch
@@ -45,7 +47,7 @@ from trainkit.registry import register
 from trainkit.signature import about
 from trainkit.tasks.tabular.dataset import LabeledRows, inputs_of
 from trainkit.tasks.tabular.encoder import TableEncoder
-from trainkit.tasks.tabular.label import LabelColumn
+from trainkit.tasks.tabular.label import TableLabels
 from trainkit.tasks.tabular.reading import Reading
 from trainkit.tasks.tabular.records import block_of, orders_in_file
 
@@ -61,7 +63,7 @@ _MOST_SAMPLED = 32_768  # rows of train, for a model that looks at them before i
 
 @register("data", "tabular")
 class Tabular(SplitTask):
-    """Rows of a table, with a column of classes or of numbers to predict.
+    """Rows of a table, with one column or several to predict: classes, numbers or sets of labels.
 
     The model is called with `numbers`, scaled and NaN where missing, and `categories`, 0 where unknown.
     Both have the shape (batch, columns).
@@ -71,7 +73,7 @@ class Tabular(SplitTask):
     former_model = FormerModel("tabular_mlp", PARAMETERS)
     fact_names = (
         *("num_numbers", "quantiles", "category_sizes", "num_samples", "sample_inputs", "sample_targets"),
-        *("num_targets", "target_mean", "target_std", *Labels().facts()),
+        *("num_targets", "target_mean", "target_std", *FACT_NAMES),
     )
 
     def __init__(
@@ -80,14 +82,19 @@ class Tabular(SplitTask):
         dev: Dev = None,
         test: Test = None,
         *,
-        label: Annotated[str, about("the column to predict")] = "label",
-        label_type: Annotated[LabelType | None, about("default: by the label's values")] = None,
+        label: options.Label = "label",
+        label_type: options.LabelType = None,
+        label_separator: options.Separator = None,
+        weight: options.Weight = None,
+        threshold: options.Threshold = None,
+        calibrate: options.Calibrate = False,
+        positive: options.Positive = None,
         features: Annotated[ColumnNames, about("the columns to learn from; default: all others")] = None,
         ignore: Annotated[list[str] | None, about("columns to leave out")] = None,
         categorical: Annotated[list[str] | None, about("columns that are categories whatever they hold")] = None,
         missing: Annotated[list[str] | None, about("marks of a missing value, in any column")] = None,
         strays: Annotated[Literal["error", "missing"], about("what a word among numbers or dates is")] = "error",
-        decimal: Annotated[Decimal | None, about("the decimal mark; default: as the numbers show")] = None,
+        decimal: options.Decimal = None,
         date_order: Annotated[DateOrder | None, about("in dates like 01/02/2024; default: as they show")] = None,
         split_seed: SplitSeed = 0,
         split: Split = None,
@@ -100,17 +107,22 @@ class Tabular(SplitTask):
         columns: Columns = None,
         sheet: Sheet = None,
     ) -> None:
+        marks = set(map(as_category, missing or ()))
+        labels = options.LabelOptions(
+            *(label, label_type, label_separator, weight, skip_labels, label_map, threshold, calibrate, positive),
+            decimal,
+            marks,
+        )
         self.picked = {"features": features or [], "ignore": ignore or [], "categorical": categorical or []}
-        for key, names in self.picked.items():
-            if folded(label) in map(folded, names):
-                raise InputError(f"{label!r} is the label; list only other columns", f"data.{key}")
+        for (key, names), column in product(self.picked.items(), labels.columns):
+            if folded(column) in map(folded, names):
+                raise InputError(f"{column!r} is the label; list only other columns", f"data.{key}")
         self.group = split and split.group
         self.rules = Rules()
         self.table = TableOptions(format, encoding, delimiter, quoting, columns, sheet, rules=self.rules)
-        marks = set(map(as_category, missing or ()))
-        self.label = LabelColumn(label, label_type, skip_labels, label_map, marks, self.rules)
+        self.label = TableLabels(labels, self.rules)
         self.encoder = TableEncoder(marks, decimal, date_order, strays == "missing", self.rules)
-        settings = {"label": label, "skip": skip_labels, "map": label_map, "missing": missing, "decimal": decimal}
+        settings = {**labels.settings, "missing": missing, "decimal": decimal}
         settings |= self.table.settings | {"date_order": date_order}
         splits = (train, dev, test, split_seed, split)
         self.files: ColumnSplits[Table] = ColumnSplits(
@@ -119,7 +131,7 @@ class Tabular(SplitTask):
             settings=settings,
             rules=self.rules,
             contents=self._contents,
-            classes=self.label.strata,
+            classes=self.label.classes_in,
         )
         self._options = [settings, self.picked, self.group, strays, label_type]  # for the keys of the cache
         self._train: Reading | None = None  # from fitting, until it is encoded
@@ -130,23 +142,25 @@ class Tabular(SplitTask):
         self._fit(None)
 
     def fit_from(self, older: Self) -> None:
-        self.label.follow(older.label)
+        self.label.go_on_from(older.label)
         self._fit(older)
 
     def names(self) -> dict[str, Names]:
         return self.encoder.named() | self.label.named()
 
     def _fit(self, older: Self | None) -> None:
-        old_label, old_encoder = (older.label, older.encoder) if older else (None, None)
+        old_encoder = older.encoder if older else None
 
         def build(out: Writer) -> Any:
             table = self.files.samples("train")
             self.num_samples, names = len(table), list(filter(self._is_input, table.names))
-            self.label.fit_classes(table, old_label)
+            if not self.label.numbers:
+                self.label.fit(self.label.cells(table))
             self._train = self.encoder.fit(table, self.label, names, self.picked["categorical"], old_encoder)
             with silenced():
                 next(read_batches(table.path, self._inputs(), self.table))  # refuses a name that two columns have
-            self.label.fit_numbers(self._train, old_label)
+            if self.label.numbers:
+                self.label.fit_numbers(self._train)
             return put_state(out, self.state_dict())
 
         if older or self.files.history.has_say:  # the result then depends on more than the file
@@ -170,7 +184,7 @@ class Tabular(SplitTask):
             "data": {"batch_size": batch_size},
             "optimizer": {"type": "adamw", "lr": 2e-3, "weight_decay": decay, "fused": True},
         }
-        return sections | self.label.defaults()
+        return sections | self.label.scores()
 
     @classmethod
     def guess(cls, profile: "Profile") -> "Guess | None":
@@ -179,12 +193,14 @@ class Tabular(SplitTask):
         return guess_table(profile)
 
     def suggested_epochs(self) -> int:
-        return max(4, min(60, round((1500 if self.label.scaling else 900) / math.cbrt(self.num_samples))))
+        return max(4, min(60, round((1500 if self.label.numbers else 900) / math.cbrt(self.num_samples))))
 
     def dataset(self, split: str) -> LabeledRows:
-        def build(out: Writer) -> None:
+        def build(out: Writer) -> list[str]:
             reading = self._train if split == "train" else None
-            self._encode(out, reading or self._reading(self.files.samples(split)), notes_unknown=split != "train")
+            return self._encode(
+                out, reading or self._reading(self.files.samples(split)), notes_unknown=split != "train"
+            )
 
         is_from_train = self.files.path(split) == self.files.path("train")
         entry = self.files.cached(split, [split == "train", is_from_train, self._encoding()], build)
@@ -194,9 +210,9 @@ class Tabular(SplitTask):
         return dataset
 
     def read(self, path: DataPath) -> LabeledRows:
-        def build(out: Writer) -> None:
-            self.label.require_known(table := self._read_table(path, {}))
-            self._encode(out, self._reading(table), notes_unknown=True)
+        def build(out: Writer) -> list[str]:
+            self.label.require_known(self.label.cells(table := self._read_table(path, {})))
+            return self._encode(out, self._reading(table), notes_unknown=True)
 
         return _dataset_in(cached(path, [path == self.files.path("train"), self._encoding()], build))
 
@@ -250,7 +266,7 @@ class Tabular(SplitTask):
         return self.encoder.example(random), None
 
     def views(self, split: str, mistakes: Mapping[int, Outcome]) -> dict[int, View]:
-        return self.views_of_rows(split, mistakes, self.records(self.files.path(split)), self.label.name)
+        return self.views_of_rows(split, mistakes, self.records(self.files.path(split)), *self.label.options.columns)
 
     def state_dict(self) -> dict[str, Any]:
         fitted = self.label.state_dict() | {"num_samples": self.num_samples, "columns": self.encoder.state_dict()}
@@ -275,12 +291,11 @@ class Tabular(SplitTask):
     def _reading(self, table: Table) -> Reading:
         return self.encoder.read(table, self.label, is_from_train=table.path == self.files.path("train"))
 
-    def _encode(self, out: Writer, reading: Reading, notes_unknown: bool) -> None:
+    def _encode(self, out: Writer, reading: Reading, notes_unknown: bool) -> list[str]:
         for arrays in self.encoder.encode(reading, notes_unknown):
             for name, array in arrays.items():
                 out.append(name, array)
-        for targets in self.label.encode(reading):
-            out.append("targets", targets)
+        return self.label.encode_table(reading).write(out)
 
     def _inputs(self) -> Wanted:
         """The columns that every further file must have. Empty until they are fitted."""
@@ -288,40 +303,42 @@ class Tabular(SplitTask):
 
     def _read_table(self, path: DataPath, further: Wanted) -> Table:
         picked = {f"{key}.{place}": name for key, names in self.picked.items() for place, name in enumerate(names)}
-        needed, dropped, indexes = {**further, "label": self.label.name}, Dropped(path), []
+        dropped, indexes = Dropped(path), []
 
         def keeps(name: str) -> bool:
             if not self.encoder.is_fitted and self._is_saved_index(name):
                 indexes.append(name)
-            return name in needed.values() or self._is_input(name)
+            return name in further.values() or self._is_input(name)
 
-        batches = read_batches(path, {**(self._inputs() or picked), **needed}, self.table)
-        table = Table.of(path, without_totals(batches, dropped), keeps)
+        batches = read_batches(path, {**(self._inputs() or picked), **further, **self.label.options.wanted}, self.table)
+        table = self.label.read(path, without_totals(batches, dropped), keeps, dropped)
         if indexes:
             note(f"{path}: left out as a saved index, unless data.features names it: {listed(sorted(indexes))}")
-        return self.label.labeled(table, dropped)
+        return table
 
     def _contents(self, table: Table) -> Contents:
         """Once fitted, only the model's inputs: a column that was left out may number the rows anew each time."""
         columns = {folded(name): partial(_hashes, table, name) for name in filter(self._is_input, table.names)}
-        return columns, partial(_hashes, table, self.label.name)
+        if self.label.name in table.names:
+            return columns, partial(_hashes, table, self.label.name)
+        return columns, self.label.cells(table).hashes
 
     def _is_input(self, name: str) -> bool:
         if self.encoder.is_fitted:
             return name in self.encoder
-        if folded(name) in map(folded, [self.label.name, *self.picked["ignore"]]) or self._is_saved_index(name):
+        left_out = [*self.label.options.taken, *self.picked["ignore"]]
+        if folded(name) in map(folded, left_out) or self._is_saved_index(name):
             return False
         return folded(name) in map(folded, self.picked["features"]) if self.picked["features"] else name != self.group
 
     def _is_saved_index(self, name: str) -> bool:
-        named = [self.label.name, *self.picked["features"], *self.picked["ignore"]]
+        named = [*self.label.options.taken, *self.picked["features"], *self.picked["ignore"]]
         return bool(_SAVED_INDEX.fullmatch(name)) and folded(name) not in map(folded, named)
 
 
 def _dataset_in(entry: Entry) -> LabeledRows:
-    inputs = dict(entry.arrays)
-    targets = inputs.pop("targets")
-    return LabeledRows(inputs, targets)
+    inputs = {name: array for name, array in entry.arrays.items() if not name.startswith("target")}
+    return LabeledRows(inputs, TargetRows.of(entry.arrays, entry.values))
 
 
 def _hashes(table: Table, name: str) -> Keys:

@@ -1,20 +1,21 @@
-"""What the tasks that give a class to one text or to several have in common."""
+"""What the tasks that give labels to one text or to several have in common."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from trainkit.data.columns.coded import Indices
-from trainkit.data.columns.label import LabelMap, Labels, SkipLabels, require_known
 from trainkit.data.columns.text.encoder import TextEncoder
 from trainkit.data.columns.text.tokens import TokenizedTexts
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.encoder import EncodesTexts, Texts, follow, limit_of
+from trainkit.data.labels.options import LabelOptions
+from trainkit.data.labels.rows import TargetRows
+from trainkit.data.labels.targets import FACT_NAMES, Targets
 from trainkit.data.readers.records import text_in
 from trainkit.data.readers.shards import DataPath, where
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
@@ -23,6 +24,7 @@ from trainkit.data.splits.by_column import ColumnSplits
 from trainkit.data.splits.file_task import SplitTask
 from trainkit.data.splits.files import Dev, Split, Test, Train
 from trainkit.data.task import Input, RunModel, View
+from trainkit.engine.batches.batch import collate
 from trainkit.engine.storage.axes import Names, names_of
 from trainkit.errors import InputError, counted
 from trainkit.heads import Head, Outcome
@@ -33,25 +35,28 @@ from trainkit.tasks.text_classification.rows import TextReader, TextRows
 if TYPE_CHECKING:
     from trainkit.data import survey
 
-Label = Annotated[str, about("the column of labels")]
 MaxLength = Annotated[Count, about("the tokens that are kept of a text")]
 Lowercase = Annotated[bool, about("ignore letter case")]
 MinCount = Annotated[Count, about("a token that is rarer in train is unknown")]
 MaxVocabSize = Annotated[Count, about("only the commonest tokens are known")]
 
-Sample = tuple[Texts, int | None]
+Sample = tuple[Texts, Any]
 
 
 @dataclass(frozen=True)
 class LabeledTexts:
     tokens: TokenizedTexts
-    targets: list[int]
+    rows: TargetRows
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self.rows)
+
+    @property
+    def targets(self) -> list[Any]:
+        return list(self.rows.plain.tolist())
 
     def __getitem__(self, index: int) -> Sample:
-        return self.tokens[index], self.targets[index]
+        return self.tokens[index], self.rows[index]
 
     @property
     def lengths(self) -> Indices:
@@ -61,7 +66,7 @@ class LabeledTexts:
 class TextTask(SplitTask):
     """`texts` has the columns of texts by the option that names each."""
 
-    fact_names = ("vocab_size", "num_subwords", "stand_ins", "vectors", *Labels().facts())
+    fact_names = ("vocab_size", "num_subwords", "stand_ins", "vectors", *FACT_NAMES)
     encoder_options = ("lowercase", "min_count", "max_vocab_size", "vectors")
     defaults: ClassVar[dict[str, Any]] = {
         "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
@@ -74,34 +79,32 @@ class TextTask(SplitTask):
         self,
         splits: tuple[Train, Dev, Test, int, Split],
         texts: Wanted,
-        label: str,
-        skip_labels: SkipLabels,
-        label_map: LabelMap,
+        labels: LabelOptions,
         table: TableOptions,
         encoder: TextEncoder,
     ) -> None:
-        self.wanted = {**texts, "label": label}
+        self.wanted = {**texts, **labels.wanted}
         keys: dict[str, str] = {}
-        for key, name in self.wanted.items():
+        for key, name in {**self.wanted, **({"weight": labels.weight} if labels.weight else {})}.items():
             if keys.setdefault(folded(name), key) != key:
                 problem = f"{name!r} is the column of data.{keys[folded(name)]} too"
                 raise InputError(f"{problem}; name another", f"data.{key}")
-        self.texts, self.label, self.skip_labels, self.label_map = texts, label, skip_labels, label_map
+        self.texts, self.label, self.labels = texts, labels.columns[0], Targets(labels, table.rules)
         self.encoder: EncodesTexts = encoder  # a model may put its own here
         self._own_encoder = encoder
         self.needs = {"kind": "texts", "max_length": encoder.max_length}
-        settings = {**self.wanted, **table.settings, "skip": skip_labels, "map": label_map}
+        settings = {**texts, **table.settings, **labels.settings}
         self.rules = table.rules
-        self._reader = TextReader(texts, label, skip_labels, label_map, table)
+        self._reader = TextReader(texts, labels, table)
         self.files: ColumnSplits[TextRows] = ColumnSplits(
             *splits,
             read=self._rows,
-            classes=lambda rows: rows.labels,
+            classes=lambda rows: self.labels.strata(rows.labels),
             settings=settings,
             rules=self.rules,
             contents=TextRows.contents,
         )
-        self.table, self.labels, self.num_samples = table, Labels(), 0
+        self.table, self.num_samples = table, 0
         self._has_cut = False
 
     def fit(self) -> None:
@@ -109,14 +112,13 @@ class TextTask(SplitTask):
         for (key, name), lengths in zip(self.texts.items(), rows.tokens.lengths.T, strict=True):
             if not lengths.any():
                 raise InputError(f"{path}: {name!r} is empty in every row", f"data.{key}")
-        self.labels = Labels.fit(path, rows.labeled())
+        self.labels.fit(rows.labels)
         self.encoder.fit(rows.tokens)
         self.num_samples = len(rows)
 
     def fit_from(self, older: Self) -> None:
-        self.labels = older.labels  # for their spellings
+        self.labels.go_on_from(older.labels)
         self.fit()
-        self.labels = self.labels.after(older.labels, self.skip_labels, self.label_map)
         follow(self.encoder, older.encoder, self.files.samples("train").tokens)
 
     def names(self) -> dict[str, Names]:
@@ -131,7 +133,7 @@ class TextTask(SplitTask):
         decay = min(decay, float(f"{decay * 50 * batch_size / self.num_samples:.1g}"))
         has_vectors = "vectors" in self.encoder.facts()
         optimizer = self.defaults["optimizer"] | {"weight_decay": min(decay, 0.1) if has_vectors else decay}
-        return {"data": {"batch_size": batch_size}, "optimizer": optimizer}
+        return {"data": {"batch_size": batch_size}, "optimizer": optimizer, **self.labels.defaults(self.defaults)}
 
     def facts(self) -> dict[str, Any]:
         return self.encoder.facts() | self.labels.facts()
@@ -141,13 +143,13 @@ class TextTask(SplitTask):
 
     def read(self, path: DataPath) -> LabeledTexts:
         rows = self._rows(path, {})
-        require_known(path, rows.labels.values, self.labels.names)
+        self.labels.require_known(rows.labels)
         return self._dataset(path, rows)
 
-    def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
+    def collate(self, samples: Sequence[Sample]) -> tuple[dict[str, Tensor], Any]:
         targets = [target for _, target in samples]
         inputs = self.encoder.collate([texts for texts, _ in samples])
-        return inputs, None if None in targets else torch.tensor(targets)
+        return inputs, collate(targets)
 
     @property
     def head(self) -> Head:
@@ -176,33 +178,35 @@ class TextTask(SplitTask):
         )
 
     def description(self) -> dict[str, Any]:
-        return {"labels": self.labels.names, "columns": list(self.texts.values()), **self._own_encoder.description()}
+        return {**self.labels.description(), "columns": list(self.texts.values()), **self._own_encoder.description()}
 
     def example(self, random: Random, length: int) -> Sample:
         return self._own_encoder.example(random, length, len(self.texts)), None
 
     def views(self, split: str, mistakes: Mapping[int, Outcome]) -> dict[int, View]:
-        return self.views_of_rows(split, mistakes, self.records(self.files.path(split)), self.label)
+        return self.views_of_rows(split, mistakes, self.records(self.files.path(split)), *self.labels.options.columns)
 
     def state_dict(self) -> dict[str, Any]:
-        fitted = {"labels": list(self.labels.names), "num_samples": self.num_samples}
+        fitted = self.labels.state_dict() | {"num_samples": self.num_samples}
         return self.encoder.state_dict() | fitted | self.rules.state_dict() | self.files.history.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rules.load_state_dict(state)
         self.files.history.load_state_dict(state)
         self.encoder.load_state_dict(state)
-        self.labels, self.num_samples = Labels(state["labels"]), state["num_samples"]
+        self.labels.load_state_dict(state)
+        self.num_samples = state["num_samples"]
 
     def _rows(self, path: DataPath, further: Wanted) -> TextRows:
-        return self._reader.read(path, further, self.encoder, self.labels.names)
+        rows = self._reader.read(path, further, self.encoder)
+        return replace(rows, labels=self.labels.spelt(rows.labels))
 
     def _dataset(self, path: DataPath, rows: TextRows) -> LabeledTexts:
         cut = f"cut to {limit_of(self.encoder, 'data.max_length')} tokens"
         for remark, counts in ((cut, rows.tokens.num_cut), ("empty, and kept", (rows.tokens.lengths == 0).sum(1))):
             if total := int(counts.sum()):
                 note(f"{where(path, rows.lines[np.argmax(counts > 0)])}: {counted(total, 'text')} {remark}")
-        return LabeledTexts(rows.tokens, self.labels.targets(path, rows.labeled()))
+        return LabeledTexts(rows.tokens, self.labels.encode(rows.labels))
 
     def _texts_in(self, record: Mapping[str, Any], where: str) -> Texts:
         fields = record

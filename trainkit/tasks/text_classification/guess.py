@@ -3,7 +3,7 @@
 from trainkit.data.profile import Guess, Profile
 from trainkit.data.readers.tables.labeled_lines import looks_labeled
 from trainkit.data.readers.text import Line
-from trainkit.errors import InputError, listed
+from trainkit.errors import listed
 
 
 def guess_texts(profile: Profile, count: int, reason: str) -> Guess | None:
@@ -13,12 +13,8 @@ def guess_texts(profile: Profile, count: int, reason: str) -> Guess | None:
     texts = table.texts(count if profile.is_asked else None)
     if len(texts) != count and not profile.is_asked:
         return None
-    if table.advice.label_type == "numbers" and not profile.is_asked:
-        raise InputError(
-            f"{table.label!r} holds numbers, and a text task predicts classes;"
-            " pick another --label, or set data.type=text_classification to take each number as a class"
-        )
-    guess = table.guess(0.5, reason)
+    held = "a number" if table.advice.label_type == "numbers" else "a class"
+    guess = table.guess(0.5, f"{reason} and {'labels' if table.has_several else held} in each row")
     guess.options |= dict(zip(("text", "text_pair"), texts, strict=False))
     if unused := [name for name in table.inputs if name not in texts]:
         guess.remarks.append(f"left out: {listed(unused, 30)}; --text picks other texts, data.type=tabular the rest")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainkit.data.columns.label import Labels
 from trainkit.data.columns.text.survey import check_cut, raising, token_figures
 from trainkit.data.encoder import EncodesTexts, Texts
+from trainkit.data.labels.targets import Targets
 from trainkit.data.readers.shards import DataPath, where
 from trainkit.data.survey.survey import NUM_SHOWN, Item, Split, Survey, picked
 from trainkit.errors import cut
@@ -22,14 +22,20 @@ class _Example(NamedTuple):
 
 
 def survey_texts(
-    split: Split, path: DataPath, every: TextRows, encoder: EncodesTexts, columns: Iterable[str], labels: Labels
+    split: Split, path: DataPath, every: TextRows, encoder: EncodesTexts, columns: Iterable[str], labels: Targets
 ) -> Survey:
     rows, vocabulary = every[np.array(picked(len(every)))], encoder.vocabulary
-    examples = list(map(_Example, rows.lines.tolist(), rows.tokens, rows.labels.tolist(), rows.tokens.num_cut.tolist()))
+    shown = [labels.shown(rows.labels, row) for row in range(len(rows))]
+    examples = list(map(_Example, rows.lines.tolist(), rows.tokens, shown, rows.tokens.num_cut.tolist()))
     fold = str.casefold if vocabulary.lowercase else str
     items = [
-        Item(where(path, one.line), hash(fold("\n".join(map(" ".join, one.texts)))), one.label, [one.label])
-        for one in examples
+        Item(
+            where(path, one.line),
+            hash(fold("\n".join(map(" ".join, one.texts)))),
+            one.label,
+            labels.labels_in(rows.labels, row),
+        )
+        for row, one in enumerate(examples)
     ]
     samples = [
         {

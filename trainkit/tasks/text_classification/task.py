@@ -1,4 +1,4 @@
-"""One text in, one class out."""
+"""One text in, a label out."""
 
 import math
 from collections.abc import Iterator
@@ -9,13 +9,14 @@ from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.columns.text.encoder import TextEncoder, TokenOptions
 from trainkit.data.columns.text.vectors import Vectors
 from trainkit.data.columns.unlabeled import read_unlabeled
+from trainkit.data.labels import options
 from trainkit.data.readers.shards import DataPath
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.tables.table import has_labeled_lines
 from trainkit.data.splits.files import Dev, Split, SplitSeed, Test, Train
 from trainkit.registry import register
 from trainkit.signature import about
-from trainkit.tasks.text_classification.base import Label, Lowercase, MaxLength, MaxVocabSize, MinCount, TextTask
+from trainkit.tasks.text_classification.base import Lowercase, MaxLength, MaxVocabSize, MinCount, TextTask
 
 if TYPE_CHECKING:
     from trainkit.data.profile import Guess, Profile
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 @register("data", "text_classification")
 class TextClassification(TextTask):
-    """Texts with one label each, from a table, JSON Lines or lines of `label text`.
+    """Texts with a class, a set of labels or a number each, from a table, JSON Lines or lines of `label text`.
 
     The model is called with `tokens` (batch, time) and `subwords` (batch, time, 24), padded with 0.
     """
@@ -37,7 +38,14 @@ class TextClassification(TextTask):
         test: Test = None,
         *,
         text: Annotated[str, about("the column of texts")] = "text",
-        label: Label = "label",
+        label: options.Label = "label",
+        label_type: options.LabelType = None,
+        label_separator: options.Separator = None,
+        weight: options.Weight = None,
+        threshold: options.Threshold = None,
+        calibrate: options.Calibrate = False,
+        positive: options.Positive = None,
+        decimal: options.Decimal = None,
         split_seed: SplitSeed = 0,
         split: Split = None,
         skip_labels: SkipLabels = None,
@@ -57,7 +65,10 @@ class TextClassification(TextTask):
         splits, texts = (train, dev, test, split_seed, split), {"text": text}
         table = TableOptions(format, encoding, delimiter, quoting, columns, sheet)
         encoder = TextEncoder(TokenOptions(max_length, lowercase, min_count, max_vocab_size, vectors))
-        super().__init__(splits, texts, label, skip_labels, label_map, table, encoder)
+        labels = options.LabelOptions(
+            label, label_type, label_separator, weight, skip_labels, label_map, threshold, calibrate, positive, decimal
+        )
+        super().__init__(splits, texts, labels, table, encoder)
         self.from_lines = False
 
     def fit(self) -> None:
@@ -71,18 +82,17 @@ class TextClassification(TextTask):
     def guess(cls, profile: "Profile") -> "Guess | None":
         from trainkit.tasks.text_classification.guess import guess_labeled_lines, guess_texts
 
-        return (
-            guess_texts(profile, 1, "a text and a class in each row") if profile.table else guess_labeled_lines(profile)
-        )
+        return guess_texts(profile, 1, "a text") if profile.table else guess_labeled_lines(profile)
 
     def suggested_epochs(self) -> int:
         """By the samples of a class: two large classes are learnt, and then memorized, sooner than many small ones."""
-        by_class = 380 * math.sqrt(len(self.labels.names) / self.num_samples)
+        by_class = 380 * math.sqrt(max(len(self.labels.names), 2) / self.num_samples)
         return max(round(min(by_class, 20, 3000 / math.sqrt(self.num_samples))), 3)
 
     def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
         may_have_labels = self.from_lines or self.table.columns
-        labels = [*self.labels.names, *(self.label_map or ()), *(self.skip_labels or ())] if may_have_labels else []
+        given = self.labels.options
+        labels = [*self.labels.names, *(given.label_map or ()), *(given.skip_labels or ())] if may_have_labels else []
         return read_unlabeled(path, self.texts, replace(self.table, line_labels=frozenset(labels)), self.label)
 
     def state_dict(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from trainkit.engine.scoring.readout import readout_of
 from trainkit.engine.storage.weights import load_weights
 from trainkit.training.extensions.logging.lines import scores_text
 from trainkit.training.extensions.yardsticks import jackknife, trivial_scores
@@ -18,6 +19,10 @@ def score_tests(trainer: TrainerView, say: Callable[[str], None]) -> dict[str, A
         say(f"best  step {trainer.best.result['step']}  {scores_text(trainer.best.result['metrics'])}")
     elif trainer.best and trainer.validation and trainer.step:
         say(f"no best step, as {trainer.validation.watch.key} never had a value; the last weights are not judged")
+    if (readout := readout_of(trainer.model)) and readout.needs_dev:
+        with _delivered_weights(trainer):
+            for remark in readout.remarks():
+                say(remark)
     if trainer.test_set is None:
         return None
     with _delivered_weights(trainer):

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.utils.data import Subset
 
-from trainkit.engine.batches.batch import Batch
+from trainkit.engine.batches.batch import Batch, unweighted
 from trainkit.engine.batches.datasets import is_indexable
 from trainkit.engine.batches.loader import make_loader
 from trainkit.engine.batches.permutation import Permutation
@@ -21,7 +21,7 @@ from trainkit.engine.scoring.resampling import Resampling
 from trainkit.engine.scoring.routing import Route, Routed
 from trainkit.engine.scoring.totals import Totals
 from trainkit.errors import InputError
-from trainkit.heads import Head
+from trainkit.heads import ColumnsHead, Head
 from trainkit.heads.trivial import Constant, trivial_output
 from trainkit.registry import is_built_in
 from trainkit.training.view import TrainerView
@@ -36,7 +36,7 @@ def trivial_scores(trainer: TrainerView, splits: Mapping[str, Any]) -> dict[str,
     if not (head and splits and all(map(is_indexable, [train, *splits.values()]))):
         return {}
     some = np.sort(Permutation(len(train), "trivial").at(np.arange(min(len(train), _MOST_TRAINING_SAMPLES))))
-    targets = [batch.target for batch in _batches(trainer, Subset(train, some.tolist()))]
+    targets = [unweighted(batch.target) for batch in _batches(trainer, Subset(train, some.tolist()))]
     if not (constant := trivial_output(head, targets)):
         return {}
     own, metrics = trainer.eval_loop.objective, trainer.eval_loop.scoring.given
@@ -64,7 +64,7 @@ def jackknife(trainer: TrainerView) -> list[float] | None:
 def _scored(trainer: TrainerView, data: Any, constant: Constant, loss: Objective, scoring: Scoring) -> dict[str, float]:
     totals = Totals()
     for batch in _batches(trainer, data):
-        output = constant(batch.target)
+        output = constant(unweighted(batch.target))
         totals.add_metrics(scoring.update(output, batch.target))
         with torch.no_grad():
             on_device = replace(batch, inputs=output).to(trainer.device)
@@ -84,7 +84,7 @@ def _batches(trainer: TrainerView, data: Any) -> Iterator[Batch]:
 
 def _rerouted(part: Routed, head: Head) -> Routed:
     """The constant is the whole output, but for its label columns."""
-    return replace(part, route=Route(part.route.name))
+    return part if isinstance(head, ColumnsHead) else replace(part, route=Route(part.route.name))
 
 
 def _is_plain(term: Routed) -> bool:

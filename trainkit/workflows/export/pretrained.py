@@ -8,7 +8,9 @@ import torch
 
 from trainkit.data.pretrained.encoder import PretrainedEncoder
 from trainkit.engine.batches.batch import Batch
+from trainkit.engine.scoring.readout import readout_of
 from trainkit.errors import InputError, RunError
+from trainkit.heads.readout import HeadReadout
 from trainkit.hub.repository import Repository, quietly
 from trainkit.workflows.export.examples import example_lengths
 from trainkit.workflows.export.graph import write_onnx
@@ -34,13 +36,19 @@ class WrapsNetwork(Protocol):
 
 def write_hf(model: WrapsNetwork, encoder: PretrainedEncoder, folder: Path) -> Rows:
     """Loads the folder again, to see that it holds the network that was trained."""
-    inputs = _batches(encoder)[0].inputs
+    inputs, readout = _batches(encoder)[0].inputs, _readout_of(model)
+    if readout and readout.has_columns:
+        raise InputError("transformers has no pipeline for several label columns; use --format onnx")
     try:
         with quietly("cannot export model for transformers"), torch.no_grad():
-            model.merged().save_pretrained(folder)
+            network, logits = model.merged(), model.network(**inputs).logits
+            if readout:
+                logits = readout.read(logits, calibrated=True)[""].view_as(logits)
+                network.config.update(readout.heads[""].description())
+            network.save_pretrained(folder)
             _write_files(encoder, folder)
             loaded = type(model.network).from_pretrained(folder)
-            difference, scaled = differences(loaded(**inputs).logits, model.network(**inputs).logits)
+            difference, scaled = differences(loaded(**inputs).logits, logits)
     except InputError as error:
         raise RunError(error.message) from error
     if not scaled <= _MERGING_TOLERANCE:
@@ -66,7 +74,14 @@ def write_pretrained_onnx(model: WrapsNetwork, encoder: PretrainedEncoder, about
     encoding: Description = {"files": _write_files(encoder, file.parent), **encoder.description()}
     if model.num_classes:
         encoding["labels"] = list(network.config.id2label.values())
+    if readout := _readout_of(model):
+        described = {name: {"outputs": head.size, **head.description()} for name, head in readout.heads.items()}
+        encoding |= {"label_columns": described} if readout.has_columns else readout.heads[""].description()
     return write_onnx(network, _batches(encoder), about | {"encoding": encoding}, file)
+
+
+def _readout_of(model: Any) -> HeadReadout | None:
+    return readout if isinstance(readout := readout_of(model), HeadReadout) else None
 
 
 def _write_files(encoder: PretrainedEncoder, folder: Path) -> list[str]:

@@ -12,7 +12,7 @@ from trainkit.data.profile import Guess, Profile
 from trainkit.data.readers.shards import data_path, is_glob, shards_of
 from trainkit.data.readers.text import reading
 from trainkit.data.task import Guessable, SuggestsEpochs
-from trainkit.errors import InputError, counted, listed
+from trainkit.errors import InputError, counted
 from trainkit.files.writing import writing
 from trainkit.notes import silenced
 from trainkit.registry import components
@@ -32,7 +32,7 @@ def init(data: Path, output: Path, labels: Sequence[str], texts: Sequence[str], 
         (shards_of(data)[0] if is_glob(data) else data).stat()
         splits = find_splits(data)
     draft = Draft(_given(overrides))
-    label = _one_label(labels, draft.values.get("label"))
+    label = _named_labels(labels, draft.values.get("label"))
     for name, path in splits.items():
         draft.guess(name, path, "found by its name" * (path != data))
     try:
@@ -65,14 +65,9 @@ def _given(overrides: Sequence[str]) -> dict[str, Any]:
     return dict(given) | {name: Path(given[name]) for name in paths}
 
 
-def _one_label(labels: Sequence[str], given: Any) -> str | None:
-    every = dict.fromkeys([*labels, *map(str, given if isinstance(given, list) else [given] if given else [])])
-    if len(every) > 1:
-        raise InputError(
-            f"a model predicts one column, and --label names {len(every)}: {listed(every)};"
-            " run init for each, with an --output of its own, and keep the others out of its inputs with data.ignore"
-        )
-    return labels[0] if labels else None
+def _named_labels(labels: Sequence[str], given: Any) -> str | list[str] | None:
+    every = list(dict.fromkeys([*labels, *map(str, given if isinstance(given, list) else [given] if given else [])]))
+    return every if len(every) > 1 else labels[0] if labels else None
 
 
 def _best_guess(profile: Profile) -> tuple[str, Guess]:

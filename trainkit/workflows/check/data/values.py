@@ -9,9 +9,10 @@ _MOST_MISSING, _MOST_MORE_UNKNOWN = 0.1, 0.2
 
 
 def check_balance(train: Survey, report: Findings, has_sampler: bool) -> None:
-    """Not for tags: most tokens have the same one in any corpus of names."""
+    """Not for tags, since most tokens have the same one in any corpus of names, nor for sets or several columns."""
     counts = train.labels.most_common()
-    if not counts or train.unit == "sentence":
+    has_several = train.known_labels and any(len(item.labels) > 1 for item in train.items)
+    if not counts or has_several or train.unit == "sentence":
         return
     (commonest, most), (rarest, least), total = counts[0], counts[-1], train.labels.total()
     if len(counts) == 1:

@@ -1,0 +1,73 @@
+"""What the heads of classes and of sets share: probabilities that are calibrated, and thresholds on them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trainkit.errors import listed, shown
+from trainkit.heads.fitting import Asked, fitted_cut
+
+
+class Decisions:
+    """`names` are the labels that have a threshold. `cuts` has them as log-odds, and `line` is the calibration."""
+
+    def __init__(self, asked: Asked, names: list[str]) -> None:
+        self.asked, self.names = asked, names
+        self.reset()
+
+    def reset(self) -> None:
+        self.line: tuple[Tensor, Tensor] | None = None
+        self.cuts = torch.full((len(self.names),), self.asked.first_cut, dtype=torch.float64)
+        self.unmet: list[str] = []
+        self.is_fitted = not self.asked.needs_dev
+
+    def calibrated(self, scores: Tensor) -> Tensor:
+        if self.line is None:
+            return scores
+        return scores.float() * self.line[0].to(scores.device) + self.line[1].to(scores.device)
+
+    def are_above(self, log_odds: Tensor) -> Tensor:
+        """From (samples, names)."""
+        return log_odds.float() > self.cuts.float().to(log_odds.device)
+
+    def fit_cuts(self, log_odds: Tensor, are_positive: Tensor) -> None:
+        self.is_fitted = True
+        if self.asked.fits_threshold:
+            found = [fitted_cut(*pair, self.asked.threshold) for pair in zip(log_odds.T, are_positive.T, strict=True)]
+            self.cuts = torch.tensor([cut for cut, _ in found], dtype=torch.float64)
+            self.unmet = [name for name, (_, is_met) in zip(self.names, found, strict=True) if not is_met]
+
+    def thresholds(self) -> dict[str, float]:
+        """As probabilities. Empty where none was asked for."""
+        if self.asked.threshold is None:
+            return {}
+        values = self.cuts.sigmoid().tolist() if self.asked.fits_threshold else [self.asked.threshold] * len(self.names)
+        return dict(zip(self.names, values, strict=True))
+
+    def remarks(self) -> list[str]:
+        if not self.asked.fits_threshold:
+            return []
+        found = listed((f"{name} {value:.4g}" for name, value in self.thresholds().items()), 8)
+        remarks = [f"threshold for {self.asked.threshold} on dev: {found}"]
+        if self.unmet:
+            remarks.append(
+                f"no threshold gives {self.asked.threshold} on dev for {listed(map(shown, self.unmet))};"
+                " the most precise one is used, or 0.5 where dev lacks the label"
+            )
+        return remarks
+
+    def state_dict(self) -> dict[str, Any]:
+        fitted = {"line": self.line and list(self.line), "cuts": self.cuts, "unmet": self.unmet}
+        return {"asked": self._question, **fitted} if self.is_fitted else {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """What was fitted for other options, which an override has changed, is left out."""
+        self.reset()
+        if state.get("asked") == self._question:
+            self.line = (state["line"][0], state["line"][1]) if state["line"] else None
+            self.cuts, self.unmet, self.is_fitted = state["cuts"].cpu(), state["unmet"], True
+
+    @property
+    def _question(self) -> list[Any]:
+        return [str(self.asked.threshold), self.asked.calibrate, self.names]
