@@ -22,7 +22,10 @@ TAGS = ["cat", "dog", "owl"]
 TASKS = {
     "tabular": ({"features": ["a", "b", "c"]}, {"type": "tabular_ensemble", "members": 2, "width": 16, "trees": 2}),
     "text_classification": ({}, {"type": "ngram_bag", "embedding_dim": 8}),
-    "sentence_pair": ({"text": "text", "text_pair": "other"}, {"type": "esim", "embedding_dim": 8, "hidden_size": 8}),
+    "sentence_pair": (
+        {"text": "text", "text_pair": "other"},
+        {"type": "esim", "embedding_dim": 16, "hidden_size": 32, "dropout": 0},
+    ),
     "image_classification": ({"crop": 0}, {"type": "mlp", "hidden": [16]}),
 }
 SET = {"label": "tags", "label_separator": "|"}
@@ -86,7 +89,7 @@ def predicted(cli, *arguments):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_several_columns_of_mixed_kinds(cli, task):
-    write_run(task, SEVERAL)
+    write_run(task, SEVERAL, optimizer={"lr": 0.01 if task == "sentence_pair" else 0.03})
     best = cli("train", "run.yaml", "--json").json["best"]["metrics"]
     scores = cli("eval", "run", "--json", "--by-class").json
     assert scores["metrics"] == best
@@ -115,7 +118,7 @@ def test_several_columns_resume_bit_for_bit(cli, monkeypatch):
 
 
 def test_micro_batches_and_processes_give_the_same_update(cli):
-    write_run("tabular", SEVERAL, optimizer={"type": "sgd", "lr": 0.1})
+    write_run("tabular", SEVERAL, optimizer={"type": "sgd", "lr": 0.01})
     fixed = ["trainer.epochs=1", "model.column_dropout=0", "--json"]
     whole = cli("train", "run.yaml", *fixed).json["best"]["metrics"]
     for option in ("trainer.micro_batch_size=1", "trainer.processes=2"):
@@ -144,13 +147,13 @@ def test_rows_of_weight_0_teach_nothing(cli):
 
 def test_the_scores_of_a_set_are_those_of_scikit_learn(cli):
     names = ["micro_f1", "macro_f1", "accuracy", "precision", "recall", "auroc", "average_precision"]
-    write_run("text_classification", SET | {"threshold": 0.6}, metrics=names, optimizer={"lr": 0.01})
+    write_run("text_classification", SET | {"threshold": 0.52}, metrics=names, optimizer={"lr": 0.01})
     scores = cli("train", "run.yaml", "trainer.epochs=2", "--json").json["best"]["metrics"]
     rows = predicted(cli, "dev.csv", "--probabilities")
     true = np.array([[int(row[tag]) for tag in TAGS] for row in rows])
     shares = np.array([[row["probabilities"][tag] for tag in TAGS] for row in rows])
     picked = np.array([[tag in row["prediction"] for tag in TAGS] for row in rows])
-    assert (picked == (shares > 0.6)).all() and 0 < scores["micro_f1"] < 1
+    assert (picked == (shares > 0.52)).all() and 0 < scores["micro_f1"] < 1
     macro = {"average": "macro", "zero_division": 0}
     assert [scores[name] for name in names] == pytest.approx(
         [

@@ -27,6 +27,7 @@ Separator = Annotated[
 Weight = Annotated[str | None, about("the column of each row's weight in the loss")]
 Threshold = Annotated[
     ThresholdRule | dict[str, ThresholdRule] | None,
+    Field(union_mode="left_to_right"),
     about("on the probability of the positive class, or of each label of a set"),
 ]
 Calibrate = Annotated[bool, about("fit the probabilities on dev")]

@@ -63,7 +63,7 @@ class TargetRows:
         return only.at(slice(None)) if only and only.rows.ndim == 1 else np.empty(0)
 
     def summary(self, indices: Indices) -> Tensor:
-        """For a model that looks at train first: the classes or numbers, or else centered numbers of (samples, some)."""
+        """For a model that looks at train first: the classes or numbers, or else some centered columns."""
         if (only := self.parts.get(ONLY)) and only.rows.ndim == 1:
             return only.tensor(indices)
         columns = []

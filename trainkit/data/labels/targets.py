@@ -99,8 +99,8 @@ class Targets:
 
     def require_known(self, cells: LabelCells) -> None:
         for one in self.columns:
-            present = cells.counts(one.column) if one.column in self.options.columns else {}
-            if one.names and (labels := [label for cell in present for label in members(cell)]):
+            present = cells.counts(one.column) if one.names and not self.options.are_flags else {}
+            if labels := [label for cell in present for label in members(cell)]:
                 require_known(cells.path, labels, one.names)
 
     def labels_in(self, cells: LabelCells, row: int) -> list[str]:

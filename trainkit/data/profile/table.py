@@ -43,6 +43,7 @@ class TableProfile:
         self.path, self.options, self.named_texts = path, options, named_texts
         listed_labels = named_label if isinstance(named_label, list) else [named_label] if named_label else []
         self.named_labels, self.weight = list(map(str, listed_labels)), weight
+        self.named_label = next(iter(self.named_labels), None)
         self.assumed = Guess(0, "")
 
     def assume(self, key: str, value: Any, reason: str, written: Any = None) -> None:

@@ -12,7 +12,7 @@ _LEAST_TARGETS, _LEAST_VARIETY = 20, 0.7
 
 
 def guess_pairs(profile: Profile) -> Guess | None:
-    if not (table := profile.table) or len(table.named_texts) > 1:
+    if not (table := profile.table) or len(table.named_texts) > 1 or len(table.named_labels) > 1:
         return None
     source = _named(table, profile.given.get("source_column") or next(iter(table.named_texts), None), "--text")
     target = _named(table, profile.given.get("target_column") or table.named_label, "--label")

@@ -19,6 +19,7 @@ _WHAT = "the checkpoint's outputs"
 def check_round_trip(trainer: Trainer, batch: Batch, path: Path, report: Findings) -> None:
     with report.stopping("cannot_save", "saving a checkpoint and resuming from it"), silenced():
         report.model["round_trip"] = False
+        trainer.eval_loop.fit_readout(trainer.dev_set)
         write_checkpoint(path, full_checkpoint(trainer))
         report.cost["checkpoint_bytes"] = path.stat().st_size
         restore(trainer, read_checkpoint(path))
