@@ -57,13 +57,13 @@ def write_run(**data):
         Path(f"{split}.csv").write_text("x,label\n" + "".join(f"{x:.4f},{label}\n" for x, label in rows))
         data[split] = f"{split}.csv"
     model = {"type": "tabular_mlp", "hidden": [8]}
-    config = {"data": {"type": "tabular", **data}, "model": model, "trainer": {"epochs": 3, "out": "run"}}
+    config = {"data": {"type": "tabular", **data}, "model": model, "trainer": {"epochs": 4, "out": "run"}}
     Path("run.yaml").write_text(yaml.safe_dump(config | {"optimizer": {"lr": 0.03}}))
 
 
 def test_a_threshold_is_met_on_dev_and_holds_without_it(cli):
     write_run(threshold={"precision": 0.85})
-    result = cli("train", "run.yaml", "extensions+=ema", "--json").json
+    result = cli("train", "run.yaml", "extensions+={type: ema, decay: 0.5}", "--json").json
     assert result["best"]["metrics"]["precision"] >= 0.85
     Path("dev.csv").unlink()
     scores = cli("eval", "run", "--split", "test", "--json", "--by-class").json

@@ -23,9 +23,10 @@ from trainkit.signature import checked, signature_of
 class Profile:
     path: Path  # of shards, the first
     given: Mapping[str, Any]  # the keys of `data` that the user set
-    label: str | list[str] | None  # from --label
+    label: str | None  # from --label
     texts: Sequence[str]  # from --text
     shards: DataPath | None = None
+    labels: Sequence[str] = ()  # all of them, where several are named
 
     @property
     def is_asked(self) -> bool:
@@ -60,7 +61,7 @@ class Profile:
         table = TableProfile(
             self.shards or self.path,
             options,
-            self.label or self.given.get("label"),
+            list(self.labels) or self.label or self.given.get("label"),
             self._named_texts,
             self.given.get("weight"),
         )

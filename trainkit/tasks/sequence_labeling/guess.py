@@ -26,9 +26,9 @@ from trainkit.signature import checked, signature_of
 def guess_tagged(profile: Profile) -> Guess | None:
     if suffix_of(profile.path) == ".spacy":
         return Guess(0.8, "", refusal=f"{profile.path}: {NO_DOC_BIN}")
-    if len(profile.texts) > 1:
+    if len(profile.texts) > 1 or profile.labels:
         if profile.is_asked:
-            raise InputError("a tagger reads one column of text; pass --text once")
+            raise InputError("a tagger reads one column of text and one of tags; pass --text once, and --label once")
         return None
     file = _opened(profile)
     guess = _by_records(file, profile.label) if file and file.head else _by_form(profile)

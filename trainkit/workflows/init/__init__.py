@@ -32,13 +32,13 @@ def init(data: Path, output: Path, labels: Sequence[str], texts: Sequence[str], 
         (shards_of(data)[0] if is_glob(data) else data).stat()
         splits = find_splits(data)
     draft = Draft(_given(overrides))
-    label = _named_labels(labels, draft.values.get("label"))
+    label, several = next(iter(labels), None), _several_labels(labels, draft.values.get("label"))
     for name, path in splits.items():
         draft.guess(name, path, "found by its name" * (path != data))
     try:
         train = draft.values["train"]
         shards = data_path(list(map(Path, train))) if isinstance(train, list) else train
-        name, guess = _best_guess(Profile(first_shard(shards), dict(draft.values), label, texts, shards))
+        name, guess = _best_guess(Profile(first_shard(shards), dict(draft.values), label, texts, shards, several))
         if guess.refusal:
             raise InputError(guess.refusal)
         draft.guess("type", name, guess.reason)
@@ -65,9 +65,9 @@ def _given(overrides: Sequence[str]) -> dict[str, Any]:
     return dict(given) | {name: Path(given[name]) for name in paths}
 
 
-def _named_labels(labels: Sequence[str], given: Any) -> str | list[str] | None:
+def _several_labels(labels: Sequence[str], given: Any) -> list[str]:
     every = list(dict.fromkeys([*labels, *map(str, given if isinstance(given, list) else [given] if given else [])]))
-    return every if len(every) > 1 else labels[0] if labels else None
+    return every if len(every) > 1 else []
 
 
 def _best_guess(profile: Profile) -> tuple[str, Guess]:
