@@ -56,9 +56,9 @@ def write_run(**data):
         rows = zip(generator.normal(size=300) + 2 * rare, np.where(rare, "fraud", "ok"), strict=True)
         Path(f"{split}.csv").write_text("x,label\n" + "".join(f"{x:.4f},{label}\n" for x, label in rows))
         data[split] = f"{split}.csv"
-    model = {"type": "tabular_mlp", "hidden": [8]}
+    model = {"type": "tabular_mlp", "hidden": [32], "dropout": 0}
     config = {"data": {"type": "tabular", **data}, "model": model, "trainer": {"epochs": 4, "out": "run"}}
-    Path("run.yaml").write_text(yaml.safe_dump(config | {"optimizer": {"lr": 0.03}}))
+    Path("run.yaml").write_text(yaml.safe_dump(config | {"optimizer": {"lr": 0.01}}))
 
 
 def test_a_threshold_is_met_on_dev_and_holds_without_it(cli):

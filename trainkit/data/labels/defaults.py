@@ -36,5 +36,7 @@ def _scores(
     if not isinstance(head, ClassHead):
         return {"type": "bce_with_logits"}, ["macro_f1", "micro_f1"]
     asked = head.decisions.asked
-    added = ["precision", "recall", "f1"] * bool(asked.threshold) + ["calibration_error"] * asked.calibrate
-    return dict(for_classes["loss"]), list(dict.fromkeys([*for_classes["metrics"], *added]))
+    # The first picks the best weights, and under a threshold accuracy would not show how well they rank the samples.
+    first = ["average_precision", "precision", "recall", "f1"] if asked.threshold else []
+    metrics = [*first, *for_classes["metrics"], *["calibration_error"] * asked.calibrate]
+    return dict(for_classes["loss"]), list(dict.fromkeys(metrics))
