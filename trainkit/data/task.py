@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from trainkit.data.columns.inputs import Input as Input
 from trainkit.data.readers.shards import DataPath
-from trainkit.data.splits.folds import Fold
 from trainkit.engine.storage.axes import Names as Names
 from trainkit.heads.head import Head, Outcome, Pair
 from trainkit.heads.head import logits_of as logits_of
@@ -94,8 +93,8 @@ class RemembersRows(Protocol):
 
 @runtime_checkable
 class HasFolds(Protocol):
-    def hold_out_fold(self, fold: Fold) -> None:
-        """Before any data is read. The fold's samples become the split `held_out`, and are in no other."""
+    def hold_out_fold(self, fold: Any) -> None:
+        """Before any data is read. What this `splits.folds.Fold` holds out becomes the split `held_out`."""
 
 
 @runtime_checkable
