@@ -15,6 +15,7 @@ from trainkit.cli import main
 
 
 def pytest_configure():
+    os.environ["TRAINKIT_DEVICE"] = "cpu"  # beside a GPU too; the tests of devices take it away
     gc.set_threshold(100_000)  # the libraries' millions of objects stay, and are not worth looking through often
     if _is_roomy(memory := "/dev/shm"):  # each checkpoint waits for the disk
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)

@@ -11,11 +11,22 @@ from tests.support import assert_same_run, assert_same_weights, toy_trainer
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
+@pytest.fixture(autouse=True)
+def _on_the_gpu(monkeypatch):
+    monkeypatch.delenv("TRAINKIT_DEVICE")
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_a_resume_on_cuda_is_exact(precision, workers):
     options = {"train": Blobs(augment=True), "dev": Blobs(seed=1), "metrics": ["accuracy", "auroc"]}
-    options |= {"precision": precision, "workers": workers, "validate_every": "1 step", "print_every_step": 1}
+    options |= {
+        "precision": precision,
+        "workers": workers,
+        "deterministic": True,
+        "validate_every": "1 step",
+        "print_every_step": 1,
+    }
     whole = toy_trainer(max_steps=12, out="whole", **options)
     whole.run()
     assert whole.device.type == "cuda" and whole.model.last.weight.is_cuda

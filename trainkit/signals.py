@@ -1,12 +1,20 @@
 """Signals that ask a run to save and stop. They set a flag, which the loop reads at its resume point."""
 
+import multiprocessing
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from multiprocessing import connection, resource_tracker
 from types import FrameType
+from typing import Any
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+# Windows has no SIGUSR1, and no other system has SIGBREAK.
+STOP_SIGNALS = tuple(
+    vars(signal)[name] for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGBREAK") if name in vars(signal)
+)
+_CAN_BLOCK = hasattr(signal, "pthread_sigmask")
 
 
 @contextmanager
@@ -36,3 +44,42 @@ def caught_signals() -> Iterator[list[int]]:
 
     with handled_by(handle, *STOP_SIGNALS):
         yield received
+
+
+@contextmanager
+def blocked_in_new_processes(start_method: str) -> Iterator[None]:
+    """Those that start inside inherit blocked stop signals, so that Ctrl-C during their imports prints no traceback."""
+    if not _CAN_BLOCK:
+        yield
+        return
+    if start_method != "fork":
+        resource_tracker.ensure_running()  # which would unblock them
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def unblock() -> None:
+    if _CAN_BLOCK:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+
+def stay_blocked() -> None:
+    """Where they cannot be blocked, they are ignored."""
+    for number in () if _CAN_BLOCK else STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def follow_parent(stop_requests: Any, before_exit: Callable[[], None] = lambda: None) -> None:
+    """A message on the pipe acts as SIGTERM, which on Windows no other process can send. With the parent, this ends."""
+
+    def watch(parent: Any) -> None:
+        if parent.sentinel not in connection.wait([parent.sentinel, *filter(None, [stop_requests])]):
+            signal.raise_signal(signal.SIGTERM)
+            parent.join()
+        before_exit()
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(multiprocessing.parent_process(),), daemon=True).start()

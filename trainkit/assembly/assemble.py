@@ -33,7 +33,7 @@ from trainkit.data.task import (
 )
 from trainkit.engine.batches.data_loaders import dataset_of, unpacked_for_training
 from trainkit.engine.batches.loader import make_loader
-from trainkit.engine.devices.hardware import pick_device
+from trainkit.engine.devices.hardware import pick_device, place
 from trainkit.engine.devices.randomness import seed_all
 from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.scoring.eval_loop import Answerer
@@ -154,7 +154,7 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     model, loss, metrics = build_scored_model(experiment, facts, task, check_size=not resumed)
     objective = Objective(model, loss)
     for module in (model, *objective.modules.values()):  # some optimizers make their state at once
-        module.to(pick_device(experiment.option("device")))
+        place(module, pick_device(experiment.option("device")))
     optimizers, schedulers, places = build_optimizers(
         experiment.all("optimizer"), experiment.specs["scheduler"], objective.named_parameters(with_ties=True), facts
     )

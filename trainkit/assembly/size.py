@@ -1,6 +1,6 @@
 """Refuses a model that this machine cannot hold, before it has filled the memory or taken minutes to build."""
 
-import os
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from trainkit.errors import InputError
+from trainkit.system import physical_memory
 
 Built = TypeVar("Built")
 
@@ -52,9 +53,9 @@ def built_if_it_fits(build: Callable[[], Built], is_built_in: bool, given: Mappi
     raise InputError(key="model", problem=f"is too large: {problem}", fix="lower its sizes, or its number of layers")
 
 
-def machine_memory() -> int:
-    """In bytes. In a container, its own limit."""
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+def machine_memory() -> float:
+    """In bytes. In a container, its own limit. Windows needs none, as it refuses memory that it does not have."""
+    memory = physical_memory() or math.inf
     with suppress(OSError, ValueError):
         memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return memory
@@ -90,4 +91,5 @@ def _whole_numbers(value: Any) -> list[int]:
 
 
 def _beyond(memory: float) -> str:
-    return f"its weights do not fit in this machine's {memory / 2**30:,.0f} GiB of memory"
+    amount = f"{memory / 2**30:,.0f} GiB of " if math.isfinite(memory) else ""
+    return f"its weights do not fit in this machine's {amount}memory"

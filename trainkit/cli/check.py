@@ -111,10 +111,11 @@ def _print_cost(cost: dict[str, Any]) -> None:
     print(f"Expected on {cost['device']}, from {counted(cost['timed_steps'], 'step')}")
     whole = f"about {_time(cost['seconds'])} for {counted(cost['steps'], 'step')}; " if cost["steps"] else ""
     on_device = f", and {_size(cost['device_memory_bytes'])} on the device" if cost["device_memory_bytes"] else ""
-    rows = [
-        ("", "time", f"{whole}{_time(cost['seconds_per_step'])} a step"),
-        ("", "memory", f"about {_size(cost['memory_bytes'])}{on_device}"),
-    ]
+    rows = [("", "time", f"{whole}{_time(cost['seconds_per_step'])} a step")]
+    if cost["memory_bytes"]:  # Windows does not tell
+        rows.append(("", "memory", f"about {_size(cost['memory_bytes'])}{on_device}"))
+    elif on_device:
+        rows.append(("", "memory", on_device.removeprefix(", and ")))
     print_table(rows + ([("", "a checkpoint", _size(cost["checkpoint_bytes"]))] if "checkpoint_bytes" in cost else []))
 
 

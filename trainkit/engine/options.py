@@ -1,6 +1,7 @@
 """The options of the loop and of batching, declared once for configs and for Python."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from trainkit.durations import Interval, Span, Time
 from trainkit.engine.devices.hardware import check_device
+from trainkit.engine.devices.settings import deterministic_kernels, float32_precision, torch_settings
 from trainkit.engine.protocols import Sampler
 from trainkit.errors import InputError
 from trainkit.files.layout import check_best_name
@@ -116,9 +118,10 @@ class TrainerOptions:
     print_every_step: Annotated[int, Field(ge=0), about("0 prints no step lines")] = 50
     train_metrics: Annotated[bool, about("score training batches too, as train/NAME")] = False
     writers: Annotated[tuple[Any, ...], Component("writer"), about("more places for progress to go")] = ()
-    device: Annotated[str, AfterValidator(check_device), about("auto picks cuda, then mps, then cpu")] = "auto"
+    device: Annotated[str, AfterValidator(check_device), about("auto: $TRAINKIT_DEVICE, or cuda, mps, cpu")] = "auto"
     precision: Annotated[Literal["fp32", "bf16", "fp16"], about("weights stay in float32")] = "fp32"
-    tf32: Annotated[bool, about("faster and coarser float32 matrix products on CUDA")] = False
+    tf32: Annotated[bool, about("faster and coarser float32 products and convolutions on CUDA")] = False
+    deterministic: Annotated[bool, about("only kernels that give the same bits each time; matters on a GPU")] = False
     compile: Annotated[bool | Literal["cuda_graphs"], about("run training steps through torch.compile")] = False
     threads: Annotated[Annotated[Count, Field(le=1024)] | None, about("of each process; default: its share")] = None
     processes: Annotated[Processes | None, about("on this machine; default: one, or those of torchrun")] = None
@@ -133,6 +136,12 @@ class TrainerOptions:
     freeze: Annotated[str | Frozen | list[str | Frozen] | None, about("globs of parameters to leave alone")] = None
     updater: Annotated[Callable[[Any], Any] | None, Component("updater"), about("your own update step")] = None
     out: Annotated[Path | None, about("default: runs/<config name>/<next number>")] = None
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Those that are settings of the whole process."""
+        with torch_settings(self.threads), float32_precision(self.tf32), deterministic_kernels(self.deterministic):
+            yield
 
     @property
     def epoch_limit(self) -> int | None:

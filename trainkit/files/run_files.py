@@ -1,8 +1,6 @@
 """A run folder's lock and its JSON files. No torch is imported, so that runs can be listed quickly."""
 
-import fcntl
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from trainkit.errors import InputError
 from trainkit.files.layout import LOCK, METRICS, SUMMARY, numbered_runs
+from trainkit.system import is_held
 
 IN_USE = "is in use by another run or sweep; wait for it, or pick another folder"
 
@@ -36,13 +35,9 @@ def locked(folder: Path) -> Iterator[None]:
 def is_locked(folder: Path) -> bool:
     """Asks without writing, so that a folder on a read-only disk can be read."""
     with suppress(OSError):
-        handle = os.open(folder / LOCK, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        finally:
-            os.close(handle)
+        if (folder / LOCK).is_file():
+            with (folder / LOCK).open("rb") as file:
+                return is_held(file.fileno())
     return False
 
 

@@ -2,13 +2,17 @@
 
 import json
 import math
-import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from trainkit.errors import RunError
+from trainkit.system import sync, sync_handle
+
+_IN_USE = (5, 32)  # Windows' numbers for it
+_LONGEST_WAIT = 10.0
 
 
 @contextmanager
@@ -33,21 +37,26 @@ def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
             with aside.open("xb") as file:
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
+                sync_handle(file.fileno())
             if keep_as and path.exists():
-                path.replace(keep_as)
-            aside.replace(path)
+                rename(path, keep_as)
+            rename(aside, path)
         finally:
             aside.unlink(missing_ok=True)
         sync(path.parent)  # or a power cut could undo the rename
 
 
-def sync(path: Path) -> None:
-    handle = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)
+def rename(source: Path, target: Path) -> None:
+    """Windows refuses while either file is open, as in a report or a virus scanner, which soon let go."""
+    deadline = time.monotonic() + _LONGEST_WAIT
+    while True:
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
 
 
 def aside_of(path: Path) -> Path:

@@ -14,7 +14,7 @@ from trainkit.config.save import config_text
 from trainkit.durations import Duration
 from trainkit.engine.devices.environment import describe_environment
 from trainkit.engine.devices.group import SharedError, is_lost_peer
-from trainkit.engine.devices.settings import torch_settings, tuned_allocator
+from trainkit.engine.devices.settings import tuned_allocator
 from trainkit.engine.storage.checkpoint import storable, write_checkpoint
 from trainkit.engine.storage.run_folder import RunFolder
 from trainkit.errors import InputError, Interrupted, RunError, counted, cut
@@ -52,7 +52,7 @@ class Session:
     def running(self, resume: Resume = False, overwrite: bool = False) -> Iterator["Session"]:
         self._check_not_over()
         options, group = self.trainer.options, self.trainer.group
-        with torch_settings(options.threads, options.tf32), tuned_allocator(group.is_sharded), self._exits:
+        with options.applied(), tuned_allocator(group.is_sharded), self._exits:
             if group.size > 1:  # DDP warns of channels-last weights that have a dimension of size 1
                 self._exits.enter_context(warnings.catch_warnings())
                 warnings.filterwarnings("ignore", "Grad strides do not match bucket view")

@@ -15,7 +15,6 @@ from trainkit.engine.batches.loading import Loaded
 from trainkit.engine.devices.group import join
 from trainkit.engine.devices.internals import unwrapped
 from trainkit.engine.devices.randomness import seed_all, seed_process
-from trainkit.engine.devices.settings import torch_settings
 from trainkit.engine.options import WeightSource, split_options
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
 from trainkit.engine.scoring.totals import Totals
@@ -180,7 +179,7 @@ class Trainer(TrainerView):
         self._session.open()
         parts = from_collated(batch, self.batching.target, self.options.micro_batch_size)
         hooks = OutputHooks(self.model, [outputs] if isinstance(outputs, str) else outputs)
-        with self.train_step.collecting(hooks), torch_settings(self.options.threads, self.options.tf32):
+        with self.train_step.collecting(hooks), self.options.applied():
             self._step(Loaded(parts, range(sum(part.size for part in parts))), from_loader=False)
         self._by_hand.add(self.totals)
         return hooks.values()

@@ -7,11 +7,9 @@ import pickle
 import signal
 import sys
 import tempfile
-import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,7 +22,7 @@ from trainkit.engine.devices.settings import torch_settings
 from trainkit.engine.options import Processes
 from trainkit.errors import InputError, Interrupted, RunError, explained
 from trainkit.launch import TO_GO_ON, fall_silent, launched_rank
-from trainkit.signals import STOP_SIGNALS, caught_signals
+from trainkit.signals import blocked_in_new_processes, caught_signals, follow_parent, unblock
 from trainkit.signature import Option, checked
 
 Result = TypeVar("Result")
@@ -51,10 +49,12 @@ def on_processes(count: int | None, work: Callable[[], Result]) -> Result:
         with torch_settings(available_threads()):
             return work()
     assert count is not None
-    with tempfile.TemporaryDirectory() as name, caught_signals() as received:
-        folder = Path(name)
-        context = _start(count, folder, work)
-        first_to_end = _wait(context, received)
+    stop_requests, stop = multiprocessing.Pipe(duplex=False)
+    with tempfile.TemporaryDirectory() as name, caught_signals() as received, stop_requests, stop:
+        folder, threads = Path(name), max(available_threads() // count, 1)
+        with blocked_in_new_processes("spawn"):
+            context: Any = start_processes(_work, (count, folder, threads, work, stop_requests), count, join=False)
+        first_to_end = _wait(context, received, stop)
         if (folder / "cause").exists():
             error, trace = pickle.loads((folder / "cause").read_bytes())
             if isinstance(error, Interrupted):
@@ -67,18 +67,7 @@ def on_processes(count: int | None, work: Callable[[], Result]) -> Result:
         raise _death(context, first_to_end, folder)
 
 
-def _start(count: int, folder: Path, work: Callable[[], Any]) -> ProcessContext:
-    """They inherit blocked stop signals, so that Ctrl-C during their imports prints no tracebacks."""
-    resource_tracker.ensure_running()  # which would unblock them
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
-        threads = max(available_threads() // count, 1)
-        return start_processes(_work, (count, folder, threads, work), count, join=False)  # type: ignore[no-any-return]
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _wait(context: ProcessContext, received: list[int]) -> int | None:
+def _wait(context: ProcessContext, received: list[int], stop: Any) -> int | None:
     """Until all have ended. Gives the rank of the first that failed."""
     logger = logging.getLogger("torch.multiprocessing.spawn")
     level, is_passed_on = logger.level, False
@@ -87,7 +76,7 @@ def _wait(context: ProcessContext, received: list[int]) -> int | None:
         while not context.join(timeout=0.1, grace_period=_GRACE_SECONDS):
             if received and not is_passed_on:  # not as SIGINT: after the terminal's own, that would be the second
                 is_passed_on = True
-                context.processes[0].terminate()
+                stop.send(None)
     except ProcessExitedException as ended:
         return int(ended.error_index)
     finally:
@@ -102,19 +91,21 @@ def _death(context: ProcessContext, first_to_end: int, folder: Path) -> RunError
     statuses = {rank: context.processes[rank].exitcode for rank in (first_to_end, *range(len(context.processes)))}
     for rank, status in statuses.items():
         if status < 0:
-            cause = ", as when memory runs out" if status == -signal.SIGKILL else ""
-            return RunError(f"process {rank} was killed by {signal.Signals(-status).name}{cause}; {TO_GO_ON}")
+            name = signal.Signals(-status).name
+            cause = ", as when memory runs out" if name == "SIGKILL" else ""
+            return RunError(f"process {rank} was killed by {name}{cause}; {TO_GO_ON}")
         if status != _REPORTED:
             return RunError(f"process {rank} exited early, with status {status}; {TO_GO_ON}")
     return RunError(f"the processes lost touch: {pickle.loads((folder / 'echo').read_bytes())[0]}")
 
 
-def _work(rank: int, count: int, folder: Path, threads: int, work: Callable[[], Any]) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+def _work(rank: int, count: int, folder: Path, threads: int, work: Callable[[], Any], stop_requests: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    unblock()
+    follow_parent(None if rank else stop_requests)
     os.environ.update(LOCAL_RANK=str(rank), LOCAL_WORLD_SIZE=str(count))
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    if loopback := {"linux": "lo", "darwin": "lo0"}.get(sys.platform):
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
     torch.set_num_threads(threads)
     if rank:
         fall_silent()
@@ -135,9 +126,3 @@ def _work(rank: int, count: int, folder: Path, threads: int, work: Callable[[], 
 
 def _described(error: Any) -> str:
     return explained(error).removeprefix("error: ")
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils.data import default_collate
 
 from trainkit.engine.devices.randomness import CPU
+from trainkit.engine.devices.transfers import to_device
 from trainkit.engine.protocols import field_names
 from trainkit.errors import InputError, listed, suggest
 
@@ -30,7 +31,7 @@ class Batch:
         return Batch(inputs, target, size, by_key)
 
     def to(self, device: torch.device) -> "Batch":
-        return self if device == CPU else self.map(partial(_moved, device), self.size)
+        return self if device == CPU else self.map(partial(to_device, device), self.size)
 
 
 class Weighted(NamedTuple):
@@ -42,13 +43,6 @@ class Weighted(NamedTuple):
 
 def unweighted(target: Any) -> Any:
     return target.target if type(target) is Weighted else target
-
-
-def _moved(device: torch.device, value: Any) -> Any:
-    """From pinned memory, a copy to a GPU does not wait for the work before it."""
-    if device.type == "cuda" and type(value) is Tensor and value.is_cpu and value.layout is torch.strided:
-        return value.contiguous().pin_memory().to(device, non_blocking=True)
-    return value.to(device)
 
 
 class Stacked(Sequence[Any]):

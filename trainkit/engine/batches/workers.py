@@ -4,7 +4,6 @@ import itertools
 import multiprocessing
 import os
 import pickle
-import signal
 import sys
 import threading
 import time
@@ -12,7 +11,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from multiprocessing import connection, resource_tracker, util
+from multiprocessing import connection, util
 from multiprocessing.process import BaseProcess
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, Protocol
@@ -24,7 +23,8 @@ from trainkit.engine.batches.data_loaders import LoaderBatching
 from trainkit.engine.options import Batching
 from trainkit.errors import InputError
 from trainkit.files.modules import ImportedFiles
-from trainkit.signals import STOP_SIGNALS
+from trainkit.signals import blocked_in_new_processes, stay_blocked
+from trainkit.system import start_methods
 
 _GRACE_SECONDS = 1.0  # for a worker to finish the batch in hand
 
@@ -46,7 +46,10 @@ class Workers:
 
     def __init__(self, source: Source, count: int, batching: Batching) -> None:
         self._source, self._count, self._jobs = source, count, _Jobs()
-        self._method = batching.start_method or ("fork" if sys.platform == "linux" else None)
+        can_fork = sys.platform == "linux" and "fork" in start_methods()
+        self._method = batching.start_method or ("fork" if can_fork else "spawn")
+        if self._method not in start_methods():
+            raise InputError(f"this system has no {self._method}; use spawn", "data.start_method")
         self._init = batching.worker_init_fn if isinstance(batching, LoaderBatching) else None
         self._running: _Running | None = None
 
@@ -65,18 +68,15 @@ class Workers:
             self._end()
 
     def _start(self) -> None:
-        context = multiprocessing.get_context(self._method)
-        if (method := context.get_start_method()) != "fork" and os.name == "posix":
-            resource_tracker.ensure_running()  # which would unblock the signals
+        context = multiprocessing.get_context(method := self._method)
         stopped, stop = context.Pipe(duplex=False)
         self._running = running = _Running(stop, stopped, [])
         self._end = util.Finalize(self, running.end, exitpriority=100)
         others = set(multiprocessing.active_children())
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
-            running.start(
-                _InWorker(ImportedFiles(), self._source, self._init, stopped), self._jobs, self._count, context
-            )
+            with blocked_in_new_processes(method):
+                source = _InWorker(ImportedFiles(), self._source, self._init, stopped)
+                running.start(source, self._jobs, self._count, context)
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             if method == "fork":
                 raise
@@ -85,7 +85,6 @@ class Workers:
             raise InputError(problem, "data.workers") from None
         finally:
             running.processes += set(multiprocessing.active_children()) - others
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _next(self) -> Any:
         assert self._running
@@ -173,6 +172,7 @@ class _Pickled:
 def _begin(number: int) -> None:
     info: Any = get_worker_info()
     own: _InWorker = info.dataset
+    stay_blocked()
     threading.Thread(target=_end_when_told, args=(own.stopped,), daemon=True).start()
     object.__setattr__(info, "dataset", own.source.dataset)  # where the user's code looks for its copy
     if own.init:

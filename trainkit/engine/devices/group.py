@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
+from trainkit.durations import Duration
 from trainkit.engine.devices.internals import default_store
 from trainkit.errors import InputError, RunError
 from trainkit.launch import launched_rank
@@ -43,11 +44,14 @@ class Group:
         return values
 
     def any(self, flag: bool) -> bool:
-        if self.size == 1:
-            return flag
-        count = torch.tensor(int(flag))
-        distributed.all_reduce(count, group=_channel)
-        return bool(count)
+        return flag if self.size == 1 else self.any_of([flag])[0]
+
+    def any_of(self, flags: list[bool]) -> list[bool]:
+        """For each flag, whether any process has set it."""
+        counts = torch.tensor(flags, dtype=torch.int32)
+        if self.size > 1:
+            distributed.all_reduce(counts, group=_channel)
+        return counts.bool().tolist()
 
     def wait(self) -> None:
         """Until all processes are here."""
@@ -88,8 +92,9 @@ def join(**rendezvous: Any) -> Group:
         has_gpus = torch.cuda.is_available() and distributed.is_nccl_available()
         if has_gpus:
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if has_gpus else "gloo", **rendezvous)
-        _channel = distributed.new_group(backend="gloo")
+        timeout = _timeout()
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if has_gpus else "gloo", timeout=timeout, **rendezvous)
+        _channel = distributed.new_group(backend="gloo", timeout=timeout)
         atexit.register(_leave)
     if not (distributed.is_available() and distributed.is_initialized()):
         return ALONE
@@ -98,6 +103,15 @@ def join(**rendezvous: Any) -> Group:
     if distributed.get_rank():
         silence()
     return Group(distributed.get_rank(), distributed.get_world_size())
+
+
+def _timeout() -> timedelta:
+    """The longest that one process waits for another."""
+    given = os.environ.get("TRAINKIT_TIMEOUT") or "30 minutes"
+    try:
+        return timedelta(seconds=Duration.parse(given, ("seconds",)).amount)
+    except InputError as error:
+        raise InputError(f"TRAINKIT_TIMEOUT: {error}") from None
 
 
 def _leave() -> None:

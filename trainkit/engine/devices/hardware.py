@@ -1,6 +1,7 @@
 """Devices and mixed precision."""
 
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from trainkit.engine.devices.recurrent import adapt_recurrent_layers
 from trainkit.engine.devices.settings import onednn
 from trainkit.errors import InputError, RunError
 
@@ -23,6 +25,8 @@ def check_device(name: str) -> str:
 
 
 def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        name = os.environ.get("TRAINKIT_DEVICE") or name
     if name == "cpu":
         return torch.device("cpu")
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
@@ -34,6 +38,15 @@ def pick_device(name: str) -> torch.device:
     if int(match[2] or 0) >= counts[match[1]]:
         raise InputError(f"this machine has no device {name}; use auto or cpu")
     return torch.device(name)
+
+
+def place(module: nn.Module, device: torch.device) -> None:
+    tensors = [*module.named_parameters(), *module.named_buffers()] if device.type == "mps" else []
+    for name in (name for name, tensor in tensors if tensor.dtype is torch.float64):
+        raise InputError(f"mps has no float64, which {name} is; make it float32, or use cpu", "trainer.device")
+    module.to(device)
+    if device.type == "cuda":
+        adapt_recurrent_layers(module)
 
 
 def available_threads() -> int:

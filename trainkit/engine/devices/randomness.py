@@ -106,9 +106,15 @@ def isolated(*place: int | str, device: torch.device = CPU) -> Iterator[RandomSt
     random.seed(seed)
     np.random.seed(seed >> 31)  # torch uses the low bits, and the same seed would give the same numbers
     torch.default_generator.manual_seed(seed)
-    if device != CPU:
+    others = []
+    if device.type == "cuda" and device.index is not None:  # torch seeds the current GPU or all, and no other one
+        others = [torch.cuda.get_rng_state(torch.device("cuda", index)) for index in range(torch.cuda.device_count())]
+        torch.cuda.manual_seed_all(seed)
+    elif device != CPU:
         torch.get_device_module(device).manual_seed(seed)
     try:
         yield outer
     finally:
+        for index, state in enumerate(others):
+            torch.cuda.set_rng_state(state, torch.device("cuda", index))
         outer.restore()

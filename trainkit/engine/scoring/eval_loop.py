@@ -19,9 +19,8 @@ from trainkit.engine.batches.loader import Loader, make_loader
 from trainkit.engine.batches.permutation import Permutation
 from trainkit.engine.batches.torch_samplers import SamplerState
 from trainkit.engine.devices.group import ALONE, Group
-from trainkit.engine.devices.hardware import Precision, memory_advice
+from trainkit.engine.devices.hardware import Precision, memory_advice, place
 from trainkit.engine.devices.randomness import isolated
-from trainkit.engine.devices.settings import torch_settings
 from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.scoring.carried import CarriedState
 from trainkit.engine.scoring.metrics import Scoring
@@ -66,7 +65,7 @@ class EvalLoop:
         self._kept: tuple[Any, Loader, Any] | None = None  # dev, a loader that was costly to start, and its samples
         self._roots = [objective.model, *objective.modules.values()]
         for root in self._roots:
-            root.to(precision.device)
+            place(root, precision.device)
         self._call, self._reporter = Caller(objective.model), Reporter(objective)
 
     def score(self, data: Any, observe: Observer | None = None, is_dev: bool = False) -> dict[str, Any]:
@@ -195,7 +194,7 @@ class EvalLoop:
         try:
             with (
                 torch.no_grad(),
-                torch_settings(self.options.threads, self.options.tf32),
+                self.options.applied(),
                 isolated(self.seed, "eval", device=self.precision.device),
                 memory_advice("data.eval_batch_size", self.size),
             ):

@@ -1,7 +1,7 @@
 """Metrics as the engine sees them: totals from each batch, and scores from the summed totals."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainkit.engine.batches.batch import map_tensors
+from trainkit.engine.batches.batch import map_tensors, tensors_in
+from trainkit.engine.devices.transfers import send_to_host
 from trainkit.engine.protocols import Metric, TextMetric
 from trainkit.engine.scoring.objective import LOSS, call_checked
 from trainkit.engine.scoring.routing import Routed, as_routed
@@ -17,6 +18,8 @@ from trainkit.errors import InputError
 from trainkit.registry import is_built_in
 
 MetricTotals = dict[str, Any]
+
+_MOST_SENT = 2**22  # values; beyond that, the CPU would take longer than the waits that it saves
 
 
 class Scoring:
@@ -37,10 +40,28 @@ class Scoring:
         self._unchecked = {p.name for p in self.parts if not is_built_in(p.component)}
 
     def update(self, output: Any, target: Any) -> dict[str, MetricTotals]:
+        return self._update(self.parts, output, target)
+
+    def update_later(self, output: Any, target: Any) -> Callable[[], dict[str, MetricTotals]]:
+        """As `update`, for a step: call the result once that has waited for its device.
+
+        Checking targets and picking rows would each be a wait, so the built-in metrics get a copy on the CPU.
+        """
+        away = [tensor for tensor in tensors_in(output) if not tensor.is_cpu]
+        if not away or sum(map(Tensor.numel, away)) > _MOST_SENT:
+            return self.update(output, target).copy
+        later = [
+            part for part in self.parts if is_built_in(part.component) and not isinstance(part.component, _TorchMetric)
+        ]
+        found = self._update([part for part in self.parts if all(part is not one for one in later)], output, target)
+        sent = map_tensors(send_to_host, (output, target)) if later else (None, None)
+        return lambda: found | self._update(later, *sent)
+
+    def _update(self, parts: list[Routed], output: Any, target: Any) -> dict[str, MetricTotals]:
         found = {}
         with torch.no_grad():
             output = map_tensors(_detached, output) if isinstance(output, Tensor | Mapping | tuple) else output
-            for part in self.parts:
+            for part in parts:
                 if part.name in self.of_texts:
                     continue
                 picked, wanted, num_left = part.select(output, target)

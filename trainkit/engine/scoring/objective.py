@@ -85,6 +85,11 @@ class Objective:
         return {path: module for prefix, root in roots.items() for path, module in root.named_modules(prefix=prefix)}
 
     @property
+    def has_one_term(self) -> bool:
+        """Known before it has run only of torch's own losses."""
+        return len(self.parts) == 1 and self._functions[0] is not self.parts[0].component
+
+    @property
     def scores_whole_batches(self) -> bool:
         """Whether a score depends on which samples share a batch, so that evaluation must not split one."""
         return self.gathers or bool(self.carried_slots)

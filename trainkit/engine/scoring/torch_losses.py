@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trainkit.engine.devices.transfers import on_host
 from trainkit.engine.protocols import attributes_of
 from trainkit.engine.scoring.shapes import ClassAxis, MisfitError, as_tensors, misfit, same_shape
 
@@ -73,6 +74,9 @@ def is_plain_sum(loss: Any) -> bool:
 def _over_elements(loss: Any, output: Tensor, target: Tensor) -> Tensor:
     is_autocast = torch.is_autocast_enabled(output.device.type)
     target = target.to(torch.promote_types(output.dtype, torch.float32) if is_autocast else output.dtype)
+    if is_autocast and isinstance(loss, nn.BCELoss):  # which CUDA's autocast refuses
+        with torch.autocast(output.device.type, enabled=False):
+            return _over_elements(loss, output.to(target.dtype), target)
     return _unreduced(loss)(output, target) if loss.reduction == "mean" else loss(output, target)  # type: ignore[no-any-return]
 
 
@@ -89,6 +93,10 @@ def _over_classes(loss: Any, axis: ClassAxis, output: Tensor, target: Tensor) ->
     if scores.dtype is not torch.float32 and scores.element_size() < 4:  # a sum in half precision would be coarse
         scores, weight = scores.float(), None if weight is None else weight.float()
     try:
+        if not target.is_cpu and _outside(on_host(target), scores.shape[1], ignored):
+            # CUDA's kernel would fail an assertion and lose the device, and MPS's checks nothing.
+            for number in _outside(target, scores.shape[1], ignored):  # unless the model has changed its target
+                raise IndexError(f"Target {number} is out of bounds.")
         if isinstance(loss, nn.NLLLoss):
             total = functional.nll_loss(scores, classes, weight, None, ignored, None, "sum")
         else:
@@ -100,6 +108,10 @@ def _over_classes(loss: Any, axis: ClassAxis, output: Tensor, target: Tensor) ->
         return Counted(total, classes.numel() - classes.tolist().count(ignored))
     used = classes.ne(ignored)
     return Counted(total, used.count_nonzero() if weight is None else (weight[classes * used] * used).sum())
+
+
+def _outside(classes: Tensor, count: int, ignored: int) -> list[int]:
+    return classes[((classes < 0) | (classes >= count)) & (classes != ignored)][:1].tolist()
 
 
 class Counted(NamedTuple):

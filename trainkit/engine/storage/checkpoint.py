@@ -4,7 +4,7 @@ import pickle
 import warnings
 import zipfile
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from trainkit.files.writing import replacing
 FORMAT = 1
 
 _KEYS = {"model": dict, "loss": dict, "attributes": dict, "config": dict, "data": dict, "step": int}
-_SCALARS = (type(None), bool, float, complex, str, torch.dtype, torch.device, torch.Size, Tensor, nn.Parameter)
+_SCALARS = (type(None), bool, float, complex, str, torch.dtype, torch.device, torch.Size)
 
 
 class DamagedError(InputError):
@@ -28,7 +28,7 @@ class DamagedError(InputError):
 
 def write_checkpoint(path: Path, checkpoint: dict[str, Any], keep_as: Path | None = None, group: Group = ALONE) -> None:
     """Every process of the group must call it, and the first writes."""
-    stored = storable(checkpoint)
+    stored = storable(checkpoint, _OnHost())
     if not group.is_first:
         return
     with replacing(path, keep_as) as file:
@@ -38,20 +38,36 @@ def write_checkpoint(path: Path, checkpoint: dict[str, Any], keep_as: Path | Non
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
-def storable(value: Any, key: str = "") -> Any:
-    """The value, or an error if it would save without complaint and then fail to load."""
+class _OnHost:
+    """Whole and on the CPU, so that the file opens on any machine. Tied weights stay one tensor."""
+
+    def __init__(self) -> None:
+        self._copies: dict[Any, Tensor] = {}
+
+    def __call__(self, tensor: Any) -> Tensor | None:
+        if is_shard(tensor):
+            joined: Tensor = tensor.full_tensor()
+            return joined.cpu() if tensor.device_mesh.get_rank() == 0 else None
+        if tensor.is_cpu or tensor.layout is not torch.strided:
+            return tensor.contiguous() if _is_expanded(tensor) else tensor.cpu()  # type: ignore[no-any-return]
+        if (view := (tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())) not in self._copies:
+            self._copies[view] = tensor.detach().cpu()
+        return self._copies[view]
+
+
+def storable(value: Any, convert: Callable[[Any], Any] = lambda tensor: tensor, key: str = "") -> Any:
+    """The value with its tensors converted, or an error if it would save without complaint and then fail to load."""
     kind = type(value)
-    if isinstance(value, Tensor) and kind in _SCALARS:
-        return value.contiguous() if _is_expanded(value) else value
-    if is_shard(value):
-        joined = value.full_tensor()
-        return joined.cpu() if value.device_mesh.get_rank() == 0 else None
+    if kind in (Tensor, nn.Parameter) or is_shard(value):
+        return convert(value)
     if kind in _SCALARS or (kind is int and value.bit_length() < 2000) or (kind is bytes and value):
         return value
     if kind in (list, tuple, set):
-        return kind(storable(item, f"{key}.{index}") for index, item in enumerate(value))
+        return kind(storable(item, convert, f"{key}.{index}") for index, item in enumerate(value))
     if kind in (dict, OrderedDict, Counter):
-        items: Any = kind({storable(name, key): storable(item, f"{key}.{name}") for name, item in value.items()})
+        items: Any = kind(
+            {storable(name, key=key): storable(item, convert, f"{key}.{name}") for name, item in value.items()}
+        )
         if hasattr(value, "_metadata"):  # the versions of a state_dict's modules
             items._metadata = value._metadata
         return items

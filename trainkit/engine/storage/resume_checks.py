@@ -9,7 +9,7 @@ from trainkit.errors import InputError, shown
 _MAY_CHANGE = re.compile(
     r"trainer\.(epochs|max_steps|max_time|validate_every|checkpoint_every|print_every_step|writers|device"
     r"|precision|compile|threads|micro_batch_size|clip_grad_norm|on_nonfinite|skip_limit"
-    r"|tf32|processes|strategy|activation_checkpointing|blocks)\b.*"
+    r"|tf32|deterministic|processes|strategy|activation_checkpointing|blocks)\b.*"
     r"|data\.(workers|start_method|eval_batch_size|train|dev|test)\b.*"  # the data's fingerprints are checked instead
     r"|optimizer(\.\d+)?(\.groups\.\d+)?\.(lr|weight_decay|eps|betas|momentum)"
     r"|data\.(max_new_tokens|temperature|top_p|num_beams|sample_seed|num_generations)"
@@ -46,7 +46,7 @@ def check_fingerprints(before: Mapping[str, str], now: Mapping[str, str]) -> Non
 
 def portable(value: Any) -> Any:
     """Code is the same code wherever its file now lives."""
-    return re.sub(r"^.*/(?=[^/]*\.py(:[\w.]+)?$)", "", value) if isinstance(value, str) else value
+    return re.sub(r"^.*[/\\](?=[^/\\]*\.py(:[\w.]+)?$)", "", value) if isinstance(value, str) else value
 
 
 def _differences(old: Any, new: Any, key: str) -> Iterator[tuple[str, Any, Any]]:

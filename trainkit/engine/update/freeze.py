@@ -74,5 +74,4 @@ class Freezing:
         for module in self.objective.named_modules().values() if frozen else ():
             if (own := set(module.parameters())) and own <= frozen:
                 found.update(module.modules())
-        # cuDNN's recurrent layers pass no gradient in eval mode.
-        return {module for module in found if not (isinstance(module, nn.RNNBase) and module.dropout == 0)}
+        return found

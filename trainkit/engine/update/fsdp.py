@@ -61,10 +61,10 @@ class FsdpSync(DdpSync):
             loss.backward()
         if is_last:
             super().backward(None, None, is_last)
-            used = set().union(*self.group.gather(self._used))
+            used = self.group.any_of([name in self._used for name in self._named])
             self._used = set()
-            for name, parameter in self._named.items():
-                if is_shard(parameter) and name not in used:
+            for parameter, is_used in zip(self._named.values(), used, strict=True):
+                if is_shard(parameter) and not is_used:
                     parameter.grad = None
 
     def release(self) -> None:

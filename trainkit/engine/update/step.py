@@ -34,6 +34,7 @@ from trainkit.errors import InputError, listed
 Compute = Callable[[Batch], Mapping[str, Term]]
 Counts = dict[str, dict[str, Any]]  # by term, as in Totals
 _NO_GRADIENT = "has no gradient: it is detached, or all that it uses is frozen"
+_SPLIT_BY_RANK = "the processes read different batches; a dataset must not split itself by rank"
 
 
 class StepOwner(Protocol):
@@ -72,6 +73,7 @@ class Step:
         self._size = loaded.size
         self._own_size = sum(part.size for part in loaded.parts) if owner.sync else self._size
         self._weight_of_reports = self._own_size
+        self._metrics: list[Callable[[], Any]] = []
 
     def forward(self, batch: Batch) -> Any:
         """The model's output for the batch's inputs."""
@@ -106,8 +108,8 @@ class Step:
         if owner.gathers and loss is None:
             own = sums = self._gather(parameters, only_these=optimizer is not None)
         else:
-            own = self._accumulate(compute, parameters, only_these=optimizer is not None)
-            sums = own.over(owner.group) if owner.sync else own
+            has_one_term = loss is None and owner.objective.has_one_term
+            own, sums = self._accumulate(compute, parameters, optimizer is not None, has_one_term)
         if not sums.terms:
             raise InputError("returned an empty dict; return (0, 0) for a term with nothing to count", "loss")
         limit = owner.options.clip_grad_norm
@@ -116,6 +118,8 @@ class Step:
             if math.isfinite(value):
                 raise NonFiniteError("gradient", partial(locate_in_gradients, owner.objective))
             raise NonFiniteError("loss", partial(self._locate, compute, is_here=not math.isfinite(own.loss())))
+        while self._metrics:
+            self.totals.add_metrics(self._metrics.pop(0)())
         if limit:
             clip_gradients(parameters, norm, limit)
         # A closure runs many times, and the first is logged.
@@ -136,7 +140,7 @@ class Step:
             raise InputError("there is no loss, so the updater must pass one: step.backward(loss=...)", "loss")
         output, batch = as_samples_of_members(self.forward(batch), batch)
         if self._with_metrics and self._weight_of_reports and not self.totals.terms:
-            self.totals.add_metrics(self._owner.scoring.update(output, batch.target))
+            self._metrics.append(self._owner.scoring.update_later(output, batch.target))
         return self._owner.objective(output, batch)
 
     def _own_terms(self, loss: Callable[[Batch], Any], batch: Batch) -> Mapping[str, Term]:
@@ -151,8 +155,10 @@ class Step:
             terms = compute(part)
         return terms if part.size else {name: Term(term.total * 0, 0, term.weight) for name, term in terms.items()}
 
-    def _accumulate(self, compute: Compute, parameters: list[Tensor], only_these: bool) -> Totals:
-        """Leaves the gradient of the sum of weight * total / count, each count being the whole batch's.
+    def _accumulate(
+        self, compute: Compute, parameters: list[Tensor], only_these: bool, has_one_term: bool
+    ) -> tuple[Totals, Totals]:
+        """Leaves the gradient of the sum of weight * total / count. Gives this process's sums, and the whole batch's.
 
         A count is not known until every micro-batch has run. A single term is divided by the number of samples
         meanwhile, and all gradients are corrected at the end. Several terms need their counts beforehand.
@@ -164,11 +170,12 @@ class Step:
         inputs = parameters if only_these else None
         if owner.sync:
             owner.sync.begin(parameters)
+        counts_at_end = has_one_term and owner.sync  # so that no process waits for another between the two passes
         for index, part in enumerate(self._parts or [None]):
             terms = {} if part is None else self._terms(compute, part, part.size)
             earlier = [name for name, weight in sums.weights.items() if weight] if index else []
             sums.add_terms(terms)
-            if counts is None and (index >= last or sum(map(bool, sums.weights.values())) > 1):
+            if counts is None and not counts_at_end and (index >= last or sum(map(bool, sums.weights.values())) > 1):
                 counts, correction = self._counts(sums, earlier, compute, self._parts[index + 1 :])
             shares = []
             for name, term in terms.items():
@@ -186,8 +193,18 @@ class Step:
             elif share is not None:
                 share.backward(inputs=inputs)
         self._weight_of_reports = self._own_size
+        whole = self._summed(sums) if owner.sync else sums
+        if counts_at_end:
+            correction = self._size / divisor(next(iter(whole.terms.values()))["count"])
         scale_gradients(parameters, correction / owner.precision.scale)
-        return sums
+        return sums, whole
+
+    def _summed(self, own: Totals) -> Totals:
+        own.num_samples = self._size
+        whole = own.over(self._owner.group)
+        if self._owner.group.size * self._size != whole.num_samples:
+            raise InputError(_SPLIT_BY_RANK, "data")
+        return whole
 
     def _gather(self, parameters: list[Tensor], only_these: bool) -> Totals:
         """As `_accumulate`, for a loss that needs the outputs of the whole batch at once (GradCache, Gao et al. 2021).
@@ -235,7 +252,7 @@ class Step:
         self._weight_of_reports = self._own_size
         with owner.precision.autocast():
             if self._with_metrics and owner.group.is_first and not self.totals.terms:
-                self.totals.add_metrics(owner.scoring.update(output, batch.target))
+                self._metrics.append(owner.scoring.update_later(output, batch.target))
             terms = owner.objective(output, batch)
         sums.add_terms(terms)
         weighted = [term for term in terms.values() if term.weight]
@@ -266,7 +283,7 @@ class Step:
         own = {name: float(sums["count"]) for name, sums in counts.items()}
         every, names, sizes = zip(*self._owner.group.gather((own, earlier, self._size)), strict=True)
         if len(set(sizes)) > 1:
-            raise InputError("the processes read different batches; a dataset must not split itself by rank", "data")
+            raise InputError(_SPLIT_BY_RANK, "data")
         if len(earlier := sorted(set().union(*names))) > 1:
             problem = f"micro-batches give different terms, {listed(earlier)}; return (0, 0) for an absent one"
             raise InputError(problem, "loss")

@@ -155,9 +155,10 @@ class TrainStep:
         else:
             if self.sync:
                 self.sync.share_buffers()
-                terms, step.totals.terms = step.totals.terms, {}
-                step.totals = step.totals.over(self.group)
-                step.totals.terms = terms
+                if self.group.any(bool(step.totals.metrics or step.totals.reports)):
+                    terms, step.totals.terms = step.totals.terms, {}
+                    step.totals = step.totals.over(self.group)
+                    step.totals.terms = terms
             step.totals.num_samples, self._num_skipped_in_a_row = loaded.size, 0
             self.precision.count_good_step()
             if self._loose and self._loose.note_changes():

@@ -5,7 +5,8 @@ import time
 from trainkit.engine.options import TrainerOptions
 from trainkit.engine.storage.checkpoint import write_checkpoint
 from trainkit.files.layout import LAST, METRICS, PREVIOUS
-from trainkit.files.writing import sync, writing
+from trainkit.files.writing import writing
+from trainkit.system import sync
 from trainkit.training.extension_list import SNAPSHOT
 from trainkit.training.saving import full_checkpoint
 from trainkit.training.view import TrainerView

@@ -65,11 +65,12 @@ def diagnose(config: Config, overrides: Sequence[str] = (), **options: Any) -> d
     base = None if isinstance(config, Mapping) else Path(config)
     if output and not base:
         raise InputError("`output` writes a config that builds on yours, which must then be a file and not a dict")
-    with opened(config, overrides) as root, located(root), isolated("diagnose"), torch_settings():
+    exact = [*overrides, "trainer.tf32=false"]  # the probes are sized for the rounding of float32
+    with opened(config, exact) as root, located(root), isolated("diagnose"), torch_settings():
         trainer = build_trainer(check_config(root, trust_code=False), None)
         trainer.extension_list.prepare(trainer)
         layers = _layers(trainer, settings)
-        with caught_signals() as signals, torch_settings(tf32=trainer.options.tf32):
+        with caught_signals() as signals, trainer.options.applied():
             # The advice is what was asked for, so the survey may take no more than a third of the time from it.
             survey_end = deadline - (deadline - time.monotonic()) * 2 / 3 if output else deadline
             with no_trace(trainer):

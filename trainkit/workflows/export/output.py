@@ -12,8 +12,9 @@ from typing import Any
 from torch import Tensor
 
 from trainkit.errors import InputError, RunError, listed
-from trainkit.files.writing import sync, without_nan
+from trainkit.files.writing import without_nan
 from trainkit.notes import note
+from trainkit.system import sync
 from trainkit.workflows.sources import Sources, refuse_to_replace
 
 Rows = list[tuple[str, str]]

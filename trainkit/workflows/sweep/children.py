@@ -4,18 +4,17 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable
-from contextlib import suppress
-from multiprocessing import forkserver
-from multiprocessing.connection import Connection
+from functools import partial
+from multiprocessing import forkserver, util
 from pathlib import Path
 from typing import Any
 
 from trainkit.errors import InputError, RunError, user_frames
 from trainkit.files.writing import writing
 from trainkit.registry import KINDS
-from trainkit.signals import handled_by
+from trainkit.signals import follow_parent, handled_by
+from trainkit.system import NO_FOLLOW, kill_process_group, lead_process_group, start_methods
 
 # What every run would import for itself; the first optimizer brings in torch._dynamo.
 PRELOADED = ["torch._dynamo", "tensorboardX", "trainkit.cli", "trainkit.assembly.assemble", *KINDS.values()]
@@ -23,21 +22,25 @@ _LONGEST_EXIT = 10.0
 
 
 class Child:
-    """Forked from a server that has imported torch and has done nothing else, so it starts at once and clean."""
+    """Forked from a server that has imported torch and has done nothing else, so it starts at once and clean.
+
+    Where nothing can fork, it is a new Python.
+    """
 
     def __init__(self, work: Callable[[], Any], log: Path | None = None) -> None:
-        _start_server()
-        context = multiprocessing.get_context("forkserver")
+        if has_server := "forkserver" in start_methods():
+            _start_server()
+        context: Any = multiprocessing.get_context("forkserver" if has_server else "spawn")
         self.answers, theirs = context.Pipe(duplex=False)
-        self._process = context.Process(target=_main, args=(work, theirs, log, dict(os.environ)))
+        self._stop_requests, self._stop = context.Pipe(duplex=False)  # both stay open, so that no request can fail
+        self._process = context.Process(target=_main, args=(work, theirs, self._stop_requests, log, dict(os.environ)))
         with theirs:
             self._process.start()
         assert self._process.pid
         self._pid = self._process.pid
 
     def ask_to_stop(self) -> None:
-        with suppress(ProcessLookupError):
-            os.kill(self._pid, signal.SIGTERM)
+        self._stop.send(None)
 
     def answer(self) -> Any:
         """Waits for what the function returns. Raises ChildProcessError if the process ended first."""
@@ -55,10 +58,10 @@ class Child:
     def kill(self) -> None:
         """With whatever it has started, such as loader workers."""
         self._process.kill()
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._pid, signal.SIGKILL)
+        kill_process_group(self._pid)
         self._process.join()
-        self.answers.close()
+        for end in (self.answers, self._stop_requests, self._stop):
+            end.close()
 
 
 def in_one_line(error: BaseException) -> str:
@@ -88,22 +91,18 @@ def _set_environment(variables: dict[str, str]) -> None:
     os.environ.update(variables)
 
 
-def _main(work: Callable[[], Any], answers: Connection, log: Path | None, environment: dict[str, str]) -> None:
-    os.setsid()  # Ctrl-C reaches the sweep alone, which passes it on once
-    os.register_at_fork(after_in_child=answers.close)  # or a loader worker would hide that this process has died
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+def _main(
+    work: Callable[[], Any], answers: Any, stop_requests: Any, log: Path | None, environment: dict[str, str]
+) -> None:
+    lead_process_group()  # Ctrl-C reaches the sweep alone, which passes it on once
+    util.register_after_fork(answers, type(answers).close)  # or a loader worker would hide that this process has died
+    # A sweep that is killed cannot stop its runs. They end as if killed too, and resume from their last save.
+    follow_parent(stop_requests, partial(kill_process_group, 0))
     multiprocessing.set_start_method(None, force=True)  # the user's code gets the platform's, as under `train`
     _set_environment(environment)  # the server's is of the time when it started
     path = log or Path(os.devnull)
     with writing(path):
-        output = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        output = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | NO_FOLLOW, 0o666)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(output, stream.fileno())
     answers.send(work())
-
-
-def _die_with_parent() -> None:
-    """A sweep that is killed cannot stop its runs. They end as if killed too, and resume from their last save."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os.killpg(0, signal.SIGKILL)

@@ -11,7 +11,6 @@ from trainkit.config.node import Node
 from trainkit.data.survey.findings import Findings
 from trainkit.data.survey.survey import Survey
 from trainkit.engine.batches.batch import Caller
-from trainkit.engine.devices.settings import torch_settings
 from trainkit.errors import listed
 from trainkit.training.trainer import Trainer
 from trainkit.workflows.check.model.batch_independence import BATCH_INDEPENDENCE, check_batch_independence
@@ -27,7 +26,7 @@ from trainkit.workflows.check.model.trial import few_samples, score_a_little, ta
 def check_model(trainer: Trainer, root: Node, surveys: dict[str, Survey], report: Findings) -> None:
     list_layers(trainer, report)
     trial = start = None
-    with torch_settings(trainer.options.threads, trainer.options.tf32), ExitStack() as stack:
+    with trainer.options.applied(), ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="trainkit-check-")))
         with report.stopping("cannot_train"), located(root):
             stack.enter_context(_started(trainer, folder, report))

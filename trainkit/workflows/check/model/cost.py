@@ -1,14 +1,13 @@
 """How long the run will take and how much memory, estimated from its first steps."""
 
-import resource
 import statistics
-import sys
 
 import torch
 
 from trainkit.data.survey.findings import Findings
 from trainkit.data.survey.survey import Survey
 from trainkit.durations import Duration
+from trainkit.system import peak_memory
 from trainkit.training.trainer import Trainer
 from trainkit.workflows.check.model.trial import Trial
 
@@ -40,7 +39,7 @@ def estimate_cost(
         "timed_steps": len(trial.seconds),
         "seconds_per_step": per_step,
         "seconds": seconds,
-        "memory_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+        "memory_bytes": peak_memory(),
         "device_memory_bytes": torch.cuda.max_memory_allocated(trainer.device) if is_cuda else None,
     }
 
