@@ -266,4 +266,6 @@ def _reads_values(kernel, args, kwargs):
         is_fill = kernel.overloadpacket is not aten.index and len(args[1]) == 1 and args[2].numel() == 1
         return not is_fill and any(index.dtype is torch.bool for index in tensors_of(args[1]))
     tags = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+    if kernel.overloadpacket is aten.masked_scatter_backward:
+        return True
     return not tags.isdisjoint(kernel.tags) and kwargs.get("output_size") is None

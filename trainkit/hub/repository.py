@@ -116,6 +116,7 @@ class Repository:
         """A network like this one, loaded, and its tensors. Those of a head that classifies are for other classes."""
         has_new_head = type(network).__name__.endswith("Classification")
         options = {"config": network.config, "dtype": dtype, "ignore_mismatched_sizes": True}
+        options["use_kernels"] = False  # or on a GPU, transformers fetches code from the hub and runs it
         loaded, report = self.load("weights", type(network), output_loading_info=True, **options)
         prefix = next(name for name, part in loaded.named_modules() if part is loaded.base_model) * has_new_head
         wanted = {name: tensor for name, tensor in loaded.state_dict().items() if name.startswith(prefix)}

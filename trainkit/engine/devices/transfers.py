@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-_originals: Any = WeakIdKeyDictionary()
+_originals: Any = WeakIdKeyDictionary()  # by the storage of their copy
 
 
 def to_device(device: torch.device, value: Any) -> Any:
@@ -15,18 +15,19 @@ def to_device(device: torch.device, value: Any) -> Any:
         value = value.float()
     if device.type == "cpu" or not (type(value) is Tensor and value.is_cpu and value.layout is torch.strided):
         return value.to(device)
-    moved = value.contiguous().pin_memory().to(device, non_blocking=True) if device.type == "cuda" else value.to(device)
+    value = value.contiguous()
+    moved = value.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else value.to(device)
     if not value.is_floating_point():
-        _originals[moved] = value
+        _originals[moved.untyped_storage()] = value
     return moved
 
 
 def on_host(tensor: Tensor) -> Tensor:
-    """As `cpu()`. Of a batch's whole numbers, such as lengths and classes, it is the original, and so takes no wait."""
-    if tensor.is_cpu:
-        return tensor
-    original: Tensor | None = _originals.get(tensor)
-    return tensor.cpu() if original is None else original
+    """As `cpu()`, but for a batch's whole numbers, and views of them, it takes no wait: they come as loaded."""
+    original: Tensor | None = None if tensor.is_cpu else _originals.get(tensor.untyped_storage())
+    if original is None or original.dtype is not tensor.dtype:
+        return tensor.cpu()
+    return original.as_strided(tensor.shape, tensor.stride(), original.storage_offset() + tensor.storage_offset())
 
 
 def send_to_host(value: Any) -> Any:

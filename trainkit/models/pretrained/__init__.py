@@ -64,8 +64,7 @@ def pretrained(
             if pretrained_config.get("is_untied"):
                 head = network.get_output_embeddings()
                 head.weight = nn.Parameter(head.weight.detach().clone())
-            tensors = pretrained_weights(network, torch.float32)[1] if pretrained_weights else {}
-            network.load_state_dict(tensors, strict=False)
+            network, tensors = _under_its_head(network, pretrained_weights) if pretrained_weights else (network, {})
     if lora:
         add_lora(network, options, with_head=bool(labels))
     if dtype is torch.bfloat16:
@@ -75,6 +74,15 @@ def pretrained(
         names = dict(model.named_parameters(remove_duplicate=False))
         Omitted(model, (name for name in names if name.replace(".base_layer.", ".") in tensors))
     return model
+
+
+def _under_its_head(network: Any, weights: Callable[..., Any]) -> tuple[Any, dict[str, Any]]:
+    """The network with the base from the files. The random one goes first, so that the two are never held at once."""
+    network.base_model.to("meta")
+    head = {name: tensor for name, tensor in network.state_dict().items() if not tensor.is_meta}
+    loaded, tensors = weights(network, torch.float32)
+    loaded.load_state_dict(head, strict=False)
+    return loaded, tensors
 
 
 def _encoder(options: Mapping[str, Any], kind: str, **needs: Any) -> Any:

@@ -1,11 +1,13 @@
 """A language model that scores given tokens, and computes no more than that needs."""
 
+from functools import partial
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from trainkit.engine.devices.transfers import on_host, to_device
 from trainkit.heads.head import IGNORED
 from trainkit.models.pretrained.lora import adapters_off
 from trainkit.models.pretrained.networks import LanguageModel
@@ -29,21 +31,26 @@ class ChatModel(LanguageModel):
         Both have the shape (batch, passages, time), and are padded at the end.
         """
         tokens, wanted = input_ids.flatten(0, -2), labels.flatten(0, -2)
-        is_learnt = wanted != IGNORED
-        places = is_learnt.nonzero().tolist()
+        move, known = (
+            partial(to_device, tokens.device),
+            on_host(wanted),
+        )  # so that no GPU is waited for
+        is_learnt = known != IGNORED
+        places, labelled = is_learnt.nonzero().tolist(), move(known[is_learnt])
         lengths = {row: place + 1 for row, place in places}
         if self.packs and not (self._window and max(lengths.values()) > self._window):
-            rows = tokens.tolist()
+            rows = on_host(tokens).tolist()
             inputs, found = pack([rows[row][:length] for row, length in lengths.items()], tokens.device)
             by_row = dict(zip(lengths, found, strict=True))
             hidden = self.network.base_model(**inputs, use_cache=False).last_hidden_state.flatten(0, 1)
-            picked = hidden.index_select(0, tokens.new_tensor([by_row[row][place] for row, place in places]))
-            scores = self._in_chunks(picked, wanted[is_learnt])
+            picked = hidden.index_select(0, move(torch.tensor([by_row[row][place] for row, place in places])))
+            scores = self._in_chunks(picked, labelled)
         else:
-            logits = self.network(tokens[list(lengths)], use_cache=False).logits
-            scores = _log_probabilities(logits[is_learnt[list(lengths)]], wanted[is_learnt])
-        zeros: Tensor = scores.new_zeros(labels.shape)
-        return zeros.masked_scatter(is_learnt.view_as(labels), scores)
+            used = torch.tensor(list(lengths))
+            logits = self.network(tokens[move(used)], use_cache=False).logits.flatten(0, 1)
+            scores = _log_probabilities(logits[move(_flat_places(is_learnt[used]))], labelled)
+        zeros: Tensor = scores.new_zeros(labels.numel())
+        return zeros.index_copy(0, move(_flat_places(is_learnt)), scores).view(labels.shape)
 
     def _in_chunks(self, hidden: Tensor, labels: Tensor) -> Tensor:
         """Of several chunks, none keeps its logits for the backward pass."""
@@ -88,6 +95,10 @@ class PreferenceModel(ChatModel):
             with torch.no_grad(), adapters_off(self.network):
                 reference = super().forward(input_ids, labels).sum(2)
         return super().forward(input_ids, labels).sum(2) - reference
+
+
+def _flat_places(mask: Tensor) -> Tensor:
+    return mask.flatten().nonzero()[:, 0]
 
 
 def _log_probabilities(logits: Tensor, labels: Tensor) -> Any:

@@ -17,6 +17,7 @@ from trainkit.heads.readout import HeadReadout
 from trainkit.hub.repository import Repository
 from trainkit.models.pretrained.continuation import DecoderContinuation, EncoderDecoderContinuation
 from trainkit.models.pretrained.lora import for_adapters_of, merge_lora, save_adapter
+from trainkit.models.pretrained.masks import knowing
 
 _PROBLEMS = {"classes": "single_label_classification", "set": "multi_label_classification", "numbers": "regression"}
 _NEVER = -30.0  # the logit of a tag that train lacks: never the highest, and yet its loss is finite
@@ -82,7 +83,7 @@ class Pretrained(nn.Module):
         """On a CPU, padding costs as much as tokens do, so rows of like length go through the network together."""
         mask = inputs["attention_mask"]
         if not mask.is_cpu or torch.compiler.is_compiling():
-            return self.network(**inputs, **options).logits  # type: ignore[no-any-return]
+            return self.network(**inputs | {"attention_mask": knowing(mask)}, **options).logits  # type: ignore[no-any-return]
         lengths, order = mask.sum(1).sort(stable=True)
         if len(ends := group_ends(lengths.tolist(), _CALL_COST[torch.is_grad_enabled()])) == 1:
             return self.network(**inputs, **options).logits  # type: ignore[no-any-return]
@@ -141,7 +142,7 @@ class EncoderDecoder(Pretrained):
     classes = None
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, decoder_input_ids: Tensor) -> Tensor:
-        output = self.network(input_ids, attention_mask, decoder_input_ids=decoder_input_ids, use_cache=False)
+        output = self.network(input_ids, knowing(attention_mask), decoder_input_ids=decoder_input_ids, use_cache=False)
         return output.logits  # type: ignore[no-any-return]
 
     def continuation(self, prompts: Prompts) -> EncoderDecoderContinuation:

@@ -7,6 +7,8 @@ from itertools import takewhile
 import torch
 from torch import Tensor
 
+from trainkit.engine.devices.transfers import to_device
+
 _ROW = 512  # tokens; attention is paid for each two in a row, whether they see each other or not
 
 
@@ -45,7 +47,7 @@ def pack(sequences: Sequence[list[int]], device: torch.device) -> tuple[dict[str
         found[index], done = (len(rows) - 1, path), done + len(sequence) - common
     width = max(len(row.tokens) for row in rows)
     parts = [[part + [0] * (width - len(part)) for part in (row.tokens, row.positions, row.ends)] for row in rows]
-    tokens, positions, ends = torch.tensor(parts, device=device).unbind(1)
+    tokens, positions, ends = to_device(device, torch.tensor(parts)).unbind(1)
     inputs = {"input_ids": tokens.contiguous()}
     if len(rows) < len(sequences):
         reader = torch.arange(width, device=device)[:, None]

@@ -47,7 +47,7 @@ def write_hf(model: WrapsNetwork, encoder: PretrainedEncoder, folder: Path) -> R
                 network.config.update(readout.heads[""].description())
             network.save_pretrained(folder)
             _write_files(encoder, folder)
-            loaded = type(model.network).from_pretrained(folder)
+            loaded = type(model.network).from_pretrained(folder, use_kernels=False)
             difference, scaled = differences(loaded(**inputs).logits, logits)
     except InputError as error:
         raise RunError(error.message) from error
