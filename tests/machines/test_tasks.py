@@ -1,5 +1,6 @@
 """Every task, with every model, on a pretend GPU."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -9,12 +10,15 @@ import yaml
 import trainkit
 from tests.machines.device import Device
 from tests.pretrained import tiny
+from tests.support import assert_same_weights
 from tests.tasks.test_contract import CASES, write_data
+from tests.workflows.serve.serving import served
 
 FIRST_OF_TASK = list({case.values[0][0]: case for case in reversed(CASES)}.values())
 
 
 def write_config(task, model):
+    """With an average of the weights, and for a pretrained model with LoRA."""
     trainer = {"max_steps": 4, "validate_every": "100 steps", "print_every_step": 100, "out": "run"}
     trainer |= {"train_metrics": True, "deterministic": True, "clip_grad_norm": 1}
     config = {"data": write_data(task) | {"batch_size": 4, "eval_batch_size": 512}, "model": model, "trainer": trainer}
@@ -48,3 +52,26 @@ def test_a_step_waits_once_and_the_run_predicts_anywhere(case):
     torch.load("run/last.pt", weights_only=True)
     on_cpu = trainkit.load("run").evaluate("test")["metrics"]
     assert on_cpu["loss"] == pytest.approx(result["test"]["metrics"]["loss"], rel=1e-3)
+
+
+@pytest.mark.parametrize("case", FIRST_OF_TASK)
+def test_every_command_works_on_mps(cli, case):
+    """MPS has CUDA's rules for where a tensor may be, and no float64 besides."""
+    write_config(*case)
+    with Device("mps").installed():
+        assert cli("train", "run.yaml", "trainer.max_steps=2", "scheduler=null", "trainer.out=whole").status == 0
+        assert cli("train", "run.yaml", "trainer.max_steps=1", "scheduler=null").status == 0
+        result = cli("train", "run.yaml", "trainer.max_steps=2", "scheduler=null", "--resume", "--json").json
+        assert_same_weights("run/last.pt", "whole/last.pt")
+        assert cli("eval", "run", "--split", "test", "--json").json["metrics"] == result["test"]["metrics"]
+        record = json.loads(cli("predict", "run", "--split", "test").out.splitlines()[0])
+        record = {key: value for key, value in record.items() if key not in ("prediction", "spans")}
+        trained = trainkit.load("run")
+        assert next(trained.model.parameters()).is_mps
+        if case[0] != "image_classification":  # whose requests hold pixels, and not paths
+            with served(trained) as client:
+                assert client.post("/predict", json=record).status_code == 200
+        assert cli("check", "run.yaml", "--json").json["cost"]["device"] == "mps"
+        assert trainkit.diagnose("run.yaml", iterations=1, depth=1)["layers"]
+        assert cli("report", "run", "--output", "run.html").status == 0
+        assert cli("export", "run", "--format", "safetensors", "--output", "out").status == 0

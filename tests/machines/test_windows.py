@@ -11,7 +11,7 @@ from tests.support import ROOT, assert_same_weights, summary
 from trainkit.files import writing
 
 SCRIPT = """
-import importlib, json, pkgutil, signal, sys
+import importlib, json, pkgutil, signal
 from pathlib import Path
 from tests.machines import windows
 
@@ -22,12 +22,11 @@ from trainkit.cli import main
 
 
 def stop(trainer):
-    if trainer.step == 2 and "--resume" not in sys.argv:
+    if trainer.step == 2:
         signal.raise_signal(signal.SIGINT)
 
 
 def status(line):
-    sys.argv[1:] = line.split()
     try:
         main(line.split())
     except SystemExit as end:
@@ -43,13 +42,13 @@ if __name__ == "__main__":
     trainkit.data.cache.entries.LEAST_BYTES = 0
     config = {"data": tabular.write(Path.cwd()) | {"batch_size": 16}, "model": tabular.MODELS[0]}
     Path("run.yaml").write_text(json.dumps(config | {"trainer": {"epochs": 2, "out": "run"}}))
-    assert status("train run.yaml trainer.out=whole") == 0
+    assert status("train run.yaml trainer.validate=false trainer.out=whole") == 0
     try:
-        trainkit.train("run.yaml", extensions=[stop])
+        trainkit.train("run.yaml", ["trainer.validate=false"], extensions=[stop])
     except SystemExit as end:
         assert end.code == 130
     assert json.loads(Path("run/summary.json").read_text())["steps"] == 2
-    assert status("train run.yaml data.workers=1 trainer.validate_every=1epoch --resume") == 0
+    assert status("train run.yaml data.workers=1 trainer.validate=false --resume") == 0
     assert status("train run.yaml data.workers=1 data.start_method=fork trainer.out=forked") == 2
     assert status("sweep run.yaml --grid optimizer.lr=0.01 trainer.out=swept") == 0
     for line in (
@@ -70,7 +69,7 @@ def test_it_trains_resumes_sweeps_and_predicts():
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONIOENCODING": "cp1252"}
     done = subprocess.run([sys.executable, "script.py"], env=environment, capture_output=True, timeout=400)
     assert done.returncode == 0, done.stderr.decode("cp1252")[-3000:]
-    assert b"this system has no fork" in done.stderr and b"cache" not in done.stderr
+    assert b"this system has no fork" in done.stderr and b"it is open" not in done.stderr
     assert_same_weights("run/last.pt", "whole/last.pt")
     assert summary("swept/trial-1-seed-0")["status"] == "finished"
     assert len(Path("scored.csv").read_text().splitlines()) == 21

@@ -30,6 +30,15 @@ def on_host(tensor: Tensor) -> Tensor:
     return original.as_strided(tensor.shape, tensor.stride(), original.storage_offset() + tensor.storage_offset())
 
 
+def masked(mask: Tensor, tensor: Tensor) -> Tensor:
+    """`tensor[mask]`, with a mask on the CPU. With one on the device, the host would wait for its count."""
+    if tensor.is_cpu:
+        return tensor[mask]
+    if tensor.untyped_storage() in _originals:
+        return to_device(tensor.device, on_host(tensor)[mask])  # type: ignore[no-any-return]
+    return tensor[tuple(to_device(tensor.device, axis) for axis in mask.nonzero(as_tuple=True))]
+
+
 def send_to_host(value: Any) -> Any:
     """Starts a copy, which must not be read before the next wait for the device."""
     return value.detach().to("cpu", non_blocking=True) if isinstance(value, Tensor) else value

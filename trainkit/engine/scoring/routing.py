@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from trainkit.engine.batches.batch import Weighted, map_tensors, unweighted
-from trainkit.engine.devices.transfers import on_host, to_device
+from trainkit.engine.devices.transfers import masked, on_host
 from trainkit.engine.protocols import attributes_of, field_names
 from trainkit.errors import InputError, listed, suggest
 from trainkit.registry import components, lookup
@@ -47,17 +47,15 @@ class Routed:
         picked = (self._pick(output, route.output, "output"), self._pick(target, route.target, "target"))
         if route.mask is None:
             return *picked, None
-        given = self._pick(target, route.mask, "target")
-        mask = on_host(given).bool()  # on a device, a mask would make the step wait for its count
-        kept = mask if given.is_cpu else tuple(to_device(given.device, axis) for axis in mask.nonzero(as_tuple=True))
-        output, target = map_tensors(lambda tensor: tensor[kept], picked)
+        mask = on_host(self._pick(target, route.mask, "target")).bool()
+        output, target = map_tensors(partial(masked, mask), picked)
         return output, target, int(mask.sum())
 
     def sample_weights(self, target: Weighted) -> Tensor:
         """Of the samples that `select` leaves."""
         weights: Tensor = target.weight
         mask = self.route.mask
-        return weights if mask is None else weights[self._pick(target.target, mask, "target").bool()]
+        return weights if mask is None else masked(on_host(self._pick(target.target, mask, "target")).bool(), weights)
 
     def _pick(self, whole: Any, key: int | str | None, what: str) -> Any:
         if key is None:

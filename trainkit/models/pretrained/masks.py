@@ -9,22 +9,30 @@ from trainkit.engine.devices.transfers import on_host
 
 
 def knowing(mask: Tensor) -> Tensor:
-    return mask if mask.is_cpu or torch.compiler.is_compiling() else _Mask.of(mask, on_host(mask).all())
+    return mask if mask.is_cpu or torch.compiler.is_compiling() else _Mask.of(mask, on_host(mask))
 
 
 class _Mask(Tensor):
-    """Answers `all()` from the CPU, also after `to`. Other operations give plain tensors, as a Parameter's do."""
+    """Answers `all()` and `sum()` from the CPU, also after `to` or slicing. All else gives plain tensors."""
 
-    __torch_function__ = nn.Parameter.__torch_function__
-    is_full: Tensor
+    __torch_function__ = nn.Parameter.__torch_function__  # which turns the subclass's own handling off
+    original: Tensor
 
     @classmethod
-    def of(cls, mask: Tensor, is_full: Tensor) -> "_Mask":
-        (made := mask.as_subclass(cls)).is_full = is_full
+    def of(cls, mask: Tensor, original: Tensor) -> "_Mask":
+        (made := mask.as_subclass(cls)).original = original
         return made
 
     def to(self, *args: Any, **kwargs: Any) -> Tensor:
-        return self.of(super().to(*args, **kwargs), self.is_full)
+        moved = super().to(*args, **kwargs)
+        return self.of(moved, self.original.to(moved.dtype))
+
+    def __getitem__(self, index: Any) -> Tensor:
+        is_slice = isinstance(index, tuple) and all(isinstance(part, slice) for part in index)
+        return self.of(super().__getitem__(index), self.original[index]) if is_slice else super().__getitem__(index)
 
     def all(self, *args: Any, **kwargs: Any) -> Tensor:
-        return super().all(*args, **kwargs) if args or kwargs else self.is_full
+        return super().all(*args, **kwargs) if args or kwargs else self.original.all()
+
+    def sum(self, *args: Any, **kwargs: Any) -> Tensor:
+        return super().sum(*args, **kwargs) if args or kwargs else self.original.sum()
