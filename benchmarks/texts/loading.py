@@ -1,100 +1,87 @@
 """How long many short texts take to load and to predict on, here and in another checkout, on Linux.
 
-    python -m benchmarks.texts.loading OTHER_CHECKOUT [ROUNDS]
+    python -m benchmarks.texts.loading OTHER_CHECKOUT [FOLDER]
 
 Each figure is CPU time up to the first step, or to the last prediction, less the same for a file of 1,000 rows.
+A FOLDER keeps the generated files for the next time.
 """
 
+import re
 import shutil
-import statistics
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from benchmarks.texts.files import write_labeled
-from benchmarks.texts.processes import HERE, TRAINKIT, Cost, cost
+from benchmarks.texts.processes import HERE, Cost, command, cost
 
-ROWS, PREDICTED, FEW = 500_000, 100_000, 1000
-
-# The same job: read, count tokens, number the 50,000 commonest. Its tokens are the ASCII ones, which take less work.
-_DATASETS = r"""
-import collections, re, sys
-import datasets
-datasets.disable_progress_bars()
-tokenize = re.compile(r"\w+|[!-~]").findall
-rows = datasets.Dataset.from_csv(sys.argv[1], cache_dir="cache", keep_default_na=False)
-rows = rows.map(lambda batch: {"tokens": [tokenize(text.casefold()) for text in batch["text"]]}, batched=True)
-try:
-    known = open(f"cache/{sys.argv[1]}.words").read().split()
-except FileNotFoundError:
-    counts = collections.Counter(token for batch in rows.iter(10_000) for text in batch["tokens"] for token in text)
-    known = [token for token, _ in counts.most_common(50_000)]
-    open(f"cache/{sys.argv[1]}.words", "w").write(" ".join(known))
-numbers = {token: number for number, token in enumerate(known, 1)}
-encode = lambda texts: {"ids": [[numbers.get(token, 0) for token in text] for text in texts]}
-rows = rows.map(encode, batched=True, input_columns="tokens")
-print("ready", rows[0]["ids"])
-"""
+FEW, TENTH, MANY, LINES = "1000.csv", "50000.csv", "500000.csv", "500000.txt"
 
 
-def _training(folder: Path, checkout: Path, name: str) -> Cost:
+def _load_with_datasets(name: str) -> None:
+    """The same job: read, count the tokens, number the 50,000 commonest. Its tokenizer is the one for ASCII."""
+    import datasets
+
+    datasets.disable_progress_bars()
+    tokenize, words = re.compile(r"\w+|[!-~]").findall, Path("cache", f"{name}.words")
+    rows = datasets.Dataset.from_csv(name, cache_dir="cache", keep_default_na=False)
+    if not words.exists():
+        counts = Counter()
+        for batch in rows.iter(10_000):
+            counts.update(tokenize(" ".join(batch["text"]).casefold()))
+        words.write_text(" ".join(token for token, _ in counts.most_common(50_000)))
+    numbers = {token: number for number, token in enumerate(words.read_text().split(), 1)}
+
+    def encode(texts: list[str]) -> dict[str, list[list[int]]]:
+        return {"ids": [[numbers.get(token, 0) for token in tokenize(text.casefold())] for text in texts]}
+
+    print("ready", rows.map(encode, batched=True, input_columns="text", new_fingerprint=name)[0]["ids"])
+
+
+def _train(folder: Path, checkout: Path, name: str) -> Cost:
     shutil.rmtree(folder / "run", ignore_errors=True)
     data = f"data: {{type: text_classification, train: {name}, dev: dev.csv, batch_size: 20}}"
     (folder / "run.yaml").write_text(f"{data}\ntrainer: {{out: run, print_every_step: 1}}")
-    return cost(TRAINKIT, "train", "run.yaml", until=r"step +1\b", folder=folder, checkout=checkout)
+    return cost(partial(command, "train", "run.yaml"), r"step +1\b", folder, checkout)
 
 
-def _predicting(folder: Path, checkout: Path, name: str) -> Cost:
-    arguments = "predict", "model", name, "--output", "out.csv"
-    return cost(TRAINKIT, *arguments, until="wrote", folder=folder, checkout=checkout)
+def _predict(folder: Path, checkout: Path, name: str) -> Cost:
+    return cost(partial(command, "predict", "model", name, "--output", "out.csv"), "wrote", folder, checkout)
 
 
-def _with_datasets(folder: Path, name: str) -> Cost:
-    return cost(_DATASETS, name, until="ready", folder=folder)
+def _show(title: str, run: Callable[[str], Cost], *names: str) -> None:
+    """A name that comes again finds a warm cache."""
+    base = run(FEW)
+    print(f"| {title} | {FEW} | ({base.seconds:.2f} s) | {base.megabytes:.0f} MB |", flush=True)
+    for place, name in enumerate(names):
+        whole, state = run(name), ", warm" * (name in names[:place])
+        print(
+            f"| {title} | {name}{state} | {whole.seconds - base.seconds:.2f} s | {whole.megabytes:.0f} MB |", flush=True
+        )
 
 
-def main(other: Path, rounds: int) -> None:
-    """The slow sides run in the first round only."""
-    costs: dict[str, list[Cost]] = defaultdict(list)
-
-    def measure(title: str, run: Callable[[str], Cost], *names: str, is_cached: bool = False) -> None:
-        shutil.rmtree(folder / "cache", ignore_errors=True)
-        base = run(f"{FEW}.csv")
-        print(f"{title}, {FEW}.csv: {base.seconds:.2f} s", file=sys.stderr)
-        for name in names:
-            for state in (", cold", ", warm") if is_cached else ("",):
-                whole = run(name)
-                costs[key := f"{title}, {name}{state}"].append(whole._replace(seconds=whole.seconds - base.seconds))
-                print(f"{key}: {costs[key][-1].seconds:.2f} s, {whole.megabytes:.0f} MB", file=sys.stderr)
-
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, large = Path(temporary), (f"{ROWS}.csv", f"{ROWS}.txt")
-        tenth, predicted = f"{ROWS // 10}.csv", f"{PREDICTED}.csv"
-        for name in (*large, tenth, predicted, f"{FEW}.csv"):
+def main(other: Path, folder: Path) -> None:
+    shutil.rmtree(folder / "cache", ignore_errors=True)
+    if not (folder / "model").exists():
+        for name in (FEW, TENTH, MANY, LINES):
             write_labeled(folder / name, int(Path(name).stem))
         write_labeled(folder / "dev.csv", 200, seed=1)
-        data = f"data: {{type: text_classification, train: {tenth}}}"
+        data = f"data: {{type: text_classification, train: {TENTH}}}"
         (folder / "model.yaml").write_text(f"{data}\ntrainer: {{out: model, max_steps: 20}}")
-        cost(
-            "import trainkit; trainkit.train('model.yaml'); print('ready')",
-            until="ready",
-            folder=folder,
-            checkout=other,
-        )
-        for number in range(rounds):
-            measure("here", partial(_training, folder, HERE), *large, tenth, is_cached=True)
-            if not number:
-                measure("other", partial(_training, folder, other), *large)
-                measure("datasets", partial(_with_datasets, folder), large[0], is_cached=True)
-                measure("predict other", partial(_predicting, folder, other), predicted)
-                measure("predict here", partial(_predicting, folder, HERE), predicted, large[0])
-    for key, found in costs.items():
-        seconds, megabytes = map(statistics.median, zip(*found, strict=True))
-        print(f"| {key} | {seconds:.2f} s | {megabytes:.0f} MB |")
+        cost(partial(command, "train", "model.yaml"), "status 0", folder, other)
+    _show("train", partial(_train, folder, HERE), MANY, MANY, TENTH)
+    _show("train, other", partial(_train, folder, other), MANY)
+    _show("predict", partial(_predict, folder, HERE), TENTH)
+    _show("predict, other", partial(_predict, folder, other), TENTH)
+    _show("datasets", lambda name: cost(partial(_load_with_datasets, name), "ready", folder), MANY, MANY)
+    _show("train", partial(_train, folder, HERE), LINES, LINES)
+    _show("train, other", partial(_train, folder, other), LINES)
+    _show("predict", partial(_predict, folder, HERE), MANY)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute(), int(sys.argv[2]) if sys.argv[2:] else 3)
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(sys.argv[1]).absolute(), Path(sys.argv[2] if sys.argv[2:] else temporary).absolute())

@@ -1,16 +1,21 @@
-"""Runs trainkit from some checkout, and measures it. The import of torch is left out, since it varies the most."""
+"""Runs trainkit from some checkout, and measures it.
+
+Each process is forked from this one, which has imported torch and not trainkit: that import varies the most.
+"""
 
 import os
 import re
-import subprocess
+import signal
 import sys
 import threading
+import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import torch._dynamo  # noqa: F401
+
 HERE = Path(__file__).parents[2]
-_TORCH = "import time, torch, torch._dynamo; print('imported', time.process_time())\n"
-TRAINKIT = "from trainkit.cli import main; main()"
 
 
 class Cost(NamedTuple):
@@ -18,27 +23,50 @@ class Cost(NamedTuple):
     megabytes: float  # the most that was not mapped from a file
 
 
-def cost(code: str, *arguments: str, until: str, folder: Path, checkout: Path = HERE, cache: str = "cache") -> Cost:
+def command(*arguments: str) -> None:
+    from trainkit.cli import main
+
+    try:
+        main(list(arguments))
+    except SystemExit as stop:
+        print("status", stop.code or 0)
+
+
+def cost(work: Callable[[], None], until: str, folder: Path, checkout: Path = HERE) -> Cost:
     """Up to the first line that matches `until`, where the process is killed."""
-    environment = os.environ | {"PYTHONPATH": str(checkout), "TRAINKIT_CACHE": cache, "PYTHONUNBUFFERED": "1"}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    process = subprocess.Popen([sys.executable, "-c", _TORCH + code, *arguments], cwd=folder, env=environment, **pipes)
-    ended, sizes, lines = threading.Event(), [], []
+    reader, writer = os.pipe()
+    if not (pid := os.fork()):
+        _run(work, writer, folder, checkout)
+    os.close(writer)
+    ended, sizes, lines = threading.Event(), [0], [""]
 
     def watch() -> None:
         while not ended.wait(0.05):
-            sizes.extend(map(int, re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())))
+            sizes.extend(map(int, re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())))
 
     (watcher := threading.Thread(target=watch)).start()
-    for line in process.stdout:
-        lines.append(line)
-        if re.search(until, line):
-            break
+    with os.fdopen(reader) as output:
+        while not re.search(until, lines[-1]) and (line := output.readline()):
+            lines.append(line)
+        os.kill(pid, signal.SIGKILL)
     ended.set()
     watcher.join()
-    os.kill(process.pid, 9)
-    usage = os.wait4(process.pid, 0)[2]
+    usage = os.wait4(pid, 0)[2]
     if not re.search(until, lines[-1]):
-        raise RuntimeError(f"{' '.join(arguments)} never printed {until!r}:\n{''.join(lines)}")
-    before = float(next(line for line in lines if line.startswith("imported")).split()[1])
-    return Cost(usage.ru_utime + usage.ru_stime - before, max(sizes) / 1024)
+        raise RuntimeError(f"{work} never printed {until!r}:\n{''.join(lines)}")
+    return Cost(usage.ru_utime + usage.ru_stime, max(sizes) / 1024)
+
+
+def _run(work: Callable[[], None], output: int, folder: Path, checkout: Path) -> None:
+    try:
+        for number, stream in enumerate((sys.stdout, sys.stderr), 1):
+            os.dup2(output, number)
+            stream.reconfigure(line_buffering=True)
+        os.chdir(folder)
+        os.environ["TRAINKIT_CACHE"] = "cache"
+        sys.path.insert(0, str(checkout))
+        work()
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
