@@ -35,7 +35,7 @@ def job_for(overrides: list[str]) -> dict:
     for split in task.splits:
         path, lines = task.places(split)
         rows = [row for line, row in task.records(path) if lines is None or line in lines]
-        splits[split] = [(row["text"], task.labels.numbers[row["label"]]) for row in rows]
+        splits[split] = [(row["text"], task.labels.names.index(row["label"])) for row in rows]
     return {"config": trainer.provenance.config, "splits": splits, "num_labels": len(task.labels.names)}
 
 

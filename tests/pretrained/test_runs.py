@@ -21,6 +21,8 @@ from tests.test_docs import blocks
 RECIPES = {
     "trec": ("text_classification", "bert"),
     "sick": ("sentence_pair", "bert"),
+    "sick_relatedness": ("sentence_pair", "bert"),
+    "goemotions": ("text_classification", "bert"),
     "wnut17": ("sequence_labeling", "bert"),
     "fashion_mnist": ("image_classification", "resnet"),
     "e2e": ("text_to_text", "t5"),
@@ -150,7 +152,8 @@ def test_the_files_for_transformers_load_there(experiment, task):
 def test_a_recipe_takes_a_few_steps_on_generated_data(cli, experiment, name):
     assert {path.stem for path in ROOT.glob("configs/pretrained/*.yaml")} == RECIPES.keys()
     data = experiment(*RECIPES[name])["data"]
-    columns = {"text": "sentence1", "text_pair": "sentence2", "label": "gold_label"} if name == "sick" else {}
+    pairs = {"text": "sentence1", "text_pair": "sentence2", "label": "gold_label", "label_type": "classes"}
+    columns = pairs if "sick" in name else {"label": "label", "columns": None} if name == "goemotions" else {}
     overrides = [f"data={json.dumps(data | columns)}", "model.name=model", "trainer.max_steps=2"]
     assert cli("train", ROOT / f"configs/pretrained/{name}.yaml", *overrides, "--json").json["steps"] == 2
 

@@ -17,6 +17,7 @@ import trainkit
 from tests.pretrained import tiny
 from tests.samples import image_classification
 from tests.support import TOY, assert_same_run, assert_same_weights
+from tests.test_docs import blocks
 
 TAGS = ["cat", "dog", "owl"]
 TASKS = {
@@ -245,7 +246,7 @@ def test_check_report_and_export_take_several_columns(cli):
     assert cli("check", "run.yaml", "--json").json["data"]["splits"]["train"]["labels"]["tags/cat"] > 0
     cli("train", "run.yaml", "trainer.epochs=1")
     assert cli("report", "run", "--output", "page.html").status == 0
-    assert "tags/owl" in Path("page.html").read_text()
+    assert all(part in Path("page.html").read_text() for part in ("tags/owl", "price: residuals"))
     assert (result := cli("export", "run", "--format", "onnx", "--output", "out/model.onnx")).status == 0, result.err
     outputs = onnxruntime.InferenceSession("out/model.onnx").get_outputs()
     assert [output.name for output in outputs] == ["sold", "price", "tags"]
@@ -266,6 +267,15 @@ def test_transformers_predicts_as_the_run_does(cli, labels):
         assert logits.sigmoid().tolist() == pytest.approx(list(row["probabilities"].values()), abs=1e-4)
     else:
         assert logits.item() == pytest.approx(row["prediction"], abs=0.01)
+
+
+def test_the_pages_examples(cli):
+    tickets, listings, scores = blocks("docs/labels.md", "yaml")
+    write_csv("tickets.csv", ({"text": row["text"], "topics": row["tags"]} for row in rows_of(40)))
+    write_csv("listings.csv", rows_of(40))
+    for name, text in {"tickets": tickets, "listings": listings + scores}.items():
+        Path(f"{name}.yaml").write_text(text)
+        assert cli("train", f"{name}.yaml", "trainer.max_steps=1", "--json").json["best"]
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,8 @@ def _render(result: dict[str, Any]) -> None:
     print()
     if (lead := result["lead"]) and lead["within_noise"]:
         print(f"In {lead['key']}, the model does no better than the trivial predictor, but for the noise of the folds.")
-    print(f"The folds are in {result['out']}" + ", which predict and serve take as an ensemble" * bool(result["trivial"]))
+    print(
+        f"The folds are in {result['out']}" + ", which predict and serve take as an ensemble" * bool(result["trivial"])
+    )
     if result["out_of_fold"]:
         print(f"Their predictions for the rows that they held out are in {result['out_of_fold']}")

@@ -45,6 +45,10 @@ class LabelColumn(ABC):
         """What each of its outputs is known by, from one run to the next."""
         return self.names
 
+    @property
+    def read_from(self) -> list[str]:
+        return [self.column]
+
     @abstractmethod
     def fit(self, cells: LabelCells, options: LabelOptions) -> None: ...
 
@@ -132,6 +136,10 @@ class LabelSet(LabelColumn):
     kind: ClassVar[Kind] = "set"
     priors: list[float] = field(default_factory=list)  # each label's log-odds in train
     flags: list[str] = field(default_factory=list)
+
+    @property
+    def read_from(self) -> list[str]:
+        return self.flags or [self.column]
 
     def fit(self, cells: LabelCells, options: LabelOptions) -> None:
         if self.flags:

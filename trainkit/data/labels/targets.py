@@ -159,12 +159,11 @@ class Targets:
         """Format 1 has only `labels`. A single column may be given another name, to score a file that has it so."""
         stored = state.get("label_columns") or [{"kind": "classes", "column": "", "names": state["labels"]}]
         columns = [KINDS[one["kind"]](**{key: one[key] for key in one if key != "kind"}) for one in stored]
-        if not self.options.are_flags:
-            if len(columns) != len(self.options.columns):
-                trained = listed(one.column for one in columns)
-                raise InputError(f"the model was trained to predict {trained}; name as many columns", "data.label")
-            for column, name in zip(columns, self.options.columns, strict=True):
-                column.column = name
+        trained, named = [name for one in columns for name in one.read_from], self.options.columns
+        if len(trained) == len(named) == 1:
+            columns[0].column = named[0]
+        elif trained != named:
+            raise InputError(f"the model predicts {listed(trained)}; name these, in this order", "data.label")
         self._set(columns)
 
     def kind_in(self, cells: LabelCells, name: str) -> Kind:

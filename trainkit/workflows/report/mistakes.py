@@ -5,7 +5,7 @@ import heapq
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +92,8 @@ def _summarized(run: Run, colour: str, trust_code: bool, code_dir: Path | None) 
     wrong = {index: outcome for index, outcome in enumerate(outcomes) if outcome.badness > 0}
     found = Mistakes(kind=kind, split=split, num_samples=len(outcomes), num_wrong=len(wrong))
     pairs = Counter(pair for outcome in outcomes for pair in outcome.pairs)
+    if kind == "columns":
+        found.charts = _charts_by_column(outcomes, colour)
     if kind == "numbers":
         true, predicted = np.array([outcome[:2] for outcome in outcomes]).T
         found.charts = residual_charts(true, predicted, colour)
@@ -99,7 +101,9 @@ def _summarized(run: Run, colour: str, trust_code: bool, code_dir: Path | None) 
         commonest = sorted(classes, key=lambda name: -classes[name]["support"])
         found.classes = {name: classes[name] for name in _in_order(commonest[:_MOST_CLASSES])}
         found.num_classes = len(classes)
-        found.matrix = _matrix(pairs, _in_order(commonest[:_MOST_IN_MATRIX]))
+        found.matrix = _matrix(
+            pairs, _in_order(commonest[:_MOST_IN_MATRIX]), "(no span)" if kind == "tags" else "(none)"
+        )
     worst = dict(heapq.nlargest(_MOST_MISTAKES, wrong.items(), key=lambda item: item[1].badness))
     task = parts_of_trained(trained).task
     views = task.views(split, worst) if worst and isinstance(task, Viewable) else {}
@@ -110,19 +114,30 @@ def _summarized(run: Run, colour: str, trust_code: bool, code_dir: Path | None) 
     return found
 
 
+def _charts_by_column(outcomes: list[Outcome], colour: str) -> list[Chart]:
+    """Of those that hold numbers."""
+    pairs: dict[str, list[tuple[float, float]]] = {}
+    for outcome in outcomes:
+        for column, true in outcome.true.items():
+            if isinstance(true, float):
+                pairs.setdefault(column, []).append((true, outcome.predicted[column]))
+    charts = {column: residual_charts(*np.array(found).T, colour=colour) for column, found in pairs.items()}
+    return [replace(chart, title=f"{column}: {chart.title}") for column, found in charts.items() for chart in found]
+
+
 def _in_order(names: list[str]) -> list[str]:
     """So that 2 comes before 10, and the confusions of neighbouring grades lie by the diagonal."""
     return sorted(names, key=lambda name: name.zfill(20) if name.isdigit() else name)
 
 
-def _matrix(pairs: Counter[Pair], names: list[str]) -> Matrix:
-    """After the named classes come all the rarer ones as one, and then the absence of a span."""
+def _matrix(pairs: Counter[Pair], names: list[str], absent: str) -> Matrix:
+    """After the named classes come all the rarer ones as one, and then the absence of a span or label."""
     places: dict[str | None, int] = {name: place for place, name in enumerate(names)} | {None: len(names) + 1}
     counts = np.zeros((len(names) + 2,) * 2, dtype=int)
     for (true, predicted), count in pairs.items():
         counts[places.get(true, len(names)), places.get(predicted, len(names))] += count
     used = np.flatnonzero(counts.sum(0) + counts.sum(1))
-    return Matrix([[*names, "(rarer)", "(no span)"][place] for place in used], counts[np.ix_(used, used)].tolist())
+    return Matrix([[*names, "(rarer)", absent][place] for place in used], counts[np.ix_(used, used)].tolist())
 
 
 def _shown(outcome: Outcome, view: View) -> Mistake:
