@@ -106,7 +106,7 @@ class Trained:
         same_terms = stored if is_own_loss else stored | {"loss": {}, "attributes": kept}
         load_weights(self._eval_loop.objective, ScheduledValues(self._eval_loop.objective), same_terms)
         self.model, self.config = model.eval(), stored["config"]
-        self._facts, self._scores = stored["data"]["facts"], stored.get("metrics")
+        self._scores = stored.get("metrics")
         self._label_type = stored["data"].get("label_type")
         self._readout = HeadReadout.of(head_of(self._task))
         if self._readout and not self._readout.is_fitted:
@@ -325,14 +325,13 @@ class Parts:
     task: Task
     batching: Batching
     brings_encoder: bool  # the model's own preprocessing has taken the place of the task's
-    facts: Mapping[str, Any]  # those that the checkpoint holds
     scores: Mapping[str, float] | None  # on dev, if the weights were saved for them
     eval_loop: EvalLoop
 
 
 def parts_of_trained(trained: Trained) -> Parts:
     loop = trained._eval_loop
-    return Parts(trained._task, loop.batching, trained._brings_encoder, trained._facts, trained._scores, loop)
+    return Parts(trained._task, loop.batching, trained._brings_encoder, trained._scores, loop)
 
 
 def predictions_of(trained: Trained, path: Paths | None, split: str | None, probabilities: bool) -> Iterator[Any]:

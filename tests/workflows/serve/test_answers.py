@@ -103,6 +103,21 @@ def test_an_ensemble(cli):
     assert answers == about(trained.predict(rows, probabilities=True))
 
 
+def test_several_label_columns():
+    rows = [
+        {"x": x / 7, "sign": ["low", "high"][x > 0], "twice": x / 3.5, "tags": ["a", "b"][: 1 + x % 2]}
+        for x in range(-20, 20)
+    ]
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    data = "{type: tabular, train: rows.jsonl, label: [sign, twice, tags]}"
+    Path("run.yaml").write_text(f"data: {data}\ntrainer: {{epochs: 1, out: run}}")
+    trainkit.train("run.yaml")
+    with served(trained := trainkit.load("run")) as client:
+        assert client.get("/info").json()["labels"] == {"sign": ["high", "low"], "twice": None, "tags": ["a", "b"]}
+        answer = client.post("/predict?probabilities=true", json=rows[:3])
+        assert answer.json() == about(trained.predict(rows[:3], probabilities=True))
+
+
 def test_a_plug_in_that_does_not_describe_its_inputs(monkeypatch):
     install(monkeypatch)
     write_genes()

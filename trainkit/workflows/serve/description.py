@@ -8,6 +8,7 @@ from typing import Any
 from PIL import Image
 
 from trainkit.data.task import Input
+from trainkit.heads import ClassHead, ColumnsHead, Head, SetHead, TagHead
 from trainkit.version import __version__
 from trainkit.workflows.serve.chat import ChatRequest
 from trainkit.workflows.serve.limits import Limits
@@ -37,6 +38,15 @@ def described(one: Input) -> Json:
     return {"name": one.name, "kind": one.kind} | {key: value for key, value in known.items() if value}
 
 
+def labels_of(head: Head | None) -> Any:
+    """A list, or one for each column. None for numbers and texts."""
+    if isinstance(head, ColumnsHead):
+        return {column: labels_of(one) for column, one in head.heads.items()}
+    if isinstance(head, TagHead):
+        return head.labels[: head.num_tags]
+    return head.names if isinstance(head, ClassHead | SetHead) else None
+
+
 def example_of(inputs: Sequence[Input]) -> Json:
     """A made-up row, as JSON has it."""
     Image.new("RGB", (8, 8), "grey").save(picture := io.BytesIO(), "PNG")
@@ -52,7 +62,7 @@ def example_of(inputs: Sequence[Input]) -> Json:
 
 def openapi(info: Mapping[str, Any], inputs: Sequence[Input], limits: Limits, has_key: bool) -> Json:
     chat = ChatRequest.model_json_schema(ref_template="#/components/schemas/{model}")
-    schemas = {**chat.pop("$defs"), "Row": _row(inputs), "Result": _result(info["labels"]), "Error": _error()}
+    schemas = {**chat.pop("$defs"), "Row": _row(inputs), "Result": _result(), "Error": _error()}
     refusals = {"401": _answer("The key is wrong or missing.", _named("Error"))} if has_key else {}
     flag = {"name": "probabilities", "in": "query", "schema": {"type": "boolean", "default": False}}
 
@@ -102,12 +112,11 @@ def _row(inputs: Sequence[Input]) -> Json:
     return {"type": "object", "description": "Other fields come back unchanged.", "properties": properties} | examples
 
 
-def _result(labels: Any) -> Json:
-    prediction = {"examples": labels} if isinstance(labels, list) else {}
+def _result() -> Json:
     return {
         "type": "object",
         "description": "The row's own fields, and what `trainkit predict` adds.",
-        "properties": {"prediction": prediction, "probabilities": {}},
+        "properties": {"prediction": {}, "probabilities": {}},
         "required": ["prediction"],
     }
 

@@ -15,15 +15,14 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
-from trainkit.data.task import DescribesInputs, HasHead
+from trainkit.data.task import DescribesInputs, head_of
 from trainkit.errors import InputError
 from trainkit.generation.continuation import HasContinuation
 from trainkit.generation.task import Generates
-from trainkit.heads import ClassHead
-from trainkit.inference.trained import Parts, Trained, parts_of_trained
+from trainkit.inference.trained import Trained, parts_of_trained
 from trainkit.notes import silenced
 from trainkit.workflows.serve.chat import ChatRequest, Completion
-from trainkit.workflows.serve.description import described, example_of, openapi
+from trainkit.workflows.serve.description import described, example_of, labels_of, openapi
 from trainkit.workflows.serve.gate import Gate, as_json, json_response, refusal_for
 from trainkit.workflows.serve.limits import BadRowError, Limits, RefusedError
 from trainkit.workflows.serve.metrics import Metrics
@@ -59,7 +58,7 @@ class Service:
             "name": name,
             "task": trained.config["data"]["type"],
             "inputs": list(map(described, inputs)),
-            "labels": _labels_of(parts),
+            "labels": labels_of(head_of(task)),
             "scores": parts.scores,
             "probabilities": has_probabilities,
             "chat": isinstance(self._model, Writer) and any(one.kind == "messages" for one in inputs),
@@ -148,11 +147,6 @@ class _EventStream(StreamingResponse):
         except Exception as error:  # the status has been sent
             yield b"data: %b\n\n" % as_json(refusal_for(error).body())
         yield b"data: [DONE]\n\n"
-
-
-def _labels_of(parts: Parts) -> Any:
-    head = parts.task.head if isinstance(parts.task, HasHead) else None
-    return head.names if isinstance(head, ClassHead) else parts.facts.get("labels")
 
 
 def _has_probabilities(trained: Trained, example: list[Row]) -> bool | None:
