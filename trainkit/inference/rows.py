@@ -27,23 +27,16 @@ class Predictor:
         pending = iter(items)
         while chunk := list(itertools.islice(pending, self._size)):
             results = self._results([given for _, given in chunk])
-            yield from self._rows((record for record, _ in chunk), results)
+            yield from map(with_result, (record for record, _ in chunk), results)
 
     def columns(self, encoded: Iterable[tuple[Batch, Sequence[Any]]]) -> Iterator[dict[str, Any] | Columns]:
         """What was read by column stays so."""
         for batch, results in results_by_batch(encoded, self._size, self._results):
             if isinstance(batch, RecordBatch):
-                yield from self._rows((record.fields for record in batch.records()), results)
+                yield from map(with_result, (record.fields for record in batch.records()), results)
             else:
-                added = {key: [result[key] for result in results] for key in self._asked(results[0])}
+                added = {key: [result[key] for result in results] for key in results[0]}
                 yield Columns(with_result({name: batch.column(name) for name in batch.names}, added))
-
-    def _rows(self, records: Iterable[Mapping[str, Any]], results: Results) -> Iterator[dict[str, Any]]:
-        for record, result in zip(records, results, strict=True):
-            yield with_result(record, {key: result[key] for key in self._asked(result)})
-
-    def _asked(self, result: Mapping[str, Any]) -> list[str]:
-        return [key for key in result if self._probabilities or key != "probabilities"]
 
     def _results(self, given: Sequence[Any]) -> Results:
         group = self._loop.group
@@ -51,7 +44,11 @@ class Predictor:
             share = given[group.share(len(given), self._size)]
             shares: list[Any] = group.gather(self._predict(share) if share else [])
         results = list(itertools.chain.from_iterable(shares))
-        if self._probabilities and "probabilities" not in results[0]:
+        if len(results) != len(given):
+            raise InputError(f"the model gave {len(results)} predictions for {len(given)} rows; give one a row")
+        if not self._probabilities:  # at once, as the collector of garbage is slow over the dicts of many rows
+            return [{key: value for key, value in one.items() if key != "probabilities"} for one in results]
+        if "probabilities" not in results[0]:
             raise InputError("this model predicts no class or tags, so there are no probabilities; leave them out")
         return results
 
