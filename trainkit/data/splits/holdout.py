@@ -188,4 +188,4 @@ def _latest(rows: Indices, size: int, times: Coded[Any]) -> Indices:
     is_taken = lengths < 2 * (size - lengths.cumsum() + lengths)
     is_taken[:1] = True
     taken = np.array(moments, int)[np.logical_and.accumulate(is_taken)]
-    return rows[np.isin(times.codes[rows], taken)]
+    return rows.compress(np.isin(times.codes[rows], taken))
