@@ -26,6 +26,7 @@ WAYS = {
     "two, ddp": ["trainer.processes=2"],
     "two, fsdp": ["trainer.processes=2", "trainer.strategy=fsdp"],
 }
+SHARDED = {"two, fsdp, sharded checkpoints": [*WAYS["two, fsdp"], "trainer.sharded_checkpoints=true"]}
 
 
 def windows(length: int) -> TensorDataset:
@@ -39,6 +40,9 @@ class Probe:
     def __init__(self) -> None:
         self.ends: list[float] = []
 
+    def initialize(self) -> None:
+        self.starting = peak_megabytes()
+
     def __call__(self, trainer) -> None:
         self.ends.append(time.perf_counter())
         self.training = peak_megabytes()
@@ -46,6 +50,7 @@ class Probe:
     def finalize(self, trainer) -> None:
         found = {
             "step": (self.ends[-1] - self.ends[WARM_UP - 1]) / (len(self.ends) - WARM_UP),
+            "starting": self.starting,
             "training": self.training,
             "saving": peak_megabytes(),
             "size": sum(parameter.numel() for parameter in trainer.model.parameters()),
@@ -70,7 +75,7 @@ def run(way: str, width: int, depth: int, batch_size: int, length: int, steps: i
     }
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "run.yaml").write_text(json.dumps(config))
-        command = [sys.executable, "-m", "trainkit", "train", "run.yaml", *WAYS[way]]
+        command = [sys.executable, "-m", "trainkit", "train", "run.yaml", *(WAYS | SHARDED)[way]]
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         return [json.loads(path.read_text()) for path in sorted(Path(folder).glob("probe.*.json"))]
 
@@ -100,13 +105,15 @@ def speed() -> None:
 
 
 def memory() -> None:
-    found = {way: run(way, 768, 16, 2, 32, steps=WARM_UP + 1) for way in WAYS}
+    found = {way: run(way, 768, 16, 2, 32, steps=WARM_UP + 1) for way in WAYS | SHARDED}
     alone = found["one process"][0]
-    print(f"\nA GPT of {alone['size']:,} parameters, 2 × 32 tokens a step; the process with the highest peak\n")
-    print("| | peak MB in training | × one process | peak MB with a save |\n|---|---|---|---|")
+    print(f"\nA GPT of {alone['size']:,} parameters, 2 × 32 tokens a step; peak MB, and that over one process's\n")
+    print("| | at the start, by process | in training | with a save |\n|---|---|---|---|")
     for way, processes in found.items():
-        training, saving = (max(process[key] for process in processes) for key in ("training", "saving"))
-        print(f"| {way} | {training:,.0f} | {training / alone['training']:.2f} | {saving:,.0f} |")
+        peaks = {key: max(process[key] for process in processes) for key in ("training", "saving")}
+        cells = [f"{peak:,.0f} ({peak / alone[key]:.2f})" for key, peak in peaks.items()]
+        starts = " and ".join(f"{process['starting']:,.0f}" for process in processes)
+        print(f"| {way} | {starts} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import torch
 
 import trainkit
 from tests.fixtures.toy import Blobs, Net
+from trainkit.engine.storage.run_folder import read_run
 
 ROOT = Path(__file__).parent.parent
 TOY = ROOT / "tests" / "fixtures" / "toy.py"
@@ -62,7 +63,10 @@ def toy_trainer(model=None, train=None, optimizer=None, **options):
 def weights(source):
     if isinstance(source, torch.nn.Module):
         return source.state_dict()
-    return source if isinstance(source, dict) else torch.load(source, weights_only=True)["model"]
+    if isinstance(source, dict):
+        return source
+    stored = torch.load(source, weights_only=True)
+    return (read_run(Path(source))[1] if "shards" in stored else stored)["model"]
 
 
 def assert_same_weights(first, second, tolerance=0.0):

@@ -33,6 +33,7 @@ TAGGER = {
     "extensions": [{"type": f"{CODE}:mishap"}],
 }
 FSDP = ["trainer.strategy=fsdp", "trainer.blocks=layers.*"]
+SHARDED = [*FSDP, "trainer.sharded_checkpoints=true", "trainer.checkpoint_every=2 steps"]
 DROPOUT = ["model.dropout=0.3", "extensions+={type: ema}"]
 VARIANTS = {
     "plain": [],
@@ -73,7 +74,13 @@ def jobs(count):
         found |= {"carried.fsdp": once("trainer.strategy=fsdp", config="carried.yaml")}
         toy = {"config": "toy.yaml"}
         found |= {f"{name}.fsdp": once(*overrides, *FSDP) for name, overrides in VARIANTS.items()}
-        resumed = [("ddp", DROPOUT, {}), ("fsdp", DROPOUT + FSDP, {}), ("toy", [], toy)]
+        found |= {f"{name}.shards": once(*VARIANTS[name], *SHARDED) for name in ("optimizers", "extensions", "staged")}
+        resumed = [
+            ("ddp", DROPOUT, {}),
+            ("fsdp", DROPOUT + FSDP, {}),
+            ("shards", DROPOUT + SHARDED, {}),
+            ("toy", [], toy),
+        ]
         resumed += [(name, [], {"config": f"{name}.yaml"}) for name in ("carried", "unfrozen")]
         for name, overrides, where in resumed:
             found[f"whole.{name}"] = once(*overrides, **where)
@@ -84,6 +91,12 @@ def jobs(count):
             "to_fsdp": stopped() + once(*FSDP),
             "to_three": stopped(*FSDP),
             "to_one": stopped(*FSDP),
+            "to_shards": stopped() + once(*SHARDED),
+            "shards_to_ddp": stopped(*SHARDED) + once(),
+            "shards_to_three": stopped(*SHARDED),
+            "shards_to_one": stopped(*SHARDED),
+            "hollow": once(*SHARDED, f"model.type={CODE}:Witness", "trainer.max_steps=1"),
+            "whole_model": once(*SHARDED, f"model.type={CODE}:Witness", "model.reads_weights=true", "trainer.max_steps=1"),
             "stop": once(mishap="stop@1@3"),
             "clock": once("trainer.validate_every=0.01 seconds", "trainer.max_time=0.3 seconds", "trainer.epochs=9999"),
             "nan": once("data.train.nan_at=14", "data.shuffle=false", **toy),
@@ -93,7 +106,9 @@ def jobs(count):
             "refused.gan": [(GAN[0], ["trainer.strategy=fsdp"], None)],
             "refused.sum": once("loss={type: torch.nn:CrossEntropyLoss, reduction: sum}"),
         }  # fmt: skip
-    return found | {1: {"to_one": once()}, 2: {}, 3: {"to_three": once()}}[count]
+    if count == 1:
+        found |= {"to_one": once(), "shards_to_one": once(*SHARDED)}
+    return found | ({"to_three": once(), "shards_to_three": once(*SHARDED)} if count == 3 else {})
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +178,7 @@ def test_an_optimizer_with_a_closure_sees_the_whole_batch(runs):
     assert_same_weights("lbfgs.1/last.pt", "lbfgs.3/last.pt", 1e-4)
 
 
-@pytest.mark.parametrize("name", ["ddp", "fsdp", "toy", "gan", "carried", "unfrozen"])
+@pytest.mark.parametrize("name", ["ddp", "fsdp", "shards", "toy", "gan", "carried", "unfrozen"])
 def test_a_signal_to_one_process_saves_and_the_resume_is_exact(runs, name):
     assert "resuming from step" in Path(f"resumed.{name}/train.log").read_text()
     assert_same_weights(f"whole.{name}/last.pt", f"resumed.{name}/last.pt")
@@ -176,13 +191,32 @@ def test_each_process_draws_its_own_dropout(runs):
     assert not torch.equal(state["random"]["torch"]["cpu"], state["other_processes"][0]["random"]["torch"]["cpu"])
 
 
-@pytest.mark.parametrize("name", ["to_fsdp", "to_three", "to_one"])
+@pytest.mark.parametrize(
+    "name", ["to_fsdp", "to_three", "to_one", "to_shards", "shards_to_ddp", "shards_to_three", "shards_to_one"]
+)
 def test_another_number_or_strategy_goes_on_at_the_same_place(runs, name):
     assert "resuming from step 7" in Path(name, "train.log").read_text()
     assert_close_runs("plain.1", name)
 
 
-def test_a_sharded_checkpoint_opens_in_one_process(runs):
+@pytest.mark.parametrize("variant", ["optimizers", "extensions", "staged"])
+def test_shards_change_no_bit_and_only_those_in_use_are_kept(runs, variant):
+    assert_same_run(f"{variant}.fsdp", run := Path(f"{variant}.shards"))
+    assert [torch.load(run / name, weights_only=True)["format"] for name in ("best.pt", "last.pt")] == [1, 2]
+    for parent, count in ((run, 2), (run / "checkpoints", int(variant == "extensions"))):
+        files = sorted(path.name for path in parent.glob("shards/*/*"))
+        assert files == ["0.safetensors"] * count + ["1.safetensors"] * count
+
+
+def test_only_the_first_process_builds_the_weights_unless_the_constructor_reads_them(runs):
+    seen = {name: [Path(f"built.{name}.{rank}").read_text().split() for rank in (0, 1)] for name in (False, True)}
+    assert [device for device, _ in seen[False]] == ["cpu", "meta"] and seen[True][0] == seen[True][1]
+    assert seen[False][0][1] == seen[False][1][1]  # a tensor drawn at random, which is no parameter or buffer
+    assert "every process builds the whole model" in Path("whole_model/train.log").read_text()
+    assert_same_weights("hollow/last.pt", "whole_model/last.pt")
+
+
+def test_a_checkpoint_of_fsdp_opens_in_one_process(runs):
     scores = trainkit.load("plain.fsdp", trust_code=True).evaluate()
     assert scores["samples"] == 7 and scores["metrics"] == pytest.approx(runs["plain.fsdp"]["best"]["metrics"])
     kept = [sorted(path.name for path in Path(f"extensions.{n}/checkpoints").iterdir()) for n in (1, "fsdp")]

@@ -33,7 +33,9 @@ from trainkit.data.task import (
 )
 from trainkit.engine.batches.data_loaders import dataset_of, unpacked_for_training
 from trainkit.engine.batches.loader import make_loader
+from trainkit.engine.devices.group import ALONE, Group, join
 from trainkit.engine.devices.hardware import pick_device, place
+from trainkit.engine.devices.hollow import built_by_first
 from trainkit.engine.devices.randomness import seed_all
 from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.scoring.eval_loop import Answerer
@@ -85,9 +87,9 @@ def batching_options(experiment: Experiment, task: Task, facts: Facts) -> dict[s
 
 
 def build_scored_model(
-    experiment: Experiment, facts: Facts, task: Task, check_size: bool = False
+    experiment: Experiment, facts: Facts, task: Task, check_size: bool = False, group: Group = ALONE
 ) -> tuple[nn.Module, Any, list[Routed]]:
-    """The model, its loss and its metrics."""
+    """The model, its loss and its metrics. Of the `group`, the first process alone gets the model's weights."""
     spec = experiment["model"]
     for name in spec.options:
         if name not in spec.settings or spec.settings[name].is_default:
@@ -101,9 +103,8 @@ def build_scored_model(
 
     given = {name: setting.value for name, setting in spec.settings.items() if not setting.is_default}
     is_built_in = spec.is_built_in and not model_with_encoder(experiment)
-    model = (
-        built_if_it_fits(build, is_built_in and not model_with_encoder(experiment), given) if check_size else build()
-    )
+    checked = partial(built_if_it_fits, build, is_built_in, given) if check_size and group.is_first else build
+    model = built_by_first(checked, group) if group.size > 1 else checked()
     if not isinstance(model, nn.Module):
         raise InputError(f"{experiment['model'].type} gave a {type(model).__name__}, not a torch.nn.Module", "model")
     if has_own_loss(model) and "loss" not in experiment.root.value:
@@ -151,9 +152,12 @@ def build_trainer(experiment: Experiment, resumed: dict[str, Any] | None, task: 
     facts.add(steps_per_epoch=steps_per_epoch, total_steps=limits.total_steps(steps_per_epoch))
     facts.add(**{CLASS_COUNTS: partial(class_counts, dataset_of(train), batching.get("target", -1))})
 
-    model, loss, metrics = build_scored_model(experiment, facts, task, check_size=not resumed)
+    has_shards = experiment.option("sharded_checkpoints") and experiment.option("strategy") == "fsdp"
+    group = join() if has_shards else ALONE
+    model, loss, metrics = build_scored_model(experiment, facts, task, not resumed, group)
     objective = Objective(model, loss)
-    for module in (model, *objective.modules.values()):  # some optimizers make their state at once
+    moved = [model] if group.size == 1 else []  # FSDP moves it a block at a time
+    for module in (*moved, *objective.modules.values()):  # some optimizers make their state at once
         place(module, pick_device(experiment.option("device")))
     optimizers, schedulers, places = build_optimizers(
         experiment.all("optimizer"), experiment.specs["scheduler"], objective.named_parameters(with_ties=True), facts

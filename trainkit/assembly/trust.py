@@ -61,7 +61,7 @@ def _moved(file: Path, code_dir: Path) -> Path:
 @contextmanager
 def no_larger_than(weights: Mapping[str, Any]) -> Iterator[None]:
     """Stops a small file from describing a huge model. A parameter is counted before its memory is touched."""
-    stored = {t.untyped_storage().data_ptr(): t.numel() for t in weights.values() if _is_dense(t)}
+    stored = {t.untyped_storage().data_ptr() or id(t): t.numel() for t in weights.values() if _is_dense(t)}
     room = {"numbers": 4 * sum(stored.values()) + _SPARE_NUMBERS, "modules": 100 * len(weights) + 1000}
 
     def spend(what: str, amount: int) -> None:

@@ -126,6 +126,7 @@ class TrainerOptions:
     threads: Annotated[Annotated[Count, Field(le=1024)] | None, about("of each process; default: its share")] = None
     processes: Annotated[Processes | None, about("on this machine; default: one, or those of torchrun")] = None
     strategy: Annotated[Literal["ddp", "fsdp"], about("fsdp splits the weights among the processes")] = "ddp"
+    sharded_checkpoints: Annotated[bool, about("under fsdp, each process saves and loads only its own part")] = False
     activation_checkpointing: Annotated[bool, about("compute each block again in the backward pass")] = False
     blocks: Annotated[Globs | None, about("paths or classes; default: members of a ModuleList or Sequential")] = None
     micro_batch_size: Annotated[Count | None, about("split each batch to save memory")] = None

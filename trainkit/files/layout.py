@@ -7,11 +7,12 @@ CONFIG, METRICS, LOG, SUMMARY = "config.yaml", "metrics.jsonl", "train.log", "su
 LAST, PREVIOUS, DAMAGED, AVERAGED = "last.pt", "last.previous.pt", "last.damaged.pt", "ema.pt"
 TENSORBOARD, KEPT, LOCK, REPLACED = "tensorboard", "checkpoints", ".lock", ".replaced"
 TRACKED = "trackers.json"
-FRAMES = "frames"
+FRAMES, SHARDS = "frames", "shards"
 EVENTS = f"{TENSORBOARD}/events.out.tfevents.*.trainkit"
 
 FILES = (SUMMARY, CONFIG, METRICS, LOG, TRACKED, LAST, PREVIOUS, DAMAGED, AVERAGED)
-PATTERNS = (EVENTS, f"{KEPT}/last-*.pt", f"{KEPT}/best-*.pt")
+_SHARD_FILES = f"{SHARDS}/[0-9]*-{'[0-9a-f]' * 8}/*"
+PATTERNS = (EVENTS, _SHARD_FILES, f"{KEPT}/{_SHARD_FILES}", f"{KEPT}/last-*.pt", f"{KEPT}/best-*.pt")
 
 
 def check_best_name(name: str) -> str:

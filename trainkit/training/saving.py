@@ -6,11 +6,12 @@ from typing import Any
 from trainkit.engine.batches.batch import map_tensors
 from trainkit.engine.batches.data_loaders import dataset_of
 from trainkit.engine.batches.datasets import length_of, state_of
+from trainkit.engine.devices.dtensors import mesh_of
 from trainkit.engine.devices.randomness import RandomState, seed_process
 from trainkit.engine.options import Frozen
 from trainkit.engine.protocols import attributes_of, load_state
 from trainkit.engine.scoring.readout import readout_of
-from trainkit.engine.storage.checkpoint import FORMAT
+from trainkit.engine.storage.checkpoint import FORMAT, with_shards
 from trainkit.engine.storage.resume_checks import check_changes, check_fingerprints
 from trainkit.engine.storage.weights import load_weights
 from trainkit.errors import InputError
@@ -72,11 +73,16 @@ def full_checkpoint(trainer: TrainerView) -> dict[str, Any]:
     return weights_checkpoint(trainer) | {"resume": resume}
 
 
+def saves_shards(trainer: TrainerView) -> bool:
+    return trainer.options.sharded_checkpoints and trainer.group.is_sharded
+
+
 def restore(trainer: TrainerView, checkpoint: dict[str, Any]) -> None:
     if "resume" not in checkpoint:
         raise InputError("this checkpoint holds weights alone, so no run can resume from it; use last.pt")
     changes = check_changes(checkpoint["config"], trainer.provenance.config, trainer.provenance.defaulted)
     check_fingerprints(checkpoint["data"]["fingerprints"], trainer.provenance.data["fingerprints"])
+    checkpoint = with_shards(checkpoint, ("model", "loss", "resume"), mesh_of(trainer.model))
     state = checkpoint["resume"]
     load_weights(trainer.train_step.objective, trainer.scheduled_values, checkpoint)
     trainer.train_step.load_state_dict(state["learner"])

@@ -15,8 +15,9 @@ from trainkit.durations import Duration
 from trainkit.engine.devices.environment import describe_environment
 from trainkit.engine.devices.group import SharedError, is_lost_peer
 from trainkit.engine.devices.settings import tuned_allocator
-from trainkit.engine.storage.checkpoint import storable, write_checkpoint
+from trainkit.engine.storage.checkpoint import is_sharded, storable, write_checkpoint
 from trainkit.engine.storage.run_folder import RunFolder
+from trainkit.engine.storage.sharded_save import check_shared
 from trainkit.errors import InputError, Interrupted, RunError, counted, cut
 from trainkit.files.layout import AVERAGED, CONFIG, SUMMARY
 from trainkit.files.run_files import locked
@@ -105,6 +106,7 @@ class Session:
     def must_pause(self) -> bool:
         if self._is_replacing and self.trainer.step:
             self._let_go_of_old_run()
+        self._snapshot.finish(only_if_written=True)
         return self.trainer.group.any(bool(self._signals) or time.monotonic() >= self._deadline)
 
     def conclude(self, by_hand: bool = False) -> dict[str, Any]:
@@ -115,6 +117,7 @@ class Session:
         if self._saves:
             self._let_go_of_old_run()
             self._snapshot(trainer)
+            self._snapshot.finish()
         if trainer.out and (signal := trainer.group.first_of(next(iter(self._signals), None))):
             raise Interrupted(signal, trainer.out)
         is_finished = trainer.progress.is_over or by_hand
@@ -163,7 +166,10 @@ class Session:
             return source.resumable() if resume else None
 
         with ExitStack() as copying:
-            if last := group.from_first(look):
+            last = group.from_first(look)
+            if trainer.options.sharded_checkpoints or (last and is_sharded(last[1])):
+                check_shared(folder.path, group)
+            if last:
                 restore(trainer, last[1])
                 self._source, self._snapshot.saved_step = last[0], trainer.step
                 if trainer.progress.is_over and not is_copy:
@@ -220,6 +226,7 @@ class Session:
         elif self._saves and self.has_run and trainer.train_step.is_whole and are_together:
             try:
                 self._snapshot(trainer)
+                self._snapshot.finish()
             except Exception as second:
                 if str(second) != str(error):
                     note(f"the last state could not be saved: {second}")

@@ -19,7 +19,7 @@ from trainkit.engine.options import WeightSource, split_options
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
 from trainkit.engine.scoring.totals import Totals
 from trainkit.engine.storage.checkpoint import write_checkpoint
-from trainkit.engine.storage.run_folder import RunFolder, read_run
+from trainkit.engine.storage.run_folder import RunFolder, find_checkpoint
 from trainkit.engine.storage.weights import init_from, load_weights
 from trainkit.engine.update.output_hooks import OutputHooks
 from trainkit.engine.update.train_step import TrainStep
@@ -76,6 +76,8 @@ class Trainer(TrainerView):
         group = join()
         if given.strategy == "fsdp" and max(group.size, given.processes or 1) == 1:
             note("trainer.strategy is fsdp, but one process shards nothing; set trainer.processes")
+        if given.sharded_checkpoints and given.strategy != "fsdp":
+            note("trainer.sharded_checkpoints has no effect without trainer.strategy: fsdp")
         self.group = group = replace(group, is_sharded=given.strategy == "fsdp" and group.size > 1)
 
         self.eval_loop = make_eval_loop(model, loss, metrics, batching, given, self.seed, group)
@@ -213,7 +215,7 @@ class Trainer(TrainerView):
         """Go back to a saved state. From a best checkpoint, that is the weights alone."""
         source = Path(path)
         file, checkpoint = self.group.from_first(
-            lambda: (source.is_dir() and RunFolder(source).read_last()) or read_run(source)
+            lambda: (source.is_dir() and RunFolder(source).read_last()) or find_checkpoint(source)
         )
         if "resume" not in checkpoint:
             load_weights(self.train_step.objective, self.scheduled_values, checkpoint)

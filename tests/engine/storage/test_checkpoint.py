@@ -98,7 +98,8 @@ class Marker:
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"format": 2}, ["format 2", "upgrade"]),
+        ({"format": 3}, ["format 3", "upgrade"]),
+        ({"format": 2}, ["damaged", "shards"]),
         ({"format": None}, ["not a trainkit checkpoint"]),
         ({"model": Marker()}, ["could run code"]),
         ({"model": {"first.weight": torch.zeros(1).expand(10**6, 10**6)}}, ["larger than the bytes"]),

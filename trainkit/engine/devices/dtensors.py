@@ -3,13 +3,36 @@
 import sys
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 
 def is_shard(value: Any) -> bool:
     module = sys.modules.get("torch.distributed.tensor")  # slow to import, and there are none without it
     return module is not None and isinstance(value, module.DTensor)
+
+
+def is_split_by_rows(value: Any) -> bool:
+    """As FSDP splits."""
+    return is_shard(value) and [one.is_shard(0) for one in value.placements] == [True]
+
+
+def own_rows(count: int, mesh: Any) -> range:
+    """Those that FSDP gives this process. Without a mesh, all."""
+    rank, size = (0, 1) if mesh is None else (mesh.get_local_rank(), mesh.size())
+    each = -(-count // size)
+    return range(min(rank * each, count), min((rank + 1) * each, count))
+
+
+def from_own_rows(rows: Tensor, like: Tensor, mesh: Any) -> Tensor:
+    from torch.distributed.tensor import DTensor, Shard
+
+    return DTensor.from_local(rows.to(mesh.device_type), mesh, [Shard(0)], shape=like.shape, stride=like.stride())
+
+
+def mesh_of(model: nn.Module) -> Any:
+    """None unless FSDP has split it."""
+    return next((shard.device_mesh for shard in filter(is_shard, model.parameters())), None)  # type: ignore[attr-defined]
 
 
 def whole(tensor: Any) -> Any:

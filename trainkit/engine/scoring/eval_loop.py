@@ -20,6 +20,7 @@ from trainkit.engine.batches.permutation import Permutation
 from trainkit.engine.batches.torch_samplers import SamplerState
 from trainkit.engine.devices.group import ALONE, Group
 from trainkit.engine.devices.hardware import Precision, memory_advice, place
+from trainkit.engine.devices.hollow import is_hollow
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.scoring.carried import CarriedState
@@ -47,6 +48,7 @@ class EvalLoop:
         group: Group = ALONE,
     ) -> None:
         micro_batch_size = options.micro_batch_size
+        waits_for_fsdp = is_hollow(objective.model, group)  # which moves it a block at a time
         if objective.scores_whole_batches:  # then each process scores them all
             group, micro_batch_size = ALONE, None
         self.carried = CarriedState(objective.carried_slots)
@@ -64,7 +66,7 @@ class EvalLoop:
         self._is_shuffled = batching.shuffle
         self._kept: tuple[Any, Loader, Any] | None = None  # dev, a loader that was costly to start, and its samples
         self._roots = [objective.model, *objective.modules.values()]
-        for root in self._roots:
+        for root in self._roots[1:] if waits_for_fsdp else self._roots:
             place(root, precision.device)
         self._call, self._reporter = Caller(objective.model), Reporter(objective)
 

@@ -4,7 +4,7 @@ import pickle
 import warnings
 import zipfile
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,11 @@ from torch import Tensor, nn
 
 from trainkit.engine.devices.dtensors import is_shard
 from trainkit.engine.devices.group import ALONE, Group
+from trainkit.engine.storage import shards
 from trainkit.errors import InputError
 from trainkit.files.writing import replacing
 
-FORMAT = 1
+FORMAT, SHARDED_FORMAT = 1, 2  # all in one file; an index, with shards in files beside it
 
 _KEYS = {"model": dict, "loss": dict, "attributes": dict, "config": dict, "data": dict, "step": int}
 _SCALARS = (type(None), bool, float, complex, str, torch.dtype, torch.device, torch.Size)
@@ -28,7 +29,7 @@ class DamagedError(InputError):
 
 def write_checkpoint(path: Path, checkpoint: dict[str, Any], keep_as: Path | None = None, group: Group = ALONE) -> None:
     """Every process of the group must call it, and the first writes."""
-    stored = storable(checkpoint, _OnHost())
+    stored = storable(checkpoint, OnHost())
     if not group.is_first:
         return
     with replacing(path, keep_as) as file:
@@ -38,7 +39,7 @@ def write_checkpoint(path: Path, checkpoint: dict[str, Any], keep_as: Path | Non
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
-class _OnHost:
+class OnHost:
     """Whole and on the CPU, so that the file opens on any machine. Tied weights stay one tensor."""
 
     def __init__(self) -> None:
@@ -48,6 +49,8 @@ class _OnHost:
         if is_shard(tensor):
             joined: Tensor = tensor.full_tensor()
             return joined.cpu() if tensor.device_mesh.get_rank() == 0 else None
+        if tensor.is_meta:
+            return tensor  # type: ignore[no-any-return]
         if tensor.is_cpu or tensor.layout is not torch.strided:
             return tensor.contiguous() if _is_expanded(tensor) else tensor.cpu()  # type: ignore[no-any-return]
         if (view := (tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())) not in self._copies:
@@ -77,8 +80,9 @@ def storable(value: Any, convert: Callable[[Any], Any] = lambda tensor: tensor, 
     )
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    stored = read_file(path)
+def read_checkpoint(path: Path, mapped: bool = False) -> dict[str, Any]:
+    """The tensors of a sharded one have no values until `with_shards` reads them."""
+    stored = read_file(path, mapped)
     if not isinstance(stored, dict) or type(stored.get("format")) is not int:
         raise DamagedError(f"{path} is not a trainkit checkpoint; plain weights go in trainer.init_from")
     if any(not isinstance(stored.get(key), kind) for key, kind in _KEYS.items()):
@@ -86,8 +90,23 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return stored
 
 
-def read_file(path: Path) -> Any:
-    """Any file that `torch.save` wrote, checked for damage and loaded without running code."""
+def with_shards(stored: Any, keys: Sequence[str] = ("model", "loss"), mesh: Any = None) -> Any:
+    """A sharded checkpoint with the values of these keys read: whole, or as this process's part of FSDP's mesh."""
+    if not is_sharded(stored):
+        return stored
+    read = shards.reader(stored["shards"], mesh)
+    return stored | {key: storable(stored[key], read) for key in keys if key in stored}
+
+
+def is_sharded(stored: Any) -> bool:
+    return isinstance(stored, dict) and type(version := stored.get("format")) is int and version == SHARDED_FORMAT
+
+
+def read_file(path: Path, mapped: bool = False) -> Any:
+    """Any file that `torch.save` wrote, checked for damage and loaded without running code.
+
+    The tensors of a `mapped` one take memory only as they are read.
+    """
     try:
         with path.open("rb") as file:
             if file.read(4) != b"PK\x03\x04":
@@ -99,7 +118,7 @@ def read_file(path: Path) -> Any:
                     raise DamagedError(f"{path} is damaged: its contents do not match their checksum")
             file.seek(0)
             with warnings.catch_warnings(action="ignore"):
-                stored = torch.load(file, map_location="cpu", weights_only=True)
+                stored = torch.load(path if mapped else file, map_location="cpu", weights_only=True, mmap=mapped)
     except InputError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
@@ -109,10 +128,20 @@ def read_file(path: Path) -> Any:
     except Exception:  # damage shows up as any of a dozen errors in zipfile and torch
         raise DamagedError(f"{path} is damaged or cut short, or is not a checkpoint") from None
     version = stored.get("format") if isinstance(stored, dict) else None
-    if type(version) is int and version > FORMAT:
-        raise InputError(f"{path} has format {version}, and this trainkit reads up to format {FORMAT}; upgrade it")
+    if type(version) is int and version > SHARDED_FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this trainkit reads up to format {SHARDED_FORMAT}; upgrade it"
+        )
     if any(map(_is_expanded, _tensors(stored))):
         raise DamagedError(f"{path} is damaged: a tensor's shape is larger than the bytes stored for it")
+    if is_sharded(stored):
+        try:
+            stored["shards"]["files"] = shards.verified_files(path, stored["shards"])
+        except PermissionError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+        except Exception as error:
+            cause = error if type(error) is ValueError else "its index does not fit its shards"
+            raise DamagedError(f"{path} is damaged: {cause}") from None
     return stored
 
 

@@ -9,7 +9,7 @@ from trainkit.errors import InputError, shown
 _MAY_CHANGE = re.compile(
     r"trainer\.(epochs|max_steps|max_time|validate_every|checkpoint_every|print_every_step|writers|device"
     r"|precision|compile|threads|micro_batch_size|clip_grad_norm|on_nonfinite|skip_limit"
-    r"|tf32|deterministic|processes|strategy|activation_checkpointing|blocks)\b.*"
+    r"|tf32|deterministic|processes|strategy|sharded_checkpoints|activation_checkpointing|blocks)\b.*"
     r"|data\.(workers|start_method|eval_batch_size|train|dev|test)\b.*"  # the data's fingerprints are checked instead
     r"|optimizer(\.\d+)?(\.groups\.\d+)?\.(lr|weight_decay|eps|betas|momentum)"
     r"|data\.(max_new_tokens|temperature|top_p|num_beams|sample_seed|num_generations)"

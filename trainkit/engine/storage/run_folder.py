@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from trainkit.engine.storage.checkpoint import DamagedError, read_checkpoint
+from trainkit.engine.storage.checkpoint import DamagedError, read_checkpoint, with_shards
+from trainkit.engine.storage.shards import remove_unused
 from trainkit.errors import InputError, RunError, listed
 from trainkit.files import layout
 from trainkit.files.folds import holds_folds
@@ -49,7 +50,7 @@ class RunFolder:
 
     def check_contents(self, best_name: str, may_hold_run: bool) -> None:
         """Refuse to write over a run by accident, over somebody's own files, or through a link."""
-        written = (*layout.FILES, layout.TENSORBOARD, layout.KEPT, layout.REPLACED)
+        written = (*layout.FILES, layout.TENSORBOARD, layout.KEPT, layout.SHARDS, layout.REPLACED)
         if links := [self.path / name for name in written if (self.path / name).is_symlink()]:
             raise InputError(f"{links[0]} is a link, which a run never writes through; copy it in", "trainer.out")
         if not self.holds_run():
@@ -66,6 +67,8 @@ class RunFolder:
         with writing(self.path):
             for path in reversed(self.own_files()):
                 path.unlink()
+        for parent in (self.path, self.path / layout.KEPT):
+            remove_unused(parent)
         for name in (layout.TENSORBOARD, layout.KEPT):
             with suppress(OSError):
                 (self.path / name).rmdir()
@@ -109,7 +112,7 @@ class RunFolder:
             target = self.path / path.relative_to(source.path)
             if path.is_file() and not path.is_symlink() and path.name != layout.TRACKED:  # a copy is tracked on its own
                 with writing(target):
-                    target.parent.mkdir(exist_ok=True)
+                    target.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(path, target)
 
     def read_last(self, quiet: bool = False) -> tuple[Path, dict[str, Any]] | None:
@@ -139,7 +142,12 @@ def _move(source: RunFolder, target: RunFolder) -> None:
 
 
 def read_run(path: Path) -> tuple[Path, dict[str, Any]]:
-    """A checkpoint file, or a run folder's best checkpoint, else its last."""
+    """A checkpoint file, or a run folder's best checkpoint, else its last. Its weights are whole."""
+    file, checkpoint = find_checkpoint(path)
+    return file, with_shards(checkpoint)
+
+
+def find_checkpoint(path: Path) -> tuple[Path, dict[str, Any]]:
     if not path.is_dir():
         return path, read_checkpoint(path)
     if holds_folds(path):

@@ -14,7 +14,7 @@ from trainkit.engine.scoring.objective import Objective
 from trainkit.engine.scoring.readout import readout_of
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
 from trainkit.engine.storage.axes import Axis, HasAxes, Names, NamesByKey, declared_axes, rearranged, with_members_moved
-from trainkit.engine.storage.checkpoint import read_file
+from trainkit.engine.storage.checkpoint import read_file, with_shards
 from trainkit.engine.storage.run_folder import read_run
 from trainkit.errors import InputError, listed, suggest
 from trainkit.notes import note
@@ -48,7 +48,7 @@ def load_weights(objective: Objective, scheduled_values: ScheduledValues, checkp
 
 def read_source(source: WeightSource) -> tuple[Path, Any]:
     try:
-        return read_run(source.path) if source.path.is_dir() else (source.path, read_file(source.path))
+        return read_run(source.path) if source.path.is_dir() else (source.path, with_shards(read_file(source.path)))
     except InputError as error:
         raise InputError(str(error), "trainer.init_from") from None
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from trainkit.engine.devices import internals
+from trainkit.engine.devices.dtensors import is_shard
 from trainkit.errors import InputError
 
 
@@ -20,7 +21,9 @@ class DdpSync:
             if getattr(module, "sparse", None) is True:
                 problem = f"{name} has sparse gradients, which cannot be summed over processes"
                 raise InputError(problem, "trainer.processes")
-        _broadcast([parameter.data for root in self.roots for parameter in root.parameters()])
+        _broadcast(
+            [parameter.data for root in self.roots for parameter in root.parameters() if not is_shard(parameter)]
+        )
         self.share_buffers()
 
     def begin(self, parameters: list[Tensor]) -> None:

@@ -17,6 +17,8 @@ _MOST_LOGITS = 2**24  # at one time
 
 
 class ChatModel(LanguageModel):
+    found_from_weights = ("packs",)
+
     def __init__(self, network: nn.Module, num_classes: int) -> None:
         super().__init__(network, num_classes)
         self._config = config = self.network.config.get_text_config()

@@ -10,7 +10,7 @@ from trainkit.engine.storage.checkpoint import DamagedError, read_checkpoint, wr
 from trainkit.notes import note
 from trainkit.training.extension_list import DECIDE
 from trainkit.training.extensions.validation import validation_of
-from trainkit.training.saving import weights_checkpoint
+from trainkit.training.saving import saves_shards, weights_checkpoint
 from trainkit.training.triggers import improves
 from trainkit.training.view import TrainerView
 
@@ -28,7 +28,7 @@ class Best:
 
     def initialize(self, trainer: TrainerView) -> None:
         self._path = trainer.out and trainer.out / trainer.options.best_name
-        self._group = trainer.group
+        self._group, self._shares_disk = trainer.group, saves_shards(trainer)
         self._adopt(self._group.from_first(self._record))
 
     def __call__(self, trainer: TrainerView) -> None:
@@ -44,6 +44,9 @@ class Best:
         self._adopt(checkpoint)
 
     def checkpoint(self) -> dict[str, Any]:
+        if self._path and self._shares_disk:  # then each process reads no more than its own rows into memory
+            self._group.wait()
+            return read_checkpoint(self._path, mapped=True)
         return self._group.from_first(partial(read_checkpoint, self._path)) if self._path else self._in_memory
 
     def state_dict(self) -> dict[str, Any]:
@@ -57,7 +60,7 @@ class Best:
     def _record(self) -> dict[str, Any]:
         """The file's step and scores."""
         try:
-            stored = read_checkpoint(self._path) if self._path and self._path.exists() else {}
+            stored = read_checkpoint(self._path, mapped=True) if self._path and self._path.exists() else {}
         except DamagedError as error:
             note(f"{error}; the next validation replaces it")
             return {}

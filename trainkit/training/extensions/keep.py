@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from trainkit.engine.storage.checkpoint import write_checkpoint
+from trainkit.engine.storage.sharded_save import ShardedSave
+from trainkit.engine.storage.shards import remove_unused
 from trainkit.errors import InputError
 from trainkit.files.layout import KEPT
 from trainkit.files.writing import writing
@@ -14,7 +16,7 @@ from trainkit.signature import about
 from trainkit.training.extension_list import KEEP
 from trainkit.training.extensions.best import scored_checkpoint
 from trainkit.training.extensions.validation import validation_of
-from trainkit.training.saving import full_checkpoint
+from trainkit.training.saving import full_checkpoint, saves_shards
 from trainkit.training.triggers import validated
 from trainkit.training.view import TrainerView
 
@@ -63,9 +65,14 @@ class KeepCheckpoints:
                 if is_first:
                     self.folder.mkdir(exist_ok=True)
                 checkpoint = full_checkpoint(trainer) if kind == "last" else scored_checkpoint(trainer)
-                write_checkpoint(self.folder / f"{kind}-{trainer.step}.pt", checkpoint, group=trainer.group)
+                path = self.folder / f"{kind}-{trainer.step}.pt"
+                if kind == "last" and saves_shards(trainer):
+                    ShardedSave(path, checkpoint, trainer.group).finish()
+                else:
+                    write_checkpoint(path, checkpoint, group=trainer.group)
             for _, step in dropped if is_first else ():
                 (self.folder / f"{kind}-{int(step)}.pt").unlink(missing_ok=True)
+                remove_unused(self.folder)
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self.kept)
