@@ -34,6 +34,7 @@ TAGGER = {
 }
 FSDP = ["trainer.strategy=fsdp", "trainer.blocks=layers.*"]
 SHARDED = [*FSDP, "trainer.sharded_checkpoints=true", "trainer.checkpoint_every=2 steps"]
+WITNESS = [*SHARDED, f"model.type={CODE}:Witness", "trainer.max_steps=1"]
 DROPOUT = ["model.dropout=0.3", "extensions+={type: ema}"]
 VARIANTS = {
     "plain": [],
@@ -95,8 +96,8 @@ def jobs(count):
             "shards_to_ddp": stopped(*SHARDED) + once(),
             "shards_to_three": stopped(*SHARDED),
             "shards_to_one": stopped(*SHARDED),
-            "hollow": once(*SHARDED, f"model.type={CODE}:Witness", "trainer.max_steps=1"),
-            "whole_model": once(*SHARDED, f"model.type={CODE}:Witness", "model.reads_weights=true", "trainer.max_steps=1"),
+            "hollow": once(*WITNESS),
+            "whole_model": once(*WITNESS, "model.reads_weights=true"),
             "stop": once(mishap="stop@1@3"),
             "clock": once("trainer.validate_every=0.01 seconds", "trainer.max_time=0.3 seconds", "trainer.epochs=9999"),
             "nan": once("data.train.nan_at=14", "data.shuffle=false", **toy),
