@@ -42,6 +42,10 @@ class RunFolder:
     def own_files(self) -> list[Path]:
         named = [*(self.path / name for name in layout.FILES), self.best_path()]
         found = [*named, *map(aside_of, named), *(path for glob in layout.PATTERNS for path in self.path.glob(glob))]
+        linked = [
+            path for path in (self.path / layout.SHARDS, self.path / layout.KEPT / layout.SHARDS) if path.is_symlink()
+        ]
+        found = [path for path in found if not any(map(path.is_relative_to, linked))]
         return [path for path in found if path.exists() or path.is_symlink()]
 
     def check_writable(self, best_name: str, may_hold_run: bool) -> None:
@@ -50,7 +54,7 @@ class RunFolder:
 
     def check_contents(self, best_name: str, may_hold_run: bool) -> None:
         """Refuse to write over a run by accident, over somebody's own files, or through a link."""
-        written = (*layout.FILES, layout.TENSORBOARD, layout.KEPT, layout.SHARDS, layout.REPLACED)
+        written = (*layout.FILES, layout.TENSORBOARD, layout.KEPT, layout.REPLACED)
         if links := [self.path / name for name in written if (self.path / name).is_symlink()]:
             raise InputError(f"{links[0]} is a link, which a run never writes through; copy it in", "trainer.out")
         if not self.holds_run():

@@ -19,6 +19,8 @@ from trainkit.files.writing import writing
 
 def check_shared(folder: Path, group: Group) -> None:
     """After the first process has locked it."""
+    if group.any((folder / SHARDS).is_symlink()):
+        raise InputError(f"{folder / SHARDS} is a link, which a run never writes through; copy it in", "trainer.out")
     if group.any(not group.is_first and not (folder / LOCK).exists()):
         problem = f"needs {folder} on a disk that all machines share, and one of them does not see it"
         raise InputError(problem, "trainer.sharded_checkpoints")
@@ -94,7 +96,7 @@ class ShardedSave:
                 write_checkpoint(self._path, self._index, self._keep_as)
             except RunError as failure:
                 error = str(failure)
-        shards.remove_unused(self._path.parent)
+        shards.remove_unused(self._path.parent, None if error else self._file.parent.name)
         return error
 
 

@@ -101,20 +101,17 @@ def _rows(files: list[str], name: str, like: Tensor, wanted: range) -> Tensor:
     return found
 
 
-def remove_unused(parent: Path) -> None:
+def remove_unused(parent: Path, just_saved: str | None = None) -> None:
     """The folders of shards that no checkpoint in `parent` names: those of older saves, and of unfinished ones."""
-    if not (folders := [path for path in (parent / SHARDS).glob("*") if _FOLDER.fullmatch(path.name)]):
+    if not (parent / SHARDS).is_dir() or (parent / SHARDS).is_symlink():
         return
-    used = set()
-    for path in parent.glob("*.pt"):
-        try:
+    folders, used = [path for path in (parent / SHARDS).iterdir() if _FOLDER.fullmatch(path.name)], {just_saved}
+    for path in parent.glob("*.pt") if folders else ():
+        with suppress(Exception):  # it is one file, or damaged
             used.add(torch.load(path, "cpu", weights_only=True, mmap=True)["shards"]["folder"])
-        except OSError:  # it may be whole, and out of reach for a moment
-            return
-        except Exception:  # it is one file, or damaged
-            continue
     for folder in folders:
         if folder.name not in used:
             shutil.rmtree(folder, ignore_errors=True)
-    with suppress(OSError):
-        (parent / SHARDS).rmdir()
+    if folders:  # or it is not a run's
+        with suppress(OSError):
+            (parent / SHARDS).rmdir()
