@@ -177,7 +177,7 @@ def _whole_groups(rows: Indices, size: int, groups: Indices, classes: Indices, g
             size -= length
     if not is_taken.any():
         any(map(take, order[np.argsort(sizes[order], kind="stable")]))
-    return rows[np.repeat(is_taken, sizes)]
+    return rows.compress(np.repeat(is_taken, sizes))
 
 
 def _latest(rows: Indices, size: int, times: Coded[Any]) -> Indices:
