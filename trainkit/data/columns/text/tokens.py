@@ -173,7 +173,7 @@ class TokenizedTexts(Sequence[Texts]):
 
     def counts(self, lowercase: bool, most: int) -> Counter[str]:
         """Of the `most` commonest tokens."""
-        decided_by = ["counts", hashlib.sha256(self.rows.astype(np.int64)).hexdigest(), lowercase, most]
+        decided_by = ["counts", hashlib.sha256(self.rows.astype(np.int64).data).hexdigest(), lowercase, most]
         return Counter(self.entry.derived(decided_by, lambda _: self._counted(lowercase, most)).values)
 
     def _counted(self, lowercase: bool, most: int) -> dict[str, int]:
