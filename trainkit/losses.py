@@ -12,6 +12,7 @@ from trainkit.engine.scoring.routing import parts_of
 from trainkit.engine.scoring.shapes import ClassAxis, describe
 from trainkit.errors import InputError, shown, suggest
 from trainkit.heads.head import IGNORED
+from trainkit.heads.quantiles import Levels, pinball_losses
 from trainkit.registry import register
 from trainkit.signature import FromFacts, about
 
@@ -107,6 +108,18 @@ def huber(delta: Positive = 1.0) -> nn.Module:
 def smooth_l1(beta: Annotated[float, Field(ge=0)] = 1.0) -> nn.Module:
     """The absolute error, rounded off below beta."""
     return nn.SmoothL1Loss(beta=beta)
+
+
+@register("loss", "pinball")
+class Pinball(nn.Module):
+    """For quantile regression: an error costs its level if the prediction is too low, and 1 - level if too high."""
+
+    def __init__(self, quantile_levels: Levels) -> None:
+        super().__init__()
+        self.levels = quantile_levels
+
+    def forward(self, output: Any, target: Any) -> Tensor:
+        return pinball_losses(output, target, self.levels)
 
 
 @register("loss", "kl_div")

@@ -12,7 +12,9 @@ from trainkit.errors import InputError, suggest
 from trainkit.heads import ClassHead, ColumnsHead, Head, SetHead
 from trainkit.heads.classes import ScoresClasses
 from trainkit.heads.columns import mask_key
+from trainkit.heads.quantiles import QuantileHead
 from trainkit.heads.readout import HeadReadout
+from trainkit.losses import Pinball
 from trainkit.registry import NAME
 
 _KIND_OF_LOSS = {nn.CrossEntropyLoss: "classes", nn.NLLLoss: "classes", nn.BCEWithLogitsLoss: "set"}
@@ -24,6 +26,9 @@ def build_scores(experiment: Experiment, facts: Facts, model: nn.Module, head: H
         attach(model, readout)
     terms = [term for spec in experiment.all("loss") for term in _for_heads("loss", spec, facts, head)]
     metrics = [metric for spec in experiment.all("metrics") for metric in _for_heads("metric", spec, facts, head)]
+    has_only_built_in = terms and all(spec.is_built_in for spec in experiment.all("loss"))
+    if isinstance(head, QuantileHead) and has_only_built_in and Pinball not in (type(it.component) for it in terms):
+        raise InputError("would train only the median of data.quantiles; use pinball, or leave it out", "loss")
     if isinstance(head, ColumnsHead):
         return terms or None, metrics
     return terms if isinstance(experiment.specs["loss"], list) else next(iter(terms), None), metrics

@@ -12,6 +12,7 @@ from trainkit.heads.classes import ClassHead
 from trainkit.heads.columns import ColumnsHead
 from trainkit.heads.head import Head
 from trainkit.heads.numbers import NumberHead
+from trainkit.heads.quantiles import QUANTILES, QuantileHead
 from trainkit.heads.sets import SetHead
 from trainkit.heads.tags import TagHead
 
@@ -41,6 +42,8 @@ def averaged(heads: Sequence[Any], key: int | str | None, outputs: Sequence[Any]
             name: _of_scores([head.heads[name] for head in heads], [output[name] for output in outputs])
             for name in first.heads
         }
+    if isinstance(first, QuantileHead):
+        return first.as_output(_of_scores(heads, [output[QUANTILES] for output in outputs]))
     if isinstance(outputs[0], Tensor):
         return _of_scores(heads, outputs)
     parts = list(map(parts_of, outputs))

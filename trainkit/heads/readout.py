@@ -14,6 +14,7 @@ from trainkit.heads.classes import ClassHead
 from trainkit.heads.columns import ColumnsHead, LabelHead, labeled_in
 from trainkit.heads.head import Head, logits_of
 from trainkit.heads.numbers import NumberHead
+from trainkit.heads.quantiles import QuantileHead
 from trainkit.heads.sets import SetHead
 
 
@@ -51,6 +52,8 @@ class HeadReadout:
         others = {key: it for key, it in output.items() if key != "logits"} if isinstance(output, Mapping) else {}
         if self.has_columns:
             return others | read
+        if isinstance(head := self.heads[""], QuantileHead):
+            return others | head.as_output(read[""])
         return others | {"logits": read[""]} if others else read[""]
 
     def read(self, scores: Tensor, calibrated: bool) -> dict[str, Tensor]:

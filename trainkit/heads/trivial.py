@@ -9,6 +9,7 @@ from trainkit.heads.classes import ClassHead
 from trainkit.heads.columns import ColumnsHead, mask_key
 from trainkit.heads.head import Head
 from trainkit.heads.numbers import NumberHead
+from trainkit.heads.quantiles import QuantileHead
 from trainkit.heads.sets import SetHead
 from trainkit.heads.tags import TagHead
 
@@ -29,6 +30,9 @@ def trivial_output(head: Head, targets: Sequence[Any]) -> Constant | None:
     if not isinstance(head, NumberHead | ClassHead | TagHead):
         return None
     values = torch.cat([target.flatten() for target in targets])
+    if isinstance(head, QuantileHead):
+        quantiles = values.quantile(torch.tensor(head.levels))
+        return lambda target: head.as_output(quantiles.expand(len(target), -1))
     if isinstance(head, NumberHead):
         mean = values.double().mean().float()
         return lambda target: mean.expand(target.shape)

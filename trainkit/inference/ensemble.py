@@ -74,7 +74,7 @@ class Ensemble(Trained):
     def _side_by_side(self, dataset_of: Callable[[Trained], Any]) -> Any:
         if self._are_encoded_alike:
             return dataset_of(self._members[0])
-        datasets = []
+        datasets: list[Any] = []
         for member in self._members:
             with silenced() if datasets else nullcontext():
                 datasets.append(dataset_of(member))

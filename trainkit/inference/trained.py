@@ -1,6 +1,5 @@
 """A checkpoint, built again from its own config, which scores data and predicts."""
 
-import math
 import os
 import re
 from collections import Counter
@@ -56,9 +55,9 @@ from trainkit.engine.storage.weights import load_weights
 from trainkit.errors import InputError, shown, suggest
 from trainkit.files.writing import without_nan
 from trainkit.generation.continuation import HasContinuation
-from trainkit.generation.task import PROMPTS_AT_ONCE, Example, Generates, HasExamples, predict_texts, write
+from trainkit.generation.task import PROMPTS_AT_ONCE, Generates, predict_texts
 from trainkit.heads import ClassHead
-from trainkit.heads.head import Outcome, Pair
+from trainkit.heads.head import Pair
 from trainkit.heads.readout import HeadReadout
 from trainkit.inference.frames import FramePredictions, as_file
 from trainkit.inference.importance import has_labels, importance_of_columns, watched_score
@@ -337,36 +336,6 @@ def parts_of_trained(trained: Trained) -> Parts:
 def predictions_of(trained: Trained, path: Paths | None, split: str | None, probabilities: bool) -> Iterator[Any]:
     """The rows of `predict_file` for a writer: each alone, or many as `Columns`."""
     return trained._predicted(path, split, probabilities)
-
-
-def generations_of(trained: Trained, split: str, count: int) -> list[tuple[Example, str]]:
-    """What the model writes for a split's first prompts. None for a task that has no examples."""
-    task, model, loop = trained._task, trained.model, trained._eval_loop
-    if not (isinstance(task, HasExamples) and isinstance(model, HasContinuation)):
-        return []
-    with located(trained._root), loop.evaluating(), loop.precision.autocast():
-        examples = task.examples(trained._checked(split), count)
-        return list(zip(examples, write(task, [one.prompt for one in examples], model.continuation), strict=True))
-
-
-def outcomes_of(trained: Trained, split: str) -> tuple[str, list[Outcome]]:
-    """The kind of head, and what the model made of each sample of one of the run's splits."""
-    if isinstance(trained._task, HasHead) and trained._task.head is None:
-        raise InputError("a language model has no classes or residuals to show")
-    outcomes: list[Outcome] = []
-
-    def observe(output: Any, target: Any) -> None:
-        outcomes.extend(reader.outcomes(output, target))
-        if not reader.head:
-            raise InputError("the model does not give one class or one number for each sample")
-
-    with located(trained._root):
-        dataset = trained._dataset(split)
-        reader = OutputReader(trained._task, trained._eval_loop, lambda: dataset)
-        trained._eval_loop.score(dataset, observe)
-    if not all(math.isfinite(outcome.badness) for outcome in outcomes):
-        raise InputError("the model's output is not a number")
-    return reader.head.kind if reader.head else "", outcomes
 
 
 def _as_record(record: Any, task: Task) -> Record:

@@ -1,3 +1,3 @@
 """Importing this package registers the built-in metrics."""
 
-from trainkit.metrics import classes, errors, preferences, probabilities, spans, texts  # noqa: F401
+from trainkit.metrics import classes, errors, preferences, probabilities, quantiles, spans, texts  # noqa: F401

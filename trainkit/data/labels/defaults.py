@@ -30,6 +30,8 @@ def default_scores(
 def _scores(
     column: LabelColumn, head: LabelHead, for_classes: Mapping[str, Any], for_numbers: Sequence[str]
 ) -> tuple[dict[str, Any], list[str]]:
+    if isinstance(column, Numbers) and column.levels:
+        return {"type": "pinball", "weight": float(f"{2 / column.std:.3g}")}, ["pinball", "coverage", *for_numbers]
     if isinstance(column, Numbers):
         # As a share of the target's variance, so that gradients are of one size whatever its unit.
         return {"type": "mse", "weight": float(f"{column.std**-2:.3g}")}, list(for_numbers)

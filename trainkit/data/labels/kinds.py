@@ -24,6 +24,7 @@ from trainkit.heads import ClassHead, NumberHead, SetHead
 from trainkit.heads.columns import LabelHead
 from trainkit.heads.fitting import Asked
 from trainkit.heads.head import IGNORED
+from trainkit.heads.quantiles import QuantileHead
 from trainkit.notes import note
 
 _MOST_DEVIATIONS = 1000  # of the labels' mean from 0, at which float32 still has four digits for their spread
@@ -213,10 +214,12 @@ class Numbers(LabelColumn):
     std: float = 1.0
     offset: float = 0.0
     notation: dict[str, Any] = field(default_factory=dict)
+    levels: list[float] = field(default_factory=list)  # of the quantiles that are predicted, if any
 
     @property
     def outputs(self) -> Sequence[Hashable]:
-        return [f"number in {folded(self.column)}"]
+        name = f"number in {folded(self.column)}"
+        return [f"quantile {level} of the {name}" for level in self.levels] or [name]
 
     def fit(self, cells: LabelCells, options: LabelOptions) -> None:
         self.notation = asdict(Notation.fit([_readings(cells, self.column, options)[1]]))
@@ -243,13 +246,15 @@ class Numbers(LabelColumn):
         return Lookup(np.nan_to_num(values - self.offset).astype(np.float32), codes), Lookup(~np.isnan(values), codes)
 
     def head(self, options: LabelOptions) -> NumberHead:
+        if self.levels:
+            return QuantileHead(self.levels, self.offset, self.mean - self.offset, self.std)
         return NumberHead(self.offset, self.mean - self.offset, self.std)
 
     def takes(self, option: str) -> bool:
         return False
 
     def facts(self) -> dict[str, Any]:
-        return super().facts() | {"labels": [self.column]}
+        return super().facts() | {"labels": [self.column]} | ({"quantile_levels": self.levels} if self.levels else {})
 
 
 KINDS: dict[str, type[LabelColumn]] = {kind.kind: kind for kind in (Classes, LabelSet, Numbers)}

@@ -11,6 +11,7 @@ from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.readers.tables.header import Wanted, folded
 from trainkit.errors import InputError, suggest
 from trainkit.heads.fitting import ThresholdRule
+from trainkit.heads.quantiles import Level
 from trainkit.signature import about
 
 T = TypeVar("T")
@@ -32,6 +33,10 @@ Threshold = Annotated[
 ]
 Calibrate = Annotated[bool, about("fit the probabilities on dev")]
 Positive = Annotated[str | dict[str, str] | None, about("of two classes, the one of interest; default: the rarer")]
+Quantiles = Annotated[
+    Annotated[list[Level], Field(min_length=1, max_length=100)] | None,
+    about("of a number, to predict beside its median, as in [0.05, 0.95]"),
+]
 Decimal = Annotated[numbers.Decimal | None, about("the decimal mark; default: as the numbers show")]
 
 
@@ -48,6 +53,7 @@ class LabelOptions:
     positive: Positive = None
     decimal: Decimal = None
     missing: Collection[str] = ()  # a table's own marks, as categories
+    quantiles: Quantiles = None
 
     def __post_init__(self) -> None:
         names = [folded(name) for name in self.columns]
@@ -65,6 +71,11 @@ class LabelOptions:
     @property
     def columns(self) -> list[str]:
         return [self.label] if isinstance(self.label, str) else self.label
+
+    @property
+    def levels(self) -> list[float]:
+        """Of the quantiles to predict, if any."""
+        return sorted({*self.quantiles, 0.5}) if self.quantiles else []
 
     @property
     def are_flags(self) -> bool:

@@ -180,6 +180,11 @@ class Targets:
                 held = {"classes": f"{len(one.names)} classes", "set": "one set", "numbers": "numbers"}[one.kind]
                 problem = f"is for {_MEANT_FOR[key]}, and {one.column!r} holds {held}"
                 raise InputError(f"{problem}; leave it out", f"data.{key}")
+        levels = columns[0].levels if len(columns) == 1 and isinstance(columns[0], Numbers) else None
+        if options.quantiles and levels is None:
+            raise InputError("is for one label column of numbers; see data.label_type", "data.quantiles")
+        if (levels or []) != options.levels:
+            raise InputError(f"the model was trained for the quantiles {levels}; leave it as it was", "data.quantiles")
         self.columns, self._heads = columns, {one.column: self._head_of(one) for one in columns}
 
     def _head_of(self, column: LabelColumn) -> LabelHead:

@@ -82,7 +82,10 @@ class TableLabels(Targets):
 
     def fit_numbers(self, reading: Reading) -> None:
         self.require_weights(self.cells(reading.table))
-        values, column = np.concatenate([*reading.values(self.name)])[:, 0], Numbers(self.name)
+        values, column = (
+            np.concatenate([*reading.values(self.name)])[:, 0],
+            Numbers(self.name, levels=self.options.levels),
+        )
         column.fit_values(reading.table.path, torch.from_numpy(values), self.rules.exact_numbers)
         self.adopt([column])
 
@@ -105,7 +108,7 @@ class TableLabels(Targets):
             note(f"{cells.path}: the labels are read so: {', '.join(guessed)}; data.label_type decides")
 
     def facts(self) -> dict[str, Any]:
-        if isinstance(column := self.only, Numbers):
+        if isinstance(column := self.only, Numbers) and not column.levels:
             return {"num_targets": 1, "target_mean": column.mean - column.offset, "target_std": column.std}
         return super().facts()
 
@@ -118,14 +121,14 @@ class TableLabels(Targets):
         return super().state_dict() | {"target": scaling}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if scaling := state["target"]:
+        if (scaling := state["target"]) and not state.get("label_columns"):  # format 1
             mean, std = scaling["target_mean"], scaling["target_std"]
             offset = offset_for(mean, std) if self.rules.exact_numbers else 0.0
             state = {"label_columns": [Numbers(self.name, mean=mean, std=std, offset=offset).state_dict()]}
         super().load_state_dict(state)
 
     def _head_of(self, column: LabelColumn) -> LabelHead:
-        if isinstance(column, Numbers) and len(self.options.columns) == 1:
+        if isinstance(column, Numbers) and len(self.options.columns) == 1 and not column.levels:
             return NumberHead(column.offset)
         return super()._head_of(column)
 

@@ -73,7 +73,7 @@ class Tabular(SplitTask):
     former_model = FormerModel("tabular_mlp", PARAMETERS)
     fact_names = (
         *("num_numbers", "quantiles", "category_sizes", "num_samples", "sample_inputs", "sample_targets"),
-        *("num_targets", "target_mean", "target_std", *FACT_NAMES),
+        *("num_targets", "target_mean", "target_std", "quantile_levels", *FACT_NAMES),
     )
 
     def __init__(
@@ -89,6 +89,7 @@ class Tabular(SplitTask):
         threshold: options.Threshold = None,
         calibrate: options.Calibrate = False,
         positive: options.Positive = None,
+        quantiles: options.Quantiles = None,
         features: Annotated[ColumnNames, about("the columns to learn from; default: all others")] = None,
         ignore: Annotated[list[str] | None, about("columns to leave out")] = None,
         categorical: Annotated[list[str] | None, about("columns that are categories whatever they hold")] = None,
@@ -112,6 +113,7 @@ class Tabular(SplitTask):
             *(label, label_type, label_separator, weight, skip_labels, label_map, threshold, calibrate, positive),
             decimal,
             marks,
+            quantiles,
         )
         self.picked = {"features": features or [], "ignore": ignore or [], "categorical": categorical or []}
         for (key, names), column in product(self.picked.items(), labels.columns):
@@ -133,7 +135,7 @@ class Tabular(SplitTask):
             contents=self._contents,
             classes=self.label.classes_in,
         )
-        self._options = [settings, self.picked, self.group, strays, label_type]  # for the keys of the cache
+        self._options = [settings, quantiles, self.picked, self.group, strays, label_type]  # for the keys of the cache
         self._train: Reading | None = None  # from fitting, until it is encoded
         self._train_set: LabeledRows | None = None
         self._absent: set[str] = set()

@@ -88,6 +88,6 @@ def _rerouted(part: Routed, head: Head) -> Routed:
 
 
 def _is_plain(term: Routed) -> bool:
-    return isinstance(term.component, nn.modules.loss._Loss) and type(term.component).__module__.startswith(
-        ("torch.", "trainkit.")
-    )
+    """Whether it is one of torch's or trainkit's, which needs nothing but the scores."""
+    is_known = type(term.component).__module__.startswith(("torch.", "trainkit."))
+    return is_known and isinstance(term.component, nn.Module)

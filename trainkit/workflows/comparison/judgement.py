@@ -49,7 +49,7 @@ class Ranking:
 
     @property
     def verdict(self) -> str | None:
-        return self.lead and self.lead.text(self.candidates[0].name, self.candidates[1].name)
+        return self.lead.text(self.candidates[0].name, self.candidates[1].name) if self.lead else None
 
     def plain(self) -> dict[str, Any]:
         lead = self.lead

@@ -19,8 +19,9 @@ from trainkit.errors import InputError, listed
 from trainkit.generation.task import Example
 from trainkit.heads.head import Outcome, Pair
 from trainkit.inference.load import load
+from trainkit.inference.outcomes import generations_of, outcomes_of
 from trainkit.inference.per_class import per_class
-from trainkit.inference.trained import generations_of, outcomes_of, parts_of_trained
+from trainkit.inference.trained import parts_of_trained
 from trainkit.notes import silenced
 from trainkit.workflows.comparison.runs import Run
 from trainkit.workflows.report.charts import Chart, residual_charts

@@ -40,7 +40,7 @@ def conclude(out: Path, record: SweepRecord) -> dict[str, Any]:
 def _candidate(out: Path, record: SweepRecord, trial: Trial, runs: list[Run]) -> Candidate:
     """With the scores of the record, as a trial's folders may be gone."""
     own = [run for run in runs if run.trial is trial]
-    monitor = record.monitor and (record.monitor.key, record.monitor.mode)
+    monitor = (record.monitor.key, record.monitor.mode) if record.monitor else None
     why = "without a dev score" if trial.status in ("finished", "interrupted") else f"with a {trial.status} run"
     return Candidate(f"trial {trial.number}", own, monitor, trial.scores, why, sweep=out)
 
