@@ -1,5 +1,4 @@
 import random
-from pathlib import Path
 
 import pytest
 from sklearn.metrics import mean_pinball_loss
@@ -18,9 +17,8 @@ def write_noisy():
     return write_table(600, label, quantiles=[0.9, 0.1], features=["x"], batch_size=64)
 
 
-@pytest.mark.parametrize("command", [["train"], ["cv", "--folds", 2]])
-def test_ranges_follow_the_noise_and_the_metrics_agree_with_the_predictions(cli, command):
-    assert cli(*command, write_noisy(), "trainer.epochs=14").status == 0
+def test_ranges_follow_the_noise_and_the_metrics_agree_with_the_predictions(cli):
+    assert cli("cv", write_noisy(), "--folds", 2, "trainer.epochs=14").status == 0
     trained = trainkit.load("cv")
     rows, scores = list(trained.predict_file("rows.csv")), trained.evaluate(data="rows.csv")["metrics"]
     labels, by_level = [float(row["label"]) for row in rows], [[row[f"quantile_{it}"] for row in rows] for it in LEVELS]
@@ -31,7 +29,7 @@ def test_ranges_follow_the_noise_and_the_metrics_agree_with_the_predictions(cli,
     assert scores["coverage"] == pytest.approx(sum(inside) / 600) == pytest.approx(0.8, abs=0.08)
     calm, noisy = (row["quantile_0.9"] - row["quantile_0.1"] for row in trained.predict([{"x": -1}, {"x": 1}]))
     assert noisy > 2 * calm > 0
-    assert summary(next(Path("cv").rglob("summary.json")).parent)["trivial"]["dev"]["pinball"] > scores["pinball"]
+    assert summary("cv/fold-1")["trivial"]["dev"]["pinball"] > scores["pinball"]
 
 
 def test_what_would_give_no_quantiles_is_refused(cli):

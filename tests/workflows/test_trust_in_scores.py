@@ -75,6 +75,11 @@ def test_a_run_ends_with_the_trivial_predictors_scores(cli, label):
         assert scores["mae"] == pytest.approx(statistics.mean(abs(float(it) - mean) for it in test), rel=1e-5)
 
 
+def test_the_trivial_predictor_does_not_borrow_the_models_threshold(cli):
+    cli("train", write_table(200, lambda row, x: "ab"[x > 0.7], threshold={"recall": 1.0}), "optimizer.lr=0")
+    assert summary("cv")["best"]["metrics"]["recall"] == 1 and summary("cv")["trivial"]["dev"]["recall"] == 0
+
+
 def test_the_page(cli):
     Path(write_table()).rename("run.yaml")
     shutil.copy("rows.csv", "new.csv")

@@ -65,9 +65,10 @@ def _render(result: dict[str, Any]) -> None:
     print_table([["FOLD", "SAMPLES", *names], *rows])
     print()
     if (lead := result["lead"]) and lead["within_noise"]:
-        print(f"In {lead['key']}, the model does no better than the trivial predictor, but for the noise of the folds.")
-    print(
-        f"The folds are in {result['out']}" + ", which predict and serve take as an ensemble" * bool(result["trivial"])
-    )
+        size, margin = number_text(lead["size"]), number_text(lead["margin"])
+        print("These folds do not show that the model beats the trivial predictor.")
+        print(f"Its lead in {lead['key']} is {size}, and their noise alone may give up to {margin}.")
+    as_one = ", which predict and serve take as an ensemble" if result["trivial"] else ""
+    print(f"The folds are in {result['out']}{as_one}")
     if result["out_of_fold"]:
         print(f"Their predictions for the rows that they held out are in {result['out_of_fold']}")

@@ -1,5 +1,6 @@
 """What a run's scores are to be held against: those of the trivial predictor, and the noise of dev."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -22,6 +23,7 @@ from trainkit.engine.scoring.routing import Route, Routed
 from trainkit.engine.scoring.totals import Totals
 from trainkit.errors import InputError
 from trainkit.heads import ColumnsHead, Head
+from trainkit.heads.classes import ScoresClasses
 from trainkit.heads.trivial import Constant, trivial_output
 from trainkit.registry import is_built_in
 from trainkit.training.view import TrainerView
@@ -40,7 +42,7 @@ def trivial_scores(trainer: TrainerView, splits: Mapping[str, Any]) -> dict[str,
     if not (constant := trivial_output(head, targets)):
         return {}
     own, metrics = trainer.eval_loop.objective, trainer.eval_loop.scoring.given
-    scoring = Scoring([_rerouted(part, head) for part in metrics if is_built_in(part.component)], CPU)
+    scoring = Scoring([_unfitted(_rerouted(part, head)) for part in metrics if is_built_in(part.component)], CPU)
     terms = [_rerouted(part, head) for part in own.parts]
     losses = [terms if own.is_list else terms[0]] if terms and all(map(_is_plain, terms)) else []
     for loss in [*losses, None]:
@@ -85,6 +87,14 @@ def _batches(trainer: TrainerView, data: Any) -> Iterator[Batch]:
 def _rerouted(part: Routed, head: Head) -> Routed:
     """The constant is the whole output, but for its label columns."""
     return part if isinstance(head, ColumnsHead) else replace(part, route=Route(part.route.name))
+
+
+def _unfitted(metric: Routed) -> Routed:
+    """Without the thresholds that were fitted to the model."""
+    component = copy.deepcopy(metric.component)
+    if isinstance(component, ScoresClasses) and component.head:
+        component.head.decisions.reset()
+    return replace(metric, component=component)
 
 
 def _is_plain(term: Routed) -> bool:
