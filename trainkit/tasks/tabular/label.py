@@ -82,10 +82,8 @@ class TableLabels(Targets):
 
     def fit_numbers(self, reading: Reading) -> None:
         self.require_weights(self.cells(reading.table))
-        values, column = (
-            np.concatenate([*reading.values(self.name)])[:, 0],
-            Numbers(self.name, levels=self.options.levels),
-        )
+        values = np.concatenate([*reading.values(self.name)])[:, 0]
+        column = Numbers(self.name, levels=self.options.levels)
         column.fit_values(reading.table.path, torch.from_numpy(values), self.rules.exact_numbers)
         self.adopt([column])
 
