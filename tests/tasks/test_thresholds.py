@@ -69,6 +69,7 @@ def test_a_threshold_is_met_on_dev_and_holds_without_it(cli):
     scores = cli("eval", "run", "--split", "test", "--json", "--by-class").json
     assert scores["metrics"] == result["test"]["metrics"]
     assert scores["classes"]["fraud"]["recall"] == scores["metrics"]["recall"]
+    assert f"fraud      {scores['thresholds']['fraud']:.4f}" in cli("eval", "run", "--split", "test").out
     rows = [json.loads(line) for line in cli("predict", "run", "test.csv", "--probabilities").out.splitlines()]
     picked = [row["prediction"] == "fraud" for row in rows]
     assert picked == [row["probabilities"]["fraud"] > scores["thresholds"]["fraud"] for row in rows]
@@ -87,3 +88,12 @@ def test_they_change_no_weight_and_can_be_asked_for_after_training(cli):
     before, after = (trainkit.load("run/last.pt", given).evaluate()["metrics"] for given in (shown, shown + asked))
     assert after == trainkit.load("fitted/last.pt", shown).evaluate()["metrics"]
     assert 0.95 <= after["recall"] < 0.96 and after["calibration_error"] < before["calibration_error"] / 2
+
+
+@pytest.mark.parametrize("names", [("0", "1"), ("false", "true"), ("no", "yes")])
+def test_the_positive_class_is_named_as_yaml_has_it(cli, names):
+    write_run(label_map=dict(zip(("fraud", "ok"), names, strict=True)), threshold=0.3)
+    assert (result := cli("train", "run.yaml", f"data.positive={names[1]}", "trainer.max_steps=1")).status == 0, (
+        result.err
+    )
+    assert trainkit.load("run").evaluate()["thresholds"] == {names[1]: 0.3}

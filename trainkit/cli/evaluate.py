@@ -64,6 +64,8 @@ def evaluate(
         print(json.dumps(result))
         return
     _print_scores(result)
+    if "thresholds" in result:
+        _print_thresholds(result["thresholds"])
     if "classes" in result:
         commonest = sorted(result["classes"].items(), key=lambda item: -item[1]["support"])[:_MOST_CLASSES]
         names = ("precision", "recall", "f1")
@@ -90,6 +92,18 @@ def _print_scores(result: dict[str, Any]) -> None:
         title = f"{result['importance_metric']} IS WORSE BY"
         print()
         print_table([("SHUFFLED COLUMN", title), *((column, number_text(drop)) for column, drop in drops.items())])
+
+
+def _print_thresholds(thresholds: dict[str, Any]) -> None:
+    """By label, or by column and label."""
+    rows = []
+    for name, found in thresholds.items():
+        by_label = (
+            {f"{name}/{label}": one for label, one in found.items()} if isinstance(found, dict) else {name: found}
+        )
+        rows += [(label, number_text(value)) for label, value in by_label.items()]
+    print()
+    print_table([("PREDICTED", "ABOVE"), *rows[:_MOST_CLASSES]])
 
 
 def _score(source: tuple[Any, ...], split: str | None, asked: dict[str, Any]) -> dict[str, Any]:

@@ -42,8 +42,9 @@ class Decisions:
         """As probabilities. Empty where none was asked for."""
         if self.asked.threshold is None:
             return {}
-        values = self.cuts.sigmoid().tolist() if self.asked.fits_threshold else [self.asked.threshold] * len(self.names)
-        return dict(zip(self.names, values, strict=True))
+        if isinstance(self.asked.threshold, float):
+            return dict.fromkeys(self.names, self.asked.threshold)
+        return dict(zip(self.names, self.cuts.sigmoid().tolist(), strict=True))
 
     def remarks(self) -> list[str]:
         if not self.asked.fits_threshold:

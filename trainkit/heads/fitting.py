@@ -89,6 +89,6 @@ def fitted_line(scores: Tensor, num_slopes: int, total_loss: Callable[[Tensor], 
         return loss.item() / len(scores)
 
     if len(scores) and scores.isfinite().all():
-        optimizer.step(objective)  # type: ignore[no-untyped-call]
+        optimizer.step(objective)
     found = free.detach().float()
     return found[:num_slopes].exp().expand(scores.shape[1]).clone(), found[num_slopes:].clone()
