@@ -133,6 +133,7 @@ async def call_until(deadline, port, row, outcomes):
             if writer is None:
                 reader, writer = await asyncio.open_connection("127.0.0.1", port)
         except ConnectionError:
+            outcomes["not connected"] += 1
             return
         try:
             writer.write(request)
