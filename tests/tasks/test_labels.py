@@ -246,7 +246,9 @@ def test_check_report_and_export_take_several_columns(cli):
     assert cli("check", "run.yaml", "--json").json["data"]["splits"]["train"]["labels"]["tags/cat"] > 0
     cli("train", "run.yaml", "trainer.epochs=1")
     assert cli("report", "run", "--output", "page.html").status == 0
-    assert all(part in Path("page.html").read_text() for part in ("tags/owl", "price: residuals"))
+    assert all(
+        part in Path("page.html").read_text() for part in ("tags/owl", "price: residuals", "tags: ROC", "sold: ROC")
+    )
     assert (result := cli("export", "run", "--format", "onnx", "--output", "out/model.onnx")).status == 0, result.err
     outputs = onnxruntime.InferenceSession("out/model.onnx").get_outputs()
     assert [output.name for output in outputs] == ["sold", "price", "tags"]

@@ -109,6 +109,12 @@ class ClassHead:
             else:
                 yield Outcome(*pair, confidence * (true != predicted), [pair])
 
+    def chances(self, output: Any, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Each class's log-odds against the rest, and whether it is the true one, both as (samples, classes)."""
+        probabilities, true = self._read(output, torch.float64)[1], target.cpu().flatten().long()
+        counted = (true != IGNORED) | (self.names is not None)
+        return probabilities.logit()[counted].float(), true[counted, None] == torch.arange(probabilities.shape[1])
+
     def _read(self, output: Any, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """Each sample's class, and its probabilities."""
         scores = logits_of(output).cpu().to(dtype)

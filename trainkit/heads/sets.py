@@ -51,6 +51,10 @@ class SetHead:
             true, predicted = self._named(wanted), self._named(picked)
             yield Outcome(true, predicted, bad, _pairs(true, predicted))
 
+    def chances(self, output: Any, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Each label's log-odds, and whether it applies, both as (samples, labels)."""
+        return logits_of(output).cpu().float(), target.cpu().bool()
+
     def _named(self, picks: list[Any]) -> list[str]:
         return list(compress(self.names, picks))
 

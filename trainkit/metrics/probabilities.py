@@ -39,8 +39,10 @@ class Auroc(_OfScores):
 
     def score(self, scores: Tensor, classes: Tensor) -> float:
         if _has_two_classes(scores):
-            return _area(_lead_of_second(scores), classes == 1)
-        return _mean([_area(column, classes == number) for number, column in enumerate(scores.log_softmax(1).T)])
+            return area_under_roc(_lead_of_second(scores), classes == 1)
+        return _mean(
+            [area_under_roc(column, classes == number) for number, column in enumerate(scores.log_softmax(1).T)]
+        )
 
 
 @register("metric", "average_precision")
@@ -53,9 +55,9 @@ class AveragePrecision(_OfScores):
     def score(self, scores: Tensor, classes: Tensor) -> float:
         if _has_two_classes(scores):
             lead = _lead_of_second(scores)
-            return _average_precision(lead if self.positive_index else -lead, classes == self.positive_index)
+            return average_precision(lead if self.positive_index else -lead, classes == self.positive_index)
         columns = enumerate(scores.log_softmax(1).T)
-        return _mean([_average_precision(column, classes == number) for number, column in columns])
+        return _mean([average_precision(column, classes == number) for number, column in columns])
 
 
 @register("metric", "calibration_error")
@@ -92,14 +94,14 @@ def _mean(by_class: list[float]) -> float:
     return float(torch.tensor(by_class, dtype=torch.float64).nanmean())
 
 
-def _area(scores: Tensor, is_positive: Tensor) -> float:
+def area_under_roc(scores: Tensor, is_positive: Tensor) -> float:
     """The chance that a positive outscores a negative, a tie counting half. NaN without one of the two."""
     negatives, positives = scores[~is_positive].sort().values, scores[is_positive]
     below, not_above = (torch.searchsorted(negatives, positives, right=right) for right in (False, True))
     return float((below + not_above).sum().double() / (2 * len(negatives) * len(positives)))
 
 
-def _average_precision(scores: Tensor, is_positive: Tensor) -> float:
+def average_precision(scores: Tensor, is_positive: Tensor) -> float:
     """The mean over the positives of the precision among all that score as high. NaN without a positive."""
     everyone, positives = scores.sort().values, scores[is_positive].sort().values
     hits, picked = (len(among) - torch.searchsorted(among, positives) for among in (positives, everyone))

@@ -2,6 +2,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.workflows.report.reading import Page
+
+
+@pytest.fixture
+def report(cli):
+    return lambda *arguments: Page(cli("report", *arguments))
+
 
 @pytest.fixture
 def opened(browser):

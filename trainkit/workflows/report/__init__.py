@@ -27,7 +27,7 @@ def write_report(paths: Sequence[Path], output: Path, trust_code: bool = False, 
     from trainkit.workflows.report.page import render
 
     entries = entries_of(runs)
-    mistakes = [find_mistakes(entry.run, entry.colour, trust_code, code_dir) for entry in entries]
+    mistakes = [find_mistakes(entry.run, entry.colour, len(runs) <= 3, trust_code, code_dir) for entry in entries]
     for reason in dict.fromkeys(found.why_not for found in mistakes if found.why_not):
         names = listed((it.name for it, found in zip(entries, mistakes, strict=True) if found.why_not == reason), 3)
         note(f"no mistakes are shown for {names}: {reason if reason.isprintable() else ascii(reason)}")

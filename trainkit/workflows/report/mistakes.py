@@ -25,6 +25,8 @@ from trainkit.inference.trained import parts_of_trained
 from trainkit.notes import silenced
 from trainkit.workflows.comparison.runs import Run
 from trainkit.workflows.report.charts import Chart, residual_charts
+from trainkit.workflows.report.importance import Importance, importance_of
+from trainkit.workflows.report.probabilities import Ranked, probability_charts, ranked_classes
 
 _MOST_MISTAKES, _MOST_CLASSES, _MOST_IN_MATRIX, _MOST_FIELDS, _MOST_PIXELS = 12, 50, 20, 12, 72
 _MOST_GENERATIONS = 5
@@ -57,17 +59,19 @@ class Mistakes:
     num_wrong: int = 0
     num_classes: int = 0
     classes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    ranked: dict[str, Ranked] = field(default_factory=dict)
     matrix: Matrix | None = None
+    importance: Importance | None = None
     charts: list[Chart] = field(default_factory=list)
     worst: list[Mistake] = field(default_factory=list)
     generations: list[tuple[Example, str]] = field(default_factory=list)
 
 
-def find_mistakes(run: Run, colour: str, trust_code: bool, code_dir: Path | None) -> Mistakes:
+def find_mistakes(run: Run, colour: str, with_importance: bool, trust_code: bool, code_dir: Path | None) -> Mistakes:
     """Whatever goes wrong with one run, the page is still written."""
     try:
         with silenced():
-            return _summarized(run, colour, trust_code, code_dir)
+            return _summarized(run, colour, with_importance, trust_code, code_dir)
     except UntrustedCodeError as error:
         return Mistakes(f"the checkpoint names code, which only --trust-code runs: {', '.join(error.names)}")
     except InputError as error:  # its fix is advice on `eval`
@@ -83,13 +87,13 @@ def _first_problem(error: InputError, run: Run) -> str:
     return re.sub(own_path, lambda path: f"{path[1][1:] if path[1] else 'the folder'} ", problem)
 
 
-def _summarized(run: Run, colour: str, trust_code: bool, code_dir: Path | None) -> Mistakes:
+def _summarized(run: Run, colour: str, with_importance: bool, trust_code: bool, code_dir: Path | None) -> Mistakes:
     """On dev. A run without it may have been scored on a test split."""
     trained = load(run.path, trust_code=trust_code, code_dir=code_dir)
     split = "dev" if trained.config["data"].get("dev") else next(iter(run.test_scores), "dev")
     if generations := generations_of(trained, split, _MOST_GENERATIONS):
         return Mistakes(split=split, generations=generations)
-    kind, outcomes = outcomes_of(trained, split)
+    kind, outcomes, chances = outcomes_of(trained, split)
     wrong = {index: outcome for index, outcome in enumerate(outcomes) if outcome.badness > 0}
     found = Mistakes(kind=kind, split=split, num_samples=len(outcomes), num_wrong=len(wrong))
     pairs = Counter(pair for outcome in outcomes for pair in outcome.pairs)
@@ -105,12 +109,16 @@ def _summarized(run: Run, colour: str, trust_code: bool, code_dir: Path | None) 
         found.matrix = _matrix(
             pairs, _in_order(commonest[:_MOST_IN_MATRIX]), "(no span)" if kind == "tags" else "(none)"
         )
+    for column, of_column in chances.items():
+        found.ranked |= (ranked := ranked_classes(of_column))
+        found.charts += _of_column(column, probability_charts(of_column, ranked, per_class(pairs)["classes"]))
     worst = dict(heapq.nlargest(_MOST_MISTAKES, wrong.items(), key=lambda item: item[1].badness))
     task = parts_of_trained(trained).task
     views = task.views(split, worst) if worst and isinstance(task, Viewable) else {}
     found.file = (
         listed(path.name for path in parts_of(task.places(split)[0])) if isinstance(task, PredictsSplits) else None
     )
+    found.importance = importance_of(trained, split, with_importance)
     found.worst = [_shown(outcome, views.get(index) or View(f"sample {index}")) for index, outcome in worst.items()]
     return found
 
@@ -123,7 +131,11 @@ def _charts_by_column(outcomes: list[Outcome], colour: str) -> list[Chart]:
             if isinstance(true, float):
                 pairs.setdefault(column, []).append((true, outcome.predicted[column]))
     charts = {column: residual_charts(*np.array(found).T, colour=colour) for column, found in pairs.items()}
-    return [replace(chart, title=f"{column}: {chart.title}") for column, found in charts.items() for chart in found]
+    return [chart for column, found in charts.items() for chart in _of_column(column, found)]
+
+
+def _of_column(column: str, charts: list[Chart]) -> list[Chart]:
+    return [replace(chart, title=f"{column}: {chart.title}") for chart in charts] if column else charts
 
 
 def _in_order(names: list[str]) -> list[str]:
