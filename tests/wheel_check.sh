@@ -59,6 +59,8 @@ works compare runs sweeps
 works report runs sweeps
 works export runs/run/1 --format safetensors --output weights
 works export runs/run/1 --format onnx --output exported
+works export runs/run/1 --format onnx --raw --output ready
+works export runs/run/1 --format mlflow --output registered
 works train run.yaml 'model={type: pretrained, name: bert, lora: true}' trainer.epochs=1 trainer.out=tuned
 works export tuned --format hf --output for_transformers
 trainkit serve runs/run/1 --port 0 2>log &

@@ -36,7 +36,7 @@ class FramePredictions:
 
         given, added = set(self._table.column_names), dict[str, list[Any]]()
         for row in rows:
-            for name, value in _added(row, given).items():
+            for name, value in added_to(row, given).items():
                 added.setdefault(name, []).append(value)
         columns = {name: pyarrow.array(values) for name, values in (added or {"prediction": []}).items()}
         if classes:
@@ -69,7 +69,7 @@ def as_file(frame: Any) -> Iterator[Path]:
             raise about_frames(error, [path]) from None
 
 
-def _added(row: Mapping[str, Any], given: set[str]) -> dict[str, Any]:
+def added_to(row: Mapping[str, Any], given: set[str]) -> dict[str, Any]:
     """What predicting put into a row, with a column for each probability."""
     moved = {name for name in given if f"input_{name}" in row and f"input_{name}" not in given}
     kept = (given - moved) | {f"input_{name}" for name in moved}

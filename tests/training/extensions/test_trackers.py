@@ -5,6 +5,7 @@ import shutil
 import socket
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -179,6 +180,17 @@ def test_wandb_gets_the_config_the_scores_and_the_status(cli, config, monkeypatc
     scores = items(item for record in records for item in record.summary.update)
     assert (scores["status"], scores["test/accuracy"]) == ("finished", result["test"]["metrics"]["accuracy"])
     assert not any(SECRET.encode() in data for data in contents(".").values())
+
+
+def test_a_servers_address_stays_out_of_the_json(cli, config, monkeypatch):
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    server = SimpleNamespace(host=f"http://me:{SECRET}@nowhere")
+    monkeypatch.setattr("mlflow.tracking._tracking_service.client.RestStore", SqlAlchemyStore)
+    monkeypatch.setattr(SqlAlchemyStore, "get_host_creds", lambda self: server, raising=False)
+    result = cli("train", config(), "trainer.writers=[mlflow]", "--json")
+    assert json.loads(result.out)["steps"] and SECRET not in result.err
+    assert [run.info.status for run in MLflowStore().runs()] == ["FINISHED"]
 
 
 def test_a_failed_run_is_marked_failed():

@@ -18,12 +18,15 @@ def test_the_page(cli, capfd, monkeypatch, quick_tracing):
         data = {"type": "text_classification", "train": "reviews.csv"}
         Path(f"{name}.yaml").write_text(yaml.safe_dump({"data": data, "model": model}))
         assert cli("train", f"{name}.yaml").status == 0
-    built_in, (script,), tuned = map(commands, blocks("docs/export.md", "sh"))
-    assert [cli(*command).status for command in [*built_in, *tuned]] == [0, 0, 0]
+    built_in, (raw, raw_script), (script,), mlflow, tuned = map(commands, blocks("docs/export.md", "sh"))
+    assert [cli(*command).status for command in [*built_in, raw, *mlflow, *tuned]] == [0] * 5
 
     shutil.copy(ROOT / "docs" / script[0], ".")
     monkeypatch.setattr(sys, "argv", script)
     runpy.run_path(script[0], run_name="__main__")
     assert capfd.readouterr().out == "5\n"
+    monkeypatch.setattr(sys, "argv", raw_script)
+    runpy.run_path(raw_script[0], run_name="__main__")
+    assert capfd.readouterr().out.startswith('{"prediction": "5", "probabilities": {')
     exec(blocks("docs/export.md", "python")[0])
     assert capfd.readouterr().out.startswith(("[{'label': '5'", "[{'label': '1'"))

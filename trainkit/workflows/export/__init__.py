@@ -12,7 +12,8 @@ from trainkit.files.folds import holds_folds
 from trainkit.inference.load import load
 from trainkit.inference.trained import Trained, parts_of_trained
 from trainkit.workflows.export.examples import example_batches
-from trainkit.workflows.export.graph import write_onnx
+from trainkit.workflows.export.graph import OPSET, write_onnx
+from trainkit.workflows.export.mlflow_model import write_mlflow
 from trainkit.workflows.export.output import Output, Rows
 from trainkit.workflows.export.pretrained import WrapsNetwork, write_adapter, write_hf, write_pretrained_onnx
 from trainkit.workflows.export.weights import write_safetensors
@@ -29,6 +30,8 @@ def export(
     overrides: Sequence[str] = (),
     *,
     adapter: bool = False,
+    raw: bool = False,
+    int8: bool = False,
     overwrite: bool = False,
     trust_code: bool = False,
     code_dir: Path | None = None,
@@ -38,8 +41,10 @@ def export(
         raise missing_extra("--format onnx", "onnx", missing)
     if adapter and format != "hf":
         raise InputError("--adapter goes with --format hf")
-    if overrides and format == "safetensors":
-        raise InputError(f"{overrides[0]} has no effect here, since --format safetensors copies what is stored")
+    if (raw and format != "onnx") or (int8 and not raw):
+        raise InputError("--raw goes with --format onnx" if raw else "--int8 goes with --format onnx --raw")
+    if overrides and format in ("safetensors", "mlflow"):
+        raise InputError(f"{overrides[0]} has no effect here, since --format {format} copies what is stored")
     if holds_folds(checkpoint):
         problem = f"{checkpoint} is an ensemble, whose folds each encode the inputs in their own way"
         raise InputError(f"{problem}; export them one by one, starting with {checkpoint / 'fold-1'}")
@@ -48,19 +53,28 @@ def export(
     with output.staging() as staged:
         if format == "safetensors":
             rows = write_safetensors(checkpoint, staged, trust_code, code_dir)
+        elif format == "mlflow":
+            rows = write_mlflow(checkpoint, staged)
         else:
             trained = load(checkpoint, [*overrides, *_PLAIN], trust_code=trust_code, code_dir=code_dir)
-            rows = _write_model(trained, format, staged, adapter)
-    return [*rows, *(("wrote", f"{file}, {file.stat().st_size:,} bytes") for file in output.files)]
+            rows = _write_raw(trained, staged, int8) if raw else _write_model(trained, format, staged, adapter, OPSET)
+    return [*rows, *(("wrote", f"{path}, {size:,} bytes") for path, size in output.sizes.items())]
 
 
-def _write_model(trained: Trained, format: str, file: Path, adapter: bool) -> Rows:
+def _write_raw(trained: Trained, file: Path, int8: bool) -> Rows:
+    from trainkit.workflows.export import raw
+
+    export = raw.RawExport(trained, int8)
+    return export.finish(file, _write_model(trained, "onnx", file, False, raw.OPSET))
+
+
+def _write_model(trained: Trained, format: str, file: Path, adapter: bool, opset: int) -> Rows:
     model, parts, about = trained.model, parts_of_trained(trained), {"task": trained.config["data"]["type"]}
     task = parts.task
     if isinstance(model, WrapsNetwork) and isinstance(task, TakesEncoder):
         if format == "hf":
             return (write_adapter if adapter else write_hf)(model, task.encoder, file.parent)
-        return write_pretrained_onnx(model, task.encoder, about, file)
+        return write_pretrained_onnx(model, task.encoder, about, file, opset)
     if format == "hf":
         raise InputError(
             f"--format hf is for a pretrained model, and this is {trained.config['model']['type']};"
@@ -69,4 +83,4 @@ def _write_model(trained: Trained, format: str, file: Path, adapter: bool) -> Ro
     # Only the author of an encoder that the model brings knows what its state means.
     is_own = not parts.brings_encoder
     encoding = task.description() if is_own and isinstance(task, Exportable) else {"state": task.state_dict()}
-    return write_onnx(model, example_batches(task, parts.batching, is_own), about | {"encoding": encoding}, file)
+    return write_onnx(model, example_batches(task, parts.batching, is_own), about | {"encoding": encoding}, file, opset)

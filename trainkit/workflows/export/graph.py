@@ -24,7 +24,7 @@ Axes = dict[str, dict[int, str]]
 """For each input, the names of the dimensions whose size is free."""
 
 
-def write_onnx(model: nn.Module, batches: Sequence[Batch], about: Description, file: Path) -> Rows:
+def write_onnx(model: nn.Module, batches: Sequence[Batch], about: Description, file: Path, opset: int) -> Rows:
     from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 
     flat = Flat(model, batches[0]).eval()
@@ -33,14 +33,14 @@ def write_onnx(model: nn.Module, batches: Sequence[Batch], about: Description, f
     # Tracing may take a size of 1 for a fixed one.
     traced = min(cases, key=lambda case: sum(case.inputs[name].shape[axis] < 2 for name in axes for axis in axes[name]))
     names = [f"{name}_output" if name in axes else name for name in traced.outputs]
-    with explaining_errors(model), _quiet():
+    with explaining_errors(model), quiet():
         program: Any = torch.onnx.export(
             flat,
             ([tensor.clone(memory_format=torch.contiguous_format) for tensor in traced.inputs.values()],),
             input_names=list(axes),
             output_names=names,
             dynamic_shapes=(list(axes.values()),),
-            opset_version=OPSET,
+            opset_version=opset,
             verbose=False,
         )
     graph = program.model.graph
@@ -51,12 +51,15 @@ def write_onnx(model: nn.Module, batches: Sequence[Batch], about: Description, f
         checked = verify(file, cases)
     ends = {"inputs": list(map(_described, graph.inputs)), "outputs": list(map(_described, graph.outputs))}
     write_description(file, ends | about)
-    rows = [
+    return [*end_rows(ends), *checked]
+
+
+def end_rows(ends: Description) -> Rows:
+    return [
         (kind.removesuffix("s"), f"{end['name']}, {end['type']} ({listed(end['shape'])})")
-        for kind in ends
+        for kind in ("inputs", "outputs")
         for end in ends[kind]
     ]
-    return [*rows, *checked]
 
 
 def _free_axes(cases: Sequence[Case]) -> Axes:
@@ -76,7 +79,7 @@ def _described(value: Any) -> Description:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """The exporter logs its own internals, and prints the whole graph when it fails."""
     before = logging.root.manager.disable
     logging.disable()

@@ -22,6 +22,7 @@ Description = dict[str, Any]
 
 FORMAT = 1
 _SUFFIXES = (".safetensors", ".onnx")
+_MODEL_FILES = {"onnx": "model.onnx", "mlflow": "MLmodel"}
 
 
 class Output:
@@ -30,11 +31,11 @@ class Output:
     def __init__(self, path: Path, format: str, overwrite: bool, sources: Sources) -> None:
         is_file = path.suffix.lower() in _SUFFIXES
         if is_file and path.suffix.lower() != f".{format}":
-            other = "" if format == "hf" else f", or a file that ends in .{format}"
+            other = f", or a file that ends in .{format}" if f".{format}" in _SUFFIXES else ""
             raise InputError(f"{path} does not suit --format {format}; name a folder{other}")
         self.path, self.overwrite, self.sources = path, overwrite, sources
-        self.model = path if is_file else path / ("model.onnx" if format == "onnx" else "model.safetensors")
-        self.files: list[Path] = []
+        self.model = path if is_file else path / _MODEL_FILES.get(format, "model.safetensors")
+        self.sizes: dict[Path, int] = {}  # in bytes, of each file and folder that was written
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
@@ -61,16 +62,19 @@ class Output:
     def _move(self, aside: Path) -> None:
         """The model's file comes last, so where it is there, so is the rest."""
         folder = self.model.parent
-        staged = sorted(aside.iterdir(), key=lambda file: (file.name == self.model.name, file.name))
-        mode = next(file.stat().st_mode for file in staged if file.suffix == ".json")
-        for file in staged:
-            self._require_free(folder / file.name)
-            file.chmod(mode)  # safetensors writes for the owner alone
-            sync(file)
-        folder.mkdir(parents=True, exist_ok=True)
-        self.files = [file.replace(folder / file.name) for file in staged][::-1]
+        files = (file.relative_to(aside) for file in aside.rglob("*") if file.is_file())
+        names = sorted(files, key=lambda name: (str(name) == self.model.name, name))
+        mode = next((aside / name).stat().st_mode for name in names if name.suffix in (".json", ".yaml"))
+        for name in names:
+            self._require_free(folder / name)
+            (aside / name).chmod(mode)  # safetensors writes for the owner alone
+            sync(aside / name)
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            top, size = folder / name.parts[0], (aside / name).replace(folder / name).stat().st_size
+            self.sizes = {top: 0} | self.sizes | {top: self.sizes.get(top, 0) + size}
         sync(folder)
-        if folder == self.path and (others := sorted(set(folder.iterdir()) - {aside, *self.files})):
+        if folder == self.path and (others := sorted(set(folder.iterdir()) - {aside, *self.sizes})):
             note(f"{folder} also holds files that are not from this export: {listed(file.name for file in others)}")
 
     def _require_free(self, file: Path) -> None:

@@ -68,7 +68,9 @@ def write_adapter(model: WrapsNetwork, encoder: PretrainedEncoder, folder: Path)
     return [("pipeline", model.pipeline), ("base", encoder.repository.name)]
 
 
-def write_pretrained_onnx(model: WrapsNetwork, encoder: PretrainedEncoder, about: Description, file: Path) -> Rows:
+def write_pretrained_onnx(
+    model: WrapsNetwork, encoder: PretrainedEncoder, about: Description, file: Path, opset: int
+) -> Rows:
     network = model.merged()
     network.config.get_text_config().use_cache = False
     encoding: Description = {"files": _write_files(encoder, file.parent), **encoder.description()}
@@ -77,7 +79,7 @@ def write_pretrained_onnx(model: WrapsNetwork, encoder: PretrainedEncoder, about
     if readout := _readout_of(model):
         described = {name: {"outputs": head.size, **head.description()} for name, head in readout.heads.items()}
         encoding |= {"label_columns": described} if readout.has_columns else readout.heads[""].description()
-    return write_onnx(network, _batches(encoder), about | {"encoding": encoding}, file)
+    return write_onnx(network, _batches(encoder), about | {"encoding": encoding}, file, opset)
 
 
 def _readout_of(model: Any) -> HeadReadout | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -51,12 +52,16 @@ def cases_for(flat: Flat, batches: Sequence[Batch]) -> list[Case]:
     return cases
 
 
-def verify(file: Path, cases: Sequence[Case]) -> Rows:
+def session_for(file: Path) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
-    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+
+
+def verify(file: Path, cases: Sequence[Case]) -> Rows:
+    session = session_for(file)
     largest = largest_scaled = 0.0
     for case in cases:
         arrays = session.run(None, {name: tensor.contiguous().numpy() for name, tensor in case.inputs.items()})
