@@ -1,4 +1,4 @@
-"""Downloads the public data sets that the recipes use, checks them, and converts TREC, WNUT-17 and CMUdict.
+"""Downloads the public data sets that the recipes use, checks them, and converts some.
 
     python benchmarks/fetch.py FOLDER
 
@@ -14,6 +14,7 @@ import re
 import shutil
 import sys
 import urllib.request
+import zipfile
 import zlib
 from http.client import HTTPException
 from pathlib import Path
@@ -80,6 +81,15 @@ def convert_cmudict(source: Path) -> None:
         source.with_name(name).write_text("word\tsounds\n" + "".join(rows), "utf-8")
 
 
+def split_reviews(source: Path) -> None:
+    """Every fifth row, from the first, is test."""
+    text = zipfile.Path(source, "Womens Clothing E-Commerce Reviews.csv").read_text("utf-8")
+    header, *rows = csv.reader(text.splitlines(keepends=True))
+    for name, is_test in (("train.csv", False), ("test.csv", True)):
+        with source.with_name(name).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([header, *(row for n, row in enumerate(rows) if (n % 5 == 0) == is_test)])
+
+
 def fetch(folder: Path, sources: Path = SOURCES) -> int:
     """Returns the number of files that could not be had. One failure does not stop the others."""
     num_failed = 0
@@ -99,6 +109,8 @@ def fetch(folder: Path, sources: Path = SOURCES) -> int:
             convert_wnut(path, texts)
         if path.name == "cmudict.dict" and not path.with_name("test.tsv").exists():
             convert_cmudict(path)
+        if path.name == "reviews.csv.zip" and not path.with_name("test.csv").exists():
+            split_reviews(path)
     return num_failed
 
 

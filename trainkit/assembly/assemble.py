@@ -73,7 +73,7 @@ def build_task(experiment: Experiment) -> Task:
     if model := model_with_encoder(experiment):
         if not isinstance(task, TakesEncoder):
             problem = f"{model.type} is for the tasks that read texts or images, and not for {experiment['data'].type}"
-            raise InputError(problem, "model")
+            raise InputError(f"{problem}; for a table's columns, set data.text_encoder or data.image_encoder", "model")
         options = {name: setting.value for name, setting in model.settings.items()}
         task.encoder = cast(BringsEncoder, model.factory).encoder_for(options, **task.needs)
     return task

@@ -157,7 +157,7 @@ def _kind_of(option: Option, node: Node, outer: str) -> str | None:
     marked, takes_module = option.component and option.component.kind, option.mentions(nn.Module)
     if isinstance(named.value, dict) and marked and not option.mentions(dict):
         return marked  # it lacks its `type`
-    if not isinstance(named.value, str):
+    if not isinstance(named.value, str) or option.field("type") is not option:
         return None
     is_code, is_name, is_bare = CODE.fullmatch(named.value), NAME.fullmatch(named.value), named is node
     if is_bare and marked:

@@ -21,7 +21,9 @@ def init(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="What to predict: a name, or a number from 1; once for each column."),
     ] = None,
-    text: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="The texts; twice for pairs.")] = None,
+    text: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column of texts; twice for pairs.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option(metavar="CONFIG", help="The config to write; default: the data's name, with .yaml.")
     ] = None,

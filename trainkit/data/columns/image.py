@@ -7,17 +7,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import PIL
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from trainkit.data.cache import Build, Entry, Writer, cached
 from trainkit.data.progress import progress
 from trainkit.data.readers.images import Pixels, Resize, Shape, Source, is_ready, pixels_of, shape_of
 from trainkit.notes import note
+from trainkit.signature import about
+
+Side = Annotated[int, Field(gt=0, le=4096)]
+ImageSize = Annotated[
+    Side | tuple[Side, Side] | None, about("a side, or [height, width]; default: train's, up to 64 by 64")
+]
 
 MAX_KEPT_BYTES = 2**29
 _SMALL_AREA = 128 * 128

@@ -32,8 +32,8 @@ def note_image_paths(path: DataPath, name: str, cells: Collection[Cell]) -> None
     images = [text for text in texts if text.count(" ") < 4 and is_image(Path(text.partition("?")[0]))]
     if 2 * len(images) > len(texts):
         note(
-            f"{path}: {name!r} holds names of images, such as {shown(images[0])}, and this task does not open them;"
-            " image_classification learns from images, in a folder for each class"
+            f"{path}: {name!r} holds names of images, such as {shown(images[0])}, which are not opened;"
+            " to learn from them, list the column in data.images of the tabular task"
         )
 
 

@@ -1,6 +1,6 @@
 """The rows that a prediction is asked for, from a file or from Python."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -35,8 +35,13 @@ def read_unlabeled(path: DataPath, wanted: Wanted, options: TableOptions, label:
         yield record.line, fields
 
 
-def columns_of(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> tuple[dict[str, Cells], list[str]]:
-    """The cells under these names, and the names that some record lacks, where a cell is missing."""
+def columns_of(
+    records: Sequence[Mapping[str, Any]], names: Sequence[str], of_files: Collection[str] = ()
+) -> tuple[dict[str, Cells], list[str]]:
+    """The cells under these names, and the names that some record lacks, where a cell is missing.
+
+    A cell of the columns `of_files` may be a file's bytes.
+    """
     columns: dict[str, list[Any]] = {name: [] for name in names}
     absent: dict[str, None] = {}
     for record in records:
@@ -44,7 +49,8 @@ def columns_of(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> tu
         absent |= {name: None for name in names if name not in fields}
         for name, cells in columns.items():
             try:
-                cells.append(as_cell(fields.get(name)))
+                cell = fields.get(name)
+                cells.append(cell if type(cell) is bytes and name in of_files else as_cell(cell))
             except ValueError as error:
                 raise InputError(f"{where_is(record)}: {name!r} {error}") from None
     return {name: CodedCells(Coded.of(cells)) for name, cells in columns.items()}, list(absent)

@@ -176,7 +176,11 @@ class PretrainedChatEncoder(PretrainedLanguageEncoder):
 
 class PretrainedPreferenceEncoder(PretrainedChatEncoder):
     kind = "preference"
-    rate_factor = 0.1  # the loss is met by lowering both answers' probabilities, which large steps do
+
+    @property
+    def rate_factor(self) -> float:
+        """Large steps meet this loss by lowering the probabilities of both answers."""
+        return 0.5 if self.with_lora else 0.1
 
     def adapt_defaults(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The accuracy soon reaches 1, and then tells no weights apart."""

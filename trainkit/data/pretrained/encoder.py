@@ -20,7 +20,6 @@ class PretrainedEncoder:
     """A subclass adds to the state, in `describe`, all that it needs of the repository."""
 
     kind: ClassVar[str]
-    rate_factor = 1.0
     stores_adapter = False  # and no copy of the base, in checkpoints
 
     def __init__(self, repository: Repository, with_lora: bool) -> None:
@@ -66,19 +65,21 @@ class PretrainedEncoder:
         base = {"base": self.state["base"]} if "base" in self.state else {}
         return {"pretrained_config": {"kind": self.kind, "config": self.config, **base}, "pretrained_weights": weights}
 
-    def adapt_defaults(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
-        """A wider model gets a smaller rate, since each of its units adds up more changes."""
+    @property
+    def rate_factor(self) -> float:
+        return 1.0
+
+    @property
+    def rate(self) -> float:
+        """A wider model gets a smaller one, since each of its units adds up more changes."""
         rate = _RATE * _AT_WIDTH / max(self.state["width"], _AT_WIDTH // 4) * (_LORA_FACTOR if self.with_lora else 1)
+        return float(f"{rate * self.rate_factor:.1g}")
+
+    def adapt_defaults(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         return {
             **defaults,
             "data": {"batch_size": min(defaults["data"].get("batch_size", _FEW_SAMPLES), _MOST_SAMPLES)},
-            "optimizer": {
-                "type": "adamw",
-                "lr": float(f"{rate * self.rate_factor:.1g}"),
-                "weight_decay": 0.01,
-                "fused": True,
-                **self._head_group(defaults, rate),
-            },
+            "optimizer": {"type": "adamw", "lr": self.rate, "weight_decay": 0.01, "fused": True},
             "scheduler": {"type": "linear", "warmup": "10%"},
             "trainer": {"clip_grad_norm": 1.0},
         }

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from random import Random
 from typing import Any
 
@@ -31,8 +30,8 @@ class PretrainedPairEncoder(SubwordEncoder):
     def unknown(self) -> int | None:
         return self.vocabulary.unknown_number
 
-    @cached_property
-    def rate_factor(self) -> float:  # type: ignore[override]
+    @property
+    def rate_factor(self) -> float:
         return _T5_RATE_FACTOR if self.config["model_type"].endswith("t5") else 1.0
 
     def describe_tokenizer(self, tokenizer: Any, outline: Any) -> dict[str, Any]:

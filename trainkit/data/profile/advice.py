@@ -17,6 +17,9 @@ from trainkit.data.readers.images import is_image
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.tables.batch import batched
 
+FREE_TEXT = "free text"
+UNREAD = "most values differ, and they are no numbers or dates that trainkit reads"
+
 _SAMPLE_ROWS = 10_000
 _KEY_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uid|key|code)$|^(?:id|code)[\W_])|[a-z](?:I[Dd]|Code)$")
 _ID_NAME = re.compile(_KEY_NAME.pattern + r"|(?i:(?:^|[\W_])(?:no|nr|num|number|index|idx)\.?$)")
@@ -137,14 +140,14 @@ def _uselessness(name: str, contents: Contents, is_coded: bool, num_rows: int) -
         len(str(cell).split()) + len(re.findall("[\u0e00-\u0eff\u3040-\u9fff]", str(cell))) / 2 for cell in filled
     ]
     if np.mean(lengths) >= 4 and 2 * sum(count == 1 for count in filled.values()) >= len(filled):
-        return "free text"
+        return FREE_TEXT
     if variety <= 0.5 or len(filled) < 20:
         return None
     if _ID_NAME.search(name):
         return "an id"
     if is_coded and not contents.words:
         return "codes, most of which differ"
-    return "most values differ, and they are no numbers or dates that trainkit reads"
+    return UNREAD
 
 
 def _is_copy(cells: Sequence[Cell], labels: Sequence[str], label_type: LabelType) -> bool:

@@ -85,7 +85,8 @@ class Profile:
 
     @property
     def _named_texts(self) -> Sequence[str]:
-        return self.texts or [str(self.given[key]) for key in ("text", "text_pair") if key in self.given]
+        given = [self.given[key] for key in ("text", "text_pair") if key in self.given]
+        return self.texts or [str(name) for one in given for name in (one if isinstance(one, list) else [one])]
 
 
 def _is_spaced_table(top: list[Line]) -> bool:

@@ -7,16 +7,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from trainkit.data.columns.cells import is_number
 from trainkit.data.columns.kinds import Contents
-from trainkit.data.profile.advice import Advice, advise, are_image_paths
+from trainkit.data.profile.advice import FREE_TEXT, UNREAD, Advice, advise, are_image_paths
 from trainkit.data.profile.guess import Guess
 from trainkit.data.profile.labels import are_flags, set_in
+from trainkit.data.readers.images import is_file
 from trainkit.data.readers.records import Record
-from trainkit.data.readers.shards import DataPath
+from trainkit.data.readers.shards import DataPath, shards_of
 from trainkit.data.readers.tables.header import column_names, folded
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_table
@@ -24,6 +26,7 @@ from trainkit.data.tokenizer import tokenize
 from trainkit.errors import InputError, listed
 
 LABEL_NAMES = ("label", "goldlabel", "target", "class", "y", "labels", "sentiment", "outcome")
+_MOST_FOLDERS = 200
 _PAIRS = {"premise": "hypothesis", "claim": "evidence", "question": "answer", "query": "passage"}
 
 
@@ -38,8 +41,6 @@ class TableProfile:
         named_texts: Sequence[str],
         weight: str | None = None,
     ) -> None:
-        if len(named_texts) > 2:
-            raise InputError("--text takes one column, or two for pairs of sentences")
         self.path, self.options, self.named_texts = path, options, named_texts
         listed_labels = named_label if isinstance(named_label, list) else [named_label] if named_label else []
         self.named_labels, self.weight = list(map(str, listed_labels)), weight
@@ -144,6 +145,21 @@ class TableProfile:
     @cached_property
     def image_columns(self) -> list[str]:
         return [name for name in self.names if are_image_paths(self.cells(name))]
+
+    def folder_of_images(self, name: str) -> Path | None:
+        """The table's own, or one beside the table, if the column's first image is there."""
+        first, table = self.cells(name)[0], shards_of(self.path)[0]
+        beside = sorted(filter(Path.is_dir, table.parent.iterdir()), key=lambda one: (one.name != table.stem, one))
+        return next((one for one in (table.parent, *beside[:_MOST_FOLDERS]) if is_file(one / first)), None)
+
+    @cached_property
+    def free_texts(self) -> list[str]:
+        """Columns of several words whose cells mostly differ."""
+        return [
+            name
+            for name, reason in self.advice.left_out.items()
+            if reason == FREE_TEXT or (reason == UNREAD and self._words_in_a_cell.get(name, 0) > 2.5)
+        ]
 
     def cells(self, name: str) -> list[str]:
         return _cells(self.head, name)

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from trainkit.data.readers import limits
 from trainkit.data.readers.text import reading
-from trainkit.errors import InputError, counted
+from trainkit.errors import InputError, counted, shown
 from trainkit.notes import note
 
 Pixels = NDArray[np.uint8]
@@ -44,6 +44,28 @@ def is_image(path: Path) -> bool:
 def is_hidden(path: Path) -> bool:
     """Also the folders that archivers and file servers add."""
     return path.name.startswith(".") or path.name in ("__MACOSX", "@eaDir")
+
+
+def is_file(path: Path) -> bool:
+    """False too for a cell that no file could be named by."""
+    with suppress(OSError):
+        return path.is_file()
+    return False
+
+
+def bytes_of(source: Source) -> bytes:
+    if not isinstance(source, Path):
+        return source if isinstance(source, bytes) else source.tobytes()
+    with reading(source):
+        return source.read_bytes()
+
+
+def listed_file(cell: str, folder: Path, place: str) -> Path:
+    """The one that a table's cell names."""
+    if not is_file(path := folder / cell.strip().replace("\\", "/")):
+        problem = f"{place}: there is no file {shown(cell)} in {folder}"
+        raise InputError(f"{problem}; correct the path, or set data.image_folder to where it starts from")
+    return path
 
 
 def images_in(folder: Path) -> Iterator[Path]:

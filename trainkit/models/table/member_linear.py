@@ -14,7 +14,7 @@ class MemberLinear(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.empty(members, outputs, inputs))
         self.bias = nn.Parameter(torch.zeros(members, outputs, 1))
-        nn.init.normal_(self.weight, std=scale / inputs**0.5 / GAIN)
+        nn.init.normal_(self.weight, std=scale / max(inputs, 1) ** 0.5 / GAIN)
         if bias is not None:
             self.bias.detach().copy_(bias[:, None] / GAIN)
 

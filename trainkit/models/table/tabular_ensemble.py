@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
 import torch
@@ -52,12 +52,16 @@ class TabularEnsemble(nn.Module):
         sample_targets: Sample = None,
         first_facts: dict[str, Any] | None = None,
         output_parts: list[Any] | None = None,
+        text_columns: dict[str, Any] | None = None,
+        text_weights: Callable[..., Any] | None = None,
+        image_columns: dict[str, Any] | None = None,
+        image_weights: Callable[..., Any] | None = None,
     ) -> None:
         super().__init__()
         num_columns, num_categories = len(quantiles) + len(category_sizes), sum(category_sizes)
         # The size follows the first run's data, so that later runs can keep its weights.
         first = first_facts["num_numbers"] + len(first_facts["category_sizes"]) if first_facts else num_columns
-        self.members, self.size = members, embedding_dim or max(2, min(8, 256 // first))
+        self.members, self.size = members, embedding_dim or max(2, min(8, 256 // max(first, 1)))
         self.column_dropout = (0.1 if num_classes else 0.0) if column_dropout is None else column_dropout
         dropout = (0.0 if num_classes else 0.05) if dropout is None else dropout
         targets = torch.empty(0) if sample_targets is None else sample_targets  # a checkpoint has none, and needs none
@@ -70,12 +74,22 @@ class TabularEnsemble(nn.Module):
         self.category_embedding = CategoryEmbedding(num_categories, self.offsets, members, self.size)
         self.layers = nn.Sequential()
         for inputs in [num_columns * self.size, *[width] * (depth - 1)]:
-            self.layers.append(nn.Sequential(MemberLinear(members, inputs, width), nn.ReLU(), Dropout(dropout)))
+            linear = MemberLinear(members, inputs, width, bias=None if inputs else torch.ones(width))  # or it stays off
+            self.layers.append(nn.Sequential(linear, nn.ReLU(), Dropout(dropout)))
         self.head = MemberLinear(members, width, len(bias), 0.1, bias)
-        self.forest = Forest(num_columns, num_categories, trees, bias) if trees else None
+        self.forest = Forest(num_columns, num_categories, trees, bias) if trees and num_columns else None
         self.target = None if num_classes else _TargetScale(num_targets, target_mean, target_std)
-        if sample_inputs is not None and len(targets):
+        if sample_inputs is not None and len(targets) and num_columns:
             self._fit(sample_inputs, targets, num_samples, trees)
+        self.texts = self.images = None
+        if text_columns or image_columns:
+            from trainkit.models.table.embedded import Embedded, image_encoder, text_encoder
+
+            sizes = members, width, len(bias)
+            if text_columns:
+                self.texts = Embedded("text", text_columns, text_encoder(text_columns, text_weights), *sizes)
+            if image_columns:
+                self.images = Embedded("image", image_columns, image_encoder(image_columns, image_weights), *sizes)
 
     @staticmethod
     def recipe(facts: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,6 +98,11 @@ class TabularEnsemble(nn.Module):
         decay = min(0.4, float(f"{3000 / rows:.1g}"))
         rates = {"lr": 3e-3 if has_classes else 2e-3, "betas": [0.9, 0.99], "weight_decay": decay}
         batch_size = 512 if rows > 200_000 else 256 if rows > 7000 else 128 if rows > 2000 else 64 if rows > 400 else 32
+        if facts.get("text_columns") or facts.get("image_columns"):
+            from trainkit.models.table.embedded import pretrained_groups
+
+            if groups := pretrained_groups(facts):
+                rates, batch_size = rates | {"groups": groups}, 32
         return {
             "data": {"batch_size": batch_size},
             "optimizer": {"type": "adamw", **rates, "fused": True},
@@ -97,9 +116,17 @@ class TabularEnsemble(nn.Module):
             **{f"head.{name}": Axis("labels", dim=1, new="mean") for name in ("weight", "bias")},
         }
 
-    def forward(self, numbers: Tensor, categories: Tensor) -> Tensor | Members:
+    def forward(
+        self,
+        numbers: Tensor,
+        categories: Tensor,
+        texts: Tensor | None = None,
+        images: Tensor | None = None,
+        has_images: Tensor | None = None,
+    ) -> Tensor | Members:
         """Log-probabilities as (batch, classes), or numbers in the target's units, as (batch,) if there is one."""
-        scores = self.scores(numbers, categories)
+        embedded = [self.texts(texts, texts[:, :, 0] != 0)] if self.texts and texts is not None else []
+        scores = self.scores(numbers, categories, embedded + ([self.images(images, has_images)] if self.images else []))
         outputs = scores if self.target is None else self.target(scores)
         if self.training:
             return Members(outputs)
@@ -107,13 +134,18 @@ class TabularEnsemble(nn.Module):
             return outputs.log_softmax(2).logsumexp(1) - math.log(outputs.shape[1])
         return outputs.mean(1)
 
-    def scores(self, numbers: Tensor, categories: Tensor) -> Tensor:
+    def scores(self, numbers: Tensor, categories: Tensor, embedded: Sequence[tuple[Tensor, Tensor]] = ()) -> Tensor:
         """(batch, votes, outputs): one vote of each network, and those of the forest."""
         categories = categories + self.offsets
-        scores: Tensor = self.head(self.layers(self.features(numbers, categories)))
+        hidden = self.features(numbers, categories)
+        if embedded:
+            first, *rest = itertools.chain.from_iterable(map(nn.Module.children, self.layers))
+            hidden = nn.Sequential(*rest)(first(hidden) + sum(part for part, _ in embedded))
+        scores: Tensor = self.head(hidden if embedded else self.layers(hidden))
         if self.forest is not None:
             votes = math.ceil(self.members / _NETWORKS_PER_VOTE)
             scores = torch.cat([scores, self.forest(numbers, categories).expand(votes, -1, -1)])
+        scores = sum((part for _, part in embedded), scores)
         return scores.permute(2, 0, 1).to(torch.promote_types(scores.dtype, torch.float32))
 
     def features(self, numbers: Tensor, categories: Tensor) -> Tensor:

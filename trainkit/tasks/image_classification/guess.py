@@ -1,14 +1,11 @@
 """Whether the data is images with labels."""
 
 import re
-from pathlib import Path
 
 from trainkit.data.profile import Guess, Profile
 from trainkit.data.profile.advice import are_image_paths
-from trainkit.tasks.image_classification.rows import is_file
 
 _FIX = "save it as a CSV, with a header such as image,label"
-_MOST_FOLDERS = 200
 
 
 def guess_images(profile: Profile) -> Guess | None:
@@ -21,11 +18,8 @@ def guess_images(profile: Profile) -> Guess | None:
         return Guess(0.8, "", refusal=f"{profile.path} is a list of images without columns; {_FIX}")
     guess, column = table.guess(0.8, "a table of images"), table.image_columns[0]
     guess.add("image", column, "paths of images")
-    first, home = table.cells(column)[0], profile.path.parent
-    if not is_file(home / first):
-        folders = sorted(filter(Path.is_dir, home.iterdir()), key=lambda one: (one.name != profile.path.stem, one))
-        if folder := next((one for one in folders[:_MOST_FOLDERS] if is_file(one / first)), None):
-            guess.add("image_folder", folder, "where the first of them is")
+    if (folder := table.folder_of_images(column)) and folder != profile.path.parent:
+        guess.add("image_folder", folder, "where the first of them is")
     guess.remarks.append("for photos, add flip: true")
     return guess
 

@@ -1,7 +1,6 @@
 """Labelled images, from a folder for each class, an IDX file or a table of paths."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,16 +12,15 @@ from trainkit.data.columns.unlabeled import Fields
 from trainkit.data.labels.cells import LabelCells, LabelReading
 from trainkit.data.labels.options import LabelOptions
 from trainkit.data.readers.idx import idx_images, idx_labels
-from trainkit.data.readers.images import Source, images_in
+from trainkit.data.readers.images import Source, bytes_of, images_in, listed_file
 from trainkit.data.readers.records import Record
 from trainkit.data.readers.shards import DataPath, PathList, shards_of
 from trainkit.data.readers.tables.batch import Batch, batched
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import format_by_suffix, read_batches
-from trainkit.data.readers.text import reading
 from trainkit.data.splits.seen import Contents, digest
-from trainkit.errors import InputError, counted, listed, shown
+from trainkit.errors import InputError, counted, listed
 from trainkit.notes import note
 
 
@@ -92,11 +90,7 @@ class ImageReader:
             return cell
         if not isinstance(cell, str) or not cell.strip():
             raise InputError(f"{place}: {self.column!r} names no image; give its path, or remove the row", "data.image")
-        folder = self.folder or table.parent
-        if not is_file(path := folder / cell.strip().replace("\\", "/")):
-            problem = f"{place}: there is no file {shown(cell)} in {folder}"
-            raise InputError(f"{problem}; correct the path, or set data.image_folder to where it starts from")
-        return path
+        return listed_file(cell, self.folder or table.parent, place)
 
     def _unlisted(self, path: Path, further: Wanted) -> Iterator[Batch]:
         needs_table = {"split": further, "weight": self.labels.weight, "label": self.labels.columns[1:]}
@@ -105,20 +99,6 @@ class ImageReader:
         found = _in_class_folders(path) if path.is_dir() else _in_idx(path, self.label_files.get(path.name))
         names = (self.column, self.labels.columns[0])
         return batched(path, (Record(path, line, dict(zip(names, cells, strict=True))) for line, *cells in found))
-
-
-def is_file(path: Path) -> bool:
-    """False too for a cell that no file could be named by."""
-    with suppress(OSError):
-        return path.is_file()
-    return False
-
-
-def bytes_of(source: Source) -> bytes:
-    if not isinstance(source, Path):
-        return source if isinstance(source, bytes) else source.tobytes()
-    with reading(source):
-        return source.read_bytes()
 
 
 def one_path(path: DataPath) -> Path:

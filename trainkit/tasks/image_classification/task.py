@@ -14,7 +14,7 @@ from PIL import Image
 from pydantic import Field
 from torch import Tensor
 
-from trainkit.data.columns.image import Decoded, ImageEncoder, Scaling
+from trainkit.data.columns.image import Decoded, ImageEncoder, ImageSize, Scaling
 from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.encoder import EncodesImages
@@ -48,8 +48,6 @@ from trainkit.tasks.image_classification.rows import (
 if TYPE_CHECKING:
     from trainkit.data import survey
     from trainkit.data.profile import Guess, Profile
-
-Side = Annotated[int, Field(gt=0, le=4096)]
 
 
 @register("data", "image_classification")
@@ -89,9 +87,7 @@ class ImageClassification(SplitTask):
         skip_labels: SkipLabels = None,
         label_map: LabelMap = None,
         label_files: Annotated[dict[str, Path] | None, about("for IDX: {name of the images' file: labels}")] = None,
-        image_size: Annotated[
-            Side | tuple[Side, Side] | None, about("a side, or [height, width]; default: train's, up to 64 by 64")
-        ] = None,
+        image_size: ImageSize = None,
         flip: Annotated[bool, about("mirror half the training images: for photos, not for writing")] = False,
         crop: Annotated[float, Field(ge=0, le=0.5), about("shift training images by up to this share")] = 0.05,
         format: Format = None,

@@ -1,6 +1,7 @@
 """Gives each column of the training table its kind, or leaves it out."""
 
 from collections.abc import Collection, Iterable, Mapping
+from itertools import product
 
 from trainkit.data.columns.category import CategoryColumn
 from trainkit.data.columns.date_order import DateOrder
@@ -16,6 +17,19 @@ from trainkit.notes import note
 from trainkit.tasks.tabular.retraining import Column, kept_column
 
 _KINDS = {NumberColumn: "numbers", DateColumn: "dates", CategoryColumn: "categories"}
+
+
+def refuse_conflicts(picked: Mapping[str, list[str]], labels: Iterable[str], encoders: Mapping[str, object]) -> None:
+    """`picked` has the columns that each option lists, and `encoders` the pretrained ones, by the option for theirs."""
+    for (key, names), column in product(picked.items(), labels):
+        if folded(column) in map(folded, names):
+            raise InputError(f"{column!r} is the label; list only other columns", f"data.{key}")
+    for key, encoder in encoders.items():
+        if encoder and not picked[key]:
+            raise InputError("names no column, so its encoder has nothing to read; list some", f"data.{key}")
+        for other, name in product(picked.keys() - {key, "features"}, picked[key]):
+            if folded(name) in map(folded, picked[other]):
+                raise InputError(f"{name!r} is in data.{other} too; list it in one of them", f"data.{key}")
 
 
 def choose_columns(
@@ -68,7 +82,7 @@ def _new_column(
     if kind != "categories":
         return f"left out as {kind}"
     column = CategoryColumn.fit(name, contents.categories)
-    return column if column.known else "left out, since no value repeats"
+    return column if column.known else "left out, since no value repeats (data.text reads language)"
 
 
 def _note_lookalikes(path: DataPath, name: str, contents: Contents, kind: str) -> None:

@@ -17,7 +17,10 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def inputs_of(arrays: Mapping[str, NDArray[Any]], rows: Any) -> Stacked:
-    return Stacked({name: _tensor(array, rows) for name, array in arrays.items()}, len(rows))
+    inputs = {name: _tensor(array, rows) for name, array in arrays.items()}
+    if "texts" in inputs:  # they are stored at their greatest length
+        inputs["texts"] = inputs["texts"][:, :, : max(int(inputs["texts"].count_nonzero(2).max()), 1)]
+    return Stacked(inputs, len(rows))
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,6 @@ class LabeledRows:
 
 
 def _tensor(array: NDArray[Any], rows: Any) -> Tensor:
-    """Whole numbers are stored small."""
+    """Whole numbers are stored small. Pixels stay so."""
     tensor = torch.from_numpy(array.take(rows, 0))
-    return tensor if tensor.is_floating_point() else tensor.long()
+    return tensor if tensor.is_floating_point() or tensor.dtype is torch.uint8 else tensor.long()

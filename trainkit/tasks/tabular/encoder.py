@@ -1,6 +1,6 @@
 """Turns a table's cells into a model's inputs, in the way that was fitted on train."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from random import Random
 from typing import Any, Self
@@ -13,6 +13,7 @@ from torch import Tensor
 from trainkit.data.columns.category import CategoryColumn
 from trainkit.data.columns.cells import Cell
 from trainkit.data.columns.date_order import DateOrder, Days
+from trainkit.data.columns.embedded.columns import EmbeddedColumns
 from trainkit.data.columns.inputs import Input
 from trainkit.data.columns.number import NUM_QUANTILES, DateColumn, NumberColumn
 from trainkit.data.columns.numbers import CellReader, Decimal, Floats, Found, Notation, Where
@@ -31,6 +32,7 @@ from trainkit.tasks.tabular.reading import Reading
 from trainkit.tasks.tabular.retraining import Column, names_in
 
 _MAX_STRAY_NOTES = 20
+_EMBEDDED_ROWS = 2048  # at one time, as each may have 150 kB of pixels
 
 
 class TableEncoder:
@@ -43,7 +45,10 @@ class TableEncoder:
         date_order: DateOrder | None,
         takes_strays: bool,
         rules: Rules,
+        embedded: Sequence[EmbeddedColumns[Any]],
     ) -> None:
+        self.embedded = {columns.kind: columns for columns in embedded if columns.names}
+        self.is_fitted = False
         self.date_order, self.rules = date_order, rules
         self.missing, self.decimal, self.takes_strays = missing, decimal, takes_strays
         self.numbers: dict[str, NumberColumn] = {}
@@ -55,22 +60,26 @@ class TableEncoder:
 
     @property
     def names(self) -> list[str]:
-        return [*self.numbers, *self.dates, *self.categories]
+        return [*self.numbers, *self.dates, *self.categories, *self.embedded_names] if self.is_fitted else []
 
     @property
-    def is_fitted(self) -> bool:
-        return bool(self.numbers or self.dates or self.categories)
+    def embedded_names(self) -> list[str]:
+        return [name for columns in self.embedded.values() for name in columns.names]
 
     def __contains__(self, name: str) -> bool:
-        return name in self.numbers or name in self.dates or name in self.categories
+        return name in self.numbers or name in self.dates or name in self.categories or name in self.embedded_names
 
     def fit(
         self, table: Table, label: TableLabels, names: Iterable[str], categorical: Collection[str], older: Self | None
     ) -> Reading:
         """From the columns of these `names`. One that `older` has keeps its kind, its scaling and its categories."""
         known = {folded(column.name): column for column in older._columns} if older else {}
+        names = set(names).difference(self.embedded_names)
         columns = choose_columns(table, names, categorical, known, self.missing, self.date_order)
-        if not columns:
+        for kind, embedded in self.embedded.items():
+            note(f"{table.path}: read as {kind}s: {listed(embedded.names, 20)}")
+            embedded.fit(table, older.embedded.get(kind) if older else None)
+        if not (columns or self.embedded):
             raise InputError(f"{table.path}: no column beside {label.name!r} is left to learn from", "data.train")
         self.numbers = {one.name: one for one in columns if type(one) is NumberColumn}
         self.dates = {one.name: one for one in columns if isinstance(one, DateColumn)}
@@ -105,6 +114,9 @@ class TableEncoder:
             for block in table.blocks():
                 yield self._arrays(block, lambda name: next(values[name]), unknown)
                 advance(block.size)
+            for start in range(0, len(table), _EMBEDDED_ROWS) if self.embedded else ():
+                rows = table[start : start + _EMBEDDED_ROWS]
+                yield from (self._embedded_arrays(block, rows[block.start :].where) for block in rows.blocks())
         for name, found in unknown.items():
             if found.count and notes_unknown:
                 index, cell = found.first[0]
@@ -134,7 +146,7 @@ class TableEncoder:
                 self._with_unseen.add(name)
                 index, cell = found.first[0]
                 note(f"{where(index)}: {shown(cell)} in {name!r} is rare or absent in train; such cells are unknown")
-        return arrays
+        return arrays | self._embedded_arrays(block, where)
 
     @property
     def trained_orders(self) -> dict[str, str]:
@@ -163,15 +175,19 @@ class TableEncoder:
             "missing": sorted(self.missing),
             "numbers": [part for column in self._scaled_columns for part in column.description()],
             "categories": [column.description() for column in self.categories.values()],
-        }
+        } | self._of_embedded(lambda columns: columns.description())
 
     def inputs(self) -> list[Input]:
-        return [replace(one.input(), missing=self.missing, takes_strays=self.takes_strays) for one in self._columns]
+        plain = [replace(one.input(), missing=self.missing, takes_strays=self.takes_strays) for one in self._columns]
+        return plain + [one for columns in self.embedded.values() for one in columns.inputs()]
 
     def example(self, random: Random) -> dict[str, Tensor]:
         numbers = [part for column in self._scaled_columns for part in column.example(random)]
         codes = [column.example(random) for column in self.categories.values()]
-        return {"numbers": torch.tensor(numbers), "categories": torch.tensor(codes, dtype=torch.long)}
+        plain = {"numbers": torch.tensor(numbers), "categories": torch.tensor(codes, dtype=torch.long)}
+        return plain | {
+            name: torch.from_numpy(it) for name, it in self._of_embedded(lambda one: one.example(random)).items()
+        }
 
     def facts(self) -> dict[str, Any]:
         sizes = [column.size for column in self.categories.values()]
@@ -179,10 +195,10 @@ class TableEncoder:
             "num_numbers": len(self.quantiles),
             "quantiles": self.quantiles.float().clone(),
             "category_sizes": sizes,
-        }
+        } | self._of_embedded(lambda columns: columns.facts())
 
     def named(self) -> dict[str, Names]:
-        return names_in(self._scaled_columns, self.categories.values())
+        return names_in(self._scaled_columns, self.categories.values()) | self._of_embedded(lambda one: one.named())
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -195,11 +211,15 @@ class TableEncoder:
             "quantiles": self.quantiles,
             "categories": {name: column.known for name, column in self.categories.items()},
             "notation": asdict(self.notation),
-        }
+        } | {kind: columns.state_dict() for kind, columns in self.embedded.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.units, self.notation = state["units"], Notation(**state["notation"])
         self.numbers = {name: NumberColumn(name, self.units.get(name, "")) for name in state["numbers"]}
+        for kind in {"text", "image"} & (state.keys() ^ self.embedded.keys()):
+            raise InputError(f"the run began with other {kind} columns; set them back, or start a new run", "data")
+        for kind, columns in self.embedded.items():
+            columns.load_state_dict(state[kind])
         offsets = state.get("utc_offsets", {})
         self.dates = {name: DateColumn(name, order, offsets.get(name)) for name, order in state["dates"].items()}
         self.categories = {name: CategoryColumn(name, known) for name, known in state["categories"].items()}
@@ -223,6 +243,7 @@ class TableEncoder:
             yield column, values[:, start : (start := start + len(column.parts))]
 
     def _gather_summaries(self) -> None:
+        self.is_fitted = True
         rows = [np.empty((0, NUM_QUANTILES + 2), np.float32), *(column.summary for column in self._scaled_columns)]
         self.center, self.scale, self.quantiles = torch.from_numpy(np.vstack(rows)).split([1, 1, NUM_QUANTILES], 1)
 
@@ -262,6 +283,12 @@ class TableEncoder:
 
     def _stray(self, name: str, cell: Cell) -> str:
         return f"{shown(cell)} in {name!r} is no {self._column(name).expected(self.decimal)}"
+
+    def _of_embedded(self, get: Callable[[EmbeddedColumns[Any]], Mapping[str, Any]]) -> dict[str, Any]:
+        return {key: value for columns in self.embedded.values() for key, value in get(columns).items()}
+
+    def _embedded_arrays(self, block: Block, where: Where) -> Arrays:
+        return self._of_embedded(lambda columns: columns.encode(block, where))
 
     def _arrays(self, block: Block, values_of: Callable[[str], Floats], unknown: Mapping[str, Found]) -> Arrays:
         numbers = np.empty((block.size, len(self.quantiles)), np.float32)

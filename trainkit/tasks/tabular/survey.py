@@ -24,22 +24,27 @@ def survey_table(split: Split, files: ColumnSplits[Table], encoder: TableEncoder
     items = [
         Item(
             rows.where(index),
-            digest(numbers[place].tobytes() + codes[place].tobytes()),
+            digest(b"".join(array[index].tobytes() for array in data.inputs.values())),
             float(targets[ONLY][place]) if label.numbers else written[place],
             label.labels_in(cells, place),
         )
         for place, index in enumerate(indices)
     ]
     columns = encoder.by_column(numbers, codes)
+    embedded = {name: rows[np.array(indices)].texts(name).tolist() for name in encoder.embedded_names}
+
+    def inputs_at(place: int) -> str:
+        plain = [f"{column.name}={column.shown(values[place])}" for column, values in columns]
+        return cut("  ".join([*(f"{name}={cut(it[place], 60)!r}" for name, it in embedded.items()), *plain]), 400)
+
     samples = [
-        {
-            "where": item.where,
-            "inputs": cut("  ".join(f"{column.name}={column.shown(values[place])}" for column, values in columns), 400),
-            "target": written[place],
-        }
+        {"where": item.where, "inputs": inputs_at(place), "target": written[place]}
         for place, item in enumerate(items[:NUM_SHOWN])
     ]
     survey = Survey(len(rows), items, len(items) == len(rows), samples, known_labels=label.names, unit="row")
+    for name, texts in embedded.items():
+        if empty := [item.where for item, text in zip(items, texts, strict=True) if not text]:
+            survey.missing[name] = empty
     for column, values in columns:
         for found, holds in ((survey.missing, column.is_missing), (survey.unknown, column.is_unknown)):
             if len(places := np.flatnonzero(holds(values))):

@@ -1,11 +1,9 @@
-"""A row of numbers, dates and categories in, labels out."""
+"""A row of numbers, dates, categories, texts and images in, labels out."""
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
-from itertools import product
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
@@ -18,38 +16,39 @@ from trainkit.data.cache import Entry, Writer, cached
 from trainkit.data.cache.states import put_state, state_in
 from trainkit.data.columns.cells import as_category
 from trainkit.data.columns.date_order import DateOrder
+from trainkit.data.columns.embedded.columns import PretrainedName
+from trainkit.data.columns.embedded.images import ImageColumns
+from trainkit.data.columns.embedded.texts import TextColumns
+from trainkit.data.columns.image import ImageSize
 from trainkit.data.columns.label import LabelMap, SkipLabels
-from trainkit.data.columns.stored.table import Block, Table
+from trainkit.data.columns.stored.table import Table
 from trainkit.data.columns.totals import without_totals
-from trainkit.data.columns.unlabeled import Fields, columns_of, places_of, read_unlabeled
 from trainkit.data.labels import options
 from trainkit.data.labels.rows import TargetRows
 from trainkit.data.labels.targets import FACT_NAMES
 from trainkit.data.readers.records import Dropped
-from trainkit.data.readers.shards import DataPath, shards_of
-from trainkit.data.readers.tables.batch import Batch
-from trainkit.data.readers.tables.header import Wanted, folded, model_inputs
+from trainkit.data.readers.shards import DataPath
+from trainkit.data.readers.tables.header import Wanted, folded
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.tables.table import read_batches
 from trainkit.data.rules import Rules
 from trainkit.data.splits.by_column import ColumnSplits
-from trainkit.data.splits.file_task import SplitTask
 from trainkit.data.splits.files import Dev, Split, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents, Keys, cell_hashes
-from trainkit.data.task import FormerModel, Input, RunModel, View
-from trainkit.engine.batches.batch import Stacked
+from trainkit.data.task import FormerModel, Input, View
 from trainkit.engine.storage.axes import Names
-from trainkit.errors import InputError, listed
-from trainkit.heads import Head, Outcome
+from trainkit.errors import listed
+from trainkit.heads import Outcome
 from trainkit.models.table.tabular_mlp import PARAMETERS
 from trainkit.notes import note, silenced
 from trainkit.registry import register
 from trainkit.signature import about
-from trainkit.tasks.tabular.dataset import LabeledRows, inputs_of
+from trainkit.tasks.tabular.choosing import refuse_conflicts
+from trainkit.tasks.tabular.dataset import LabeledRows
 from trainkit.tasks.tabular.encoder import TableEncoder
 from trainkit.tasks.tabular.label import TableLabels
+from trainkit.tasks.tabular.predicting import PredictingTask
 from trainkit.tasks.tabular.reading import Reading
-from trainkit.tasks.tabular.records import block_of, orders_in_file
 
 if TYPE_CHECKING:
     from trainkit.data import survey
@@ -62,17 +61,18 @@ _MOST_SAMPLED = 32_768  # rows of train, for a model that looks at them before i
 
 
 @register("data", "tabular")
-class Tabular(SplitTask):
+class Tabular(PredictingTask):
     """Rows of a table, with one column or several to predict: classes, numbers or sets of labels.
 
     The model is called with `numbers`, scaled and NaN where missing, and `categories`, 0 where unknown.
-    Both have the shape (batch, columns).
+    Both have the shape (batch, columns). Where there are such columns, it also gets `texts`, `images` and `has_images`.
     """
 
     defaults: ClassVar[dict[str, Any]] = {"model": "tabular_ensemble", "scheduler": {"type": "cosine", "warmup": "5%"}}
     former_model = FormerModel("tabular_mlp", PARAMETERS)
     fact_names = (
         *("num_numbers", "quantiles", "category_sizes", "num_samples", "sample_inputs", "sample_targets"),
+        *("text_columns", "text_weights", "image_columns", "image_weights"),
         *("num_targets", "target_mean", "target_std", "quantile_levels", *FACT_NAMES),
     )
 
@@ -93,6 +93,13 @@ class Tabular(SplitTask):
         features: Annotated[ColumnNames, about("the columns to learn from; default: all others")] = None,
         ignore: Annotated[list[str] | None, about("columns to leave out")] = None,
         categorical: Annotated[list[str] | None, about("columns that are categories whatever they hold")] = None,
+        text: Annotated[list[str] | str | None, about("columns that are read as language")] = None,
+        text_encoder: Annotated[PretrainedName | None, about("a model to read them; default: from scratch")] = None,
+        max_length: Annotated[int, Field(ge=8, le=8192), about("the tokens that are kept of a text")] = 256,
+        images: Annotated[list[str] | str | None, about("columns that hold the paths of images")] = None,
+        image_encoder: Annotated[PretrainedName | None, about("a model to read them; default: from scratch")] = None,
+        image_folder: Annotated[Path | None, about("what those paths start from; default: the table's")] = None,
+        image_size: ImageSize = None,
         missing: Annotated[list[str] | None, about("marks of a missing value, in any column")] = None,
         strays: Annotated[Literal["error", "missing"], about("what a word among numbers or dates is")] = "error",
         decimal: options.Decimal = None,
@@ -116,14 +123,19 @@ class Tabular(SplitTask):
             quantiles,
         )
         self.picked = {"features": features or [], "ignore": ignore or [], "categorical": categorical or []}
-        for (key, names), column in product(self.picked.items(), labels.columns):
-            if folded(column) in map(folded, names):
-                raise InputError(f"{column!r} is the label; list only other columns", f"data.{key}")
+        self.picked |= {
+            key: [it] if isinstance(it, str) else it or [] for key, it in {"text": text, "images": images}.items()
+        }
+        refuse_conflicts(self.picked, labels.columns, {"text": text_encoder, "images": image_encoder})
         self.group = split and split.group
         self.rules = Rules()
         self.table = TableOptions(format, encoding, delimiter, quoting, columns, sheet, rules=self.rules)
         self.label = TableLabels(labels, self.rules)
-        self.encoder = TableEncoder(marks, decimal, date_order, strays == "missing", self.rules)
+        embedded = (
+            TextColumns(self.picked["text"], marks, text_encoder, max_length),
+            ImageColumns(self.picked["images"], marks, image_encoder, image_size, image_folder),
+        )
+        self.encoder = TableEncoder(marks, decimal, date_order, strays == "missing", self.rules, embedded)
         settings = {**labels.settings, "missing": missing, "decimal": decimal}
         settings |= self.table.settings | {"date_order": date_order}
         splits = (train, dev, test, split_seed, split)
@@ -135,10 +147,17 @@ class Tabular(SplitTask):
             contents=self._contents,
             classes=self.label.classes_in,
         )
-        self._options = [settings, quantiles, self.picked, self.group, strays, label_type]  # for the keys of the cache
+        self._options = [
+            settings,
+            quantiles,
+            self.picked,
+            self.group,
+            strays,
+            label_type,
+            max_length,
+        ]  # for the keys of the cache
         self._train: Reading | None = None  # from fitting, until it is encoded
         self._train_set: LabeledRows | None = None
-        self._absent: set[str] = set()
 
     def fit(self) -> None:
         self._fit(None)
@@ -165,7 +184,9 @@ class Tabular(SplitTask):
                 self.label.fit_numbers(self._train)
             return put_state(out, self.state_dict())
 
-        if older or self.files.history.has_say:  # the result then depends on more than the file
+        if (
+            older or self.files.history.has_say or self.encoder.embedded
+        ):  # the result then depends on more than the file
             build(Writer(None))
         else:
             self._load(state_in(self.files.cached("train", ["fitted table", self._options], build)))
@@ -195,7 +216,8 @@ class Tabular(SplitTask):
         return guess_table(profile)
 
     def suggested_epochs(self) -> int:
-        return max(4, min(60, round((1500 if self.label.numbers else 900) / math.cbrt(self.num_samples))))
+        work = 200 if "text" in self.encoder.embedded else 1500 if self.label.numbers else 900  # words are learnt early
+        return max(4, min(60, round(work / math.cbrt(self.num_samples))))
 
     def dataset(self, split: str) -> LabeledRows:
         def build(out: Writer) -> list[str]:
@@ -205,7 +227,9 @@ class Tabular(SplitTask):
             )
 
         is_from_train = self.files.path(split) == self.files.path("train")
-        entry = self.files.cached(split, [split == "train", is_from_train, self._encoding()], build)
+        entry = self.files.cached(
+            split, [split == "train", is_from_train, self._encoding(), self._images_in(split)], build
+        )
         dataset = _dataset_in(entry)
         if split == "train":
             self._train, self._train_set = None, dataset
@@ -216,42 +240,11 @@ class Tabular(SplitTask):
             self.label.require_known(self.label.cells(table := self._read_table(path, {})))
             return self._encode(out, self._reading(table), notes_unknown=True)
 
-        return _dataset_in(cached(path, [path == self.files.path("train"), self._encoding()], build))
+        key = [path == self.files.path("train"), self._encoding()]
+        return _dataset_in(cached(path, None if "image" in self.encoder.embedded else key, build))
 
-    @property
-    def head(self) -> Head:
-        return self.label.head
-
-    def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
-        orders = self._date_orders(path)
-        for line, fields in read_unlabeled(path, self._inputs(), self.table, self.label.name):
-            fields.date_orders = orders
-            yield line, fields
-
-    def encoded(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple[Batch, Stacked]]:
-        orders = self._date_orders(path)
-        for whole in self._unlabeled(path):
-            if batch := whole if lines is None else whole.take([line in lines for line in whole.lines.tolist()]):
-                arrays = self.encoder.encode_each(block_of(batch), batch.where, orders)
-                yield batch, Stacked((inputs_of(arrays, range(len(batch))).collated, None), len(batch))
-
-    def _unlabeled(self, path: DataPath) -> Iterator[Batch]:
-        return read_batches(path, self._inputs(), replace(self.table, predicted=self.label.name))
-
-    def _date_orders(self, path: DataPath) -> dict[str, str] | None:
-        if path == self.files.path("train"):
-            return self.encoder.trained_orders
-        can_look_ahead = self.encoder.dates and all(map(Path.is_file, shards_of(path)))  # a pipe can be read only once
-        return orders_in_file(self._unlabeled(path), self.encoder) if can_look_ahead else None
-
-    def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
-        columns, absent = columns_of(records, self.encoder.names)
-        if absent := [name for name in absent if name not in self._absent]:
-            self._absent.update(absent)
-            note(f"read as missing where a record lacks it: {listed(absent)}")
-        orders = records[0].date_orders if isinstance(records[0], Fields) else None
-        arrays = self.encoder.encode_each(Block(0, len(records), columns.__getitem__), places_of(records), orders)
-        return self.head.decode(run_model([(inputs, None) for inputs in inputs_of(arrays, range(len(records)))]))
+    def fingerprint(self, split: str) -> str:
+        return super().fingerprint(split) + self._images_in(split)
 
     def inputs(self) -> list[Input]:
         return self.encoder.inputs()
@@ -290,6 +283,10 @@ class Tabular(SplitTask):
         columns = {key: value for key, value in self.encoder.state_dict().items() if key != "quantiles"}
         return ["table", self._options, self.label.state_dict(), columns, self.rules.version]
 
+    def _images_in(self, split: str) -> str:
+        images = self.encoder.embedded.get("image")
+        return images.digest(self.files.samples(split)) if images else ""
+
     def _reading(self, table: Table) -> Reading:
         return self.encoder.read(table, self.label, is_from_train=table.path == self.files.path("train"))
 
@@ -298,10 +295,6 @@ class Tabular(SplitTask):
             for name, array in arrays.items():
                 out.append(name, array)
         return self.label.encode_table(reading).write(out)
-
-    def _inputs(self) -> Wanted:
-        """The columns that every further file must have. Empty until they are fitted."""
-        return model_inputs(self.encoder.names)
 
     def _read_table(self, path: DataPath, further: Wanted) -> Table:
         picked = {f"{key}.{place}": name for key, names in self.picked.items() for place, name in enumerate(names)}
@@ -328,6 +321,8 @@ class Tabular(SplitTask):
     def _is_input(self, name: str) -> bool:
         if self.encoder.is_fitted:
             return name in self.encoder
+        if name in self.encoder.embedded_names:
+            return True
         left_out = [*self.label.options.taken, *self.picked["ignore"]]
         if folded(name) in map(folded, left_out) or self._is_saved_index(name):
             return False
