@@ -43,10 +43,10 @@ def init(cli):
 
 def test_it_says_which_columns_it_left_out(init):
     useful = {f"x{n}": number for n in range(3)}
-    useless = {"id": str, "same": lambda _: 1, "remark": lambda _: sentence(5), "copy": lambda row: row % 3}
+    useless = {"id": str, "same": lambda _: 1, "copy": lambda row: row % 3}
     data = init(table(**useless, **useful, Colour=colour), "--label", "colour")
     assert (data["type"], data["dev"], sorted(data["ignore"])) == ("tabular", 0.2, sorted(useless))
-    for reason in ("id (an id)", "same (constant)", "remark (free text)", "copy (a copy of the label)"):
+    for reason in ("id (an id)", "same (constant)", "copy (a copy of the label)"):
         assert reason in Path("made.yaml").read_text()
 
 
@@ -54,12 +54,12 @@ def test_prompts_and_responses_are_for_a_language_model_unless_they_have_a_label
     pairs = {"prompt": lambda _: sentence(), "Response": lambda _: sentence()}
     assert init(table(**pairs))["type"] == "language_modeling"
     Path("made.yaml").unlink()
-    assert init(table(**pairs, label=colour))["type"] == "text_classification"
+    assert init(table(**pairs, label=colour))["text"] == ["prompt", "Response"]
 
 
-def test_a_long_text_outweighs_other_columns(init):
+def test_a_text_is_read_beside_other_columns(init):
     data = init(table(price=number, review=lambda _: sentence(), stars=lambda row: row % 5 + 1), "--label", "stars")
-    assert (data["type"], data["text"]) == ("text_classification", "review")
+    assert (data["type"], data["text"]) == ("tabular", ["review"])
 
 
 def test_texts_without_spaces(init):
