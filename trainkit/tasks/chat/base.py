@@ -11,6 +11,7 @@ from torch import Tensor
 
 from trainkit.data.columns.text.sequences import padded
 from trainkit.data.encoder import limit_of
+from trainkit.data.file_task import FileTask
 from trainkit.data.pretrained.chat import Dialogue, Encoded, Passage, PretrainedChatEncoder
 from trainkit.data.readers.records import Dropped, Record
 from trainkit.data.readers.shards import DataPath, where
@@ -18,7 +19,6 @@ from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.tables.options import Encoding, TableOptions
 from trainkit.data.readers.tables.table import read_table
 from trainkit.data.rules import Rules
-from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
 from trainkit.data.task import Input, RunModel
 from trainkit.errors import InputError, counted, cut

@@ -18,6 +18,7 @@ from trainkit.data.columns.image import Decoded, ImageEncoder, ImageSize, Scalin
 from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.encoder import EncodesImages
+from trainkit.data.file_task import SplitTask
 from trainkit.data.labels import options
 from trainkit.data.labels.targets import FACT_NAMES, Targets
 from trainkit.data.readers.idx import IdxFile, idx_images
@@ -26,7 +27,6 @@ from trainkit.data.readers.shards import DataPath, line_name
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.splits.by_column import ColumnSplits
-from trainkit.data.splits.file_task import SplitTask
 from trainkit.data.splits.files import Split, SplitSeed
 from trainkit.data.splits.holdout import Share
 from trainkit.data.task import Input, RunModel, View

@@ -14,6 +14,7 @@ from torch import Tensor
 from trainkit.data.columns.text.corpus import EncodesCorpus, Passage, read_corpus
 from trainkit.data.columns.text.sequences import padded_targets
 from trainkit.data.encoder import EncodesLanguage, LimitsDecoding, follow, limit_of
+from trainkit.data.file_task import SplitTask
 from trainkit.data.readers.records import Dropped, Record, text_in
 from trainkit.data.readers.shards import DataPath, data_path, is_glob, numbered_shards, parts_of, shards_of, where
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
@@ -21,7 +22,6 @@ from trainkit.data.readers.tables.options import Encoding, TableOptions
 from trainkit.data.readers.tables.table import format_by_suffix, read_table
 from trainkit.data.readers.text import first_filled, read_lines
 from trainkit.data.rules import Rules
-from trainkit.data.splits.file_task import SplitTask
 from trainkit.data.splits.files import Dev, FileSplits, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents
 from trainkit.data.task import Input, RunModel

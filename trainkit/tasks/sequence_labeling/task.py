@@ -12,6 +12,7 @@ from trainkit.data.columns.text.encoder import TokenOptions
 from trainkit.data.columns.text.sequences import padded_targets
 from trainkit.data.columns.text.vectors import Vectors
 from trainkit.data.encoder import EncodesWords
+from trainkit.data.file_task import FileTask
 from trainkit.data.readers.records import Record
 from trainkit.data.readers.roles import Roles
 from trainkit.data.readers.sentences import SentenceFormat, SentenceOptions
@@ -19,7 +20,6 @@ from trainkit.data.readers.shards import DataPath, line_name, where
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.tables.options import Delimiter, Encoding, Quoting, Sheet, TableOptions
 from trainkit.data.rules import Rules
-from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
 from trainkit.data.splits.seen import Contents
 from trainkit.data.task import Input, RunModel, View

@@ -13,12 +13,12 @@ from torch import Tensor
 from trainkit.data.columns.category import CategoryColumn
 from trainkit.data.columns.cells import Cell
 from trainkit.data.columns.date_order import DateOrder, Days
-from trainkit.data.columns.embedded.columns import EmbeddedColumns
 from trainkit.data.columns.inputs import Input
 from trainkit.data.columns.number import NUM_QUANTILES, DateColumn, NumberColumn
 from trainkit.data.columns.numbers import CellReader, Decimal, Floats, Found, Notation, Where
 from trainkit.data.columns.stored.block import Cells
 from trainkit.data.columns.stored.table import Block, Table
+from trainkit.data.embedded.columns import EmbeddedColumns
 from trainkit.data.progress import progress
 from trainkit.data.readers.tables.header import folded
 from trainkit.data.rules import Rules

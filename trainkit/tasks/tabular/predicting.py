@@ -10,12 +10,12 @@ from typing import Any
 from trainkit.data.columns.date_order import Day
 from trainkit.data.columns.stored.table import Block, cells_in, needs_arrow
 from trainkit.data.columns.unlabeled import Fields, columns_of, places_of, read_unlabeled
+from trainkit.data.file_task import SplitTask
 from trainkit.data.readers.shards import DataPath, shards_of
 from trainkit.data.readers.tables.batch import Batch
 from trainkit.data.readers.tables.header import Wanted, model_inputs
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_batches
-from trainkit.data.splits.file_task import SplitTask
 from trainkit.data.task import RunModel
 from trainkit.engine.batches.batch import Stacked
 from trainkit.errors import listed

@@ -16,13 +16,13 @@ from trainkit.data.cache import Entry, Writer, cached
 from trainkit.data.cache.states import put_state, state_in
 from trainkit.data.columns.cells import as_category
 from trainkit.data.columns.date_order import DateOrder
-from trainkit.data.columns.embedded.columns import PretrainedName
-from trainkit.data.columns.embedded.images import ImageColumns
-from trainkit.data.columns.embedded.texts import TextColumns
 from trainkit.data.columns.image import ImageSize
 from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.columns.stored.table import Table
 from trainkit.data.columns.totals import without_totals
+from trainkit.data.embedded.columns import PretrainedName
+from trainkit.data.embedded.images import ImageColumns
+from trainkit.data.embedded.texts import TextColumns
 from trainkit.data.labels import options
 from trainkit.data.labels.rows import TargetRows
 from trainkit.data.labels.targets import FACT_NAMES

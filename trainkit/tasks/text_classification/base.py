@@ -13,6 +13,7 @@ from trainkit.data.columns.text.encoder import TextEncoder
 from trainkit.data.columns.text.tokens import TokenizedTexts
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.encoder import EncodesTexts, Texts, follow, limit_of
+from trainkit.data.file_task import SplitTask
 from trainkit.data.labels.options import LabelOptions
 from trainkit.data.labels.rows import TargetRows
 from trainkit.data.labels.targets import FACT_NAMES, Targets
@@ -21,7 +22,6 @@ from trainkit.data.readers.shards import DataPath, where
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.splits.by_column import ColumnSplits
-from trainkit.data.splits.file_task import SplitTask
 from trainkit.data.splits.files import Dev, Split, Test, Train
 from trainkit.data.task import Input, RunModel, View
 from trainkit.engine.batches.batch import collate

@@ -13,12 +13,12 @@ from trainkit.data.columns.text.pairs import PairEncoder, Unit
 from trainkit.data.columns.text.sequences import padded
 from trainkit.data.columns.unlabeled import Fields, read_unlabeled
 from trainkit.data.encoder import EncodesPairs, limit_of
+from trainkit.data.file_task import FileTask
 from trainkit.data.readers.records import Record, text_in
 from trainkit.data.readers.shards import DataPath
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.tables.table import read_table
-from trainkit.data.splits.file_task import FileTask
 from trainkit.data.splits.files import Dev, FileSplits, Split, SplitSeed, Test, Train
 from trainkit.data.task import RunModel
 from trainkit.engine.storage.axes import Names, names_of

@@ -10,10 +10,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trainkit.data.columns.embedded.columns import EmbeddedColumns, PretrainedName
 from trainkit.data.columns.image import ImageEncoder
 from trainkit.data.columns.numbers import Where
 from trainkit.data.columns.stored.table import Block, Table
+from trainkit.data.embedded.columns import EmbeddedColumns, PretrainedName
 from trainkit.data.pretrained.images import PretrainedImageEncoder
 from trainkit.data.readers.images import bytes_of, listed_file, pixels_of
 from trainkit.errors import InputError, listed

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trainkit.data.columns.embedded.columns import EmbeddedColumns, PretrainedName
 from trainkit.data.columns.numbers import Where
 from trainkit.data.columns.stored.table import Block, Table
 from trainkit.data.columns.text.vocabulary import Vocabulary, commonest
+from trainkit.data.embedded.columns import EmbeddedColumns, PretrainedName
 from trainkit.data.pretrained.texts import PretrainedTextEncoder
 from trainkit.data.tokenizer import tokenize
 from trainkit.engine.storage.axes import Names
