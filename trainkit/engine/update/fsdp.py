@@ -20,7 +20,7 @@ from trainkit.engine.update.ddp import DdpSync
 
 
 class FsdpSync(DdpSync):
-    """Scalars, which FSDP refuses, and the parameters of a loss stay whole and go through DDP."""
+    """Scalars and empty tensors, which FSDP cannot split, and a loss's parameters go whole through DDP."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class FsdpSync(DdpSync):
             _fill(unit, device)
             # FSDP hooks into a unit's output, and a change in place to a view would drop that hook.
             unit.register_forward_hook(lambda unit, inputs, output: without_views(output))
-            fully_shard(unit, mesh=mesh, ignored_params={one for one in unit.parameters() if not one.dim()})
+            fully_shard(unit, mesh=mesh, ignored_params={one for one in unit.parameters() if not _can_split(one)})
         if device.type == "cuda":
             adapt_recurrent_layers(self.model)
         super().__init__(roots, device)
@@ -70,7 +70,8 @@ class FsdpSync(DdpSync):
             used = self.group.any_of([name in self._used for name in self._named])
             self._used = set()
             for parameter, is_used in zip(self._named.values(), used, strict=True):
-                if is_shard(parameter) and not is_used:
+                # A fused optimizer takes no whole tensor beside shards, and an empty one has nothing to learn.
+                if (is_shard(parameter) and not is_used) or not parameter.numel():
                     parameter.grad = None
 
     def release(self) -> None:
@@ -83,6 +84,10 @@ class FsdpSync(DdpSync):
             if name not in self._watched and parameter.requires_grad and not is_shard(parameter):
                 self._watched.add(name)
                 parameter.register_post_accumulate_grad_hook(lambda _, name=name: self._used.add(name))
+
+
+def _can_split(parameter: Tensor) -> bool:
+    return bool(parameter.dim() and parameter.numel())
 
 
 def _fill(unit: nn.Module, device: torch.device) -> None:
@@ -100,7 +105,7 @@ def _fill(unit: nn.Module, device: torch.device) -> None:
 
 def _start_from_zeros(unit: nn.Module, inputs: Any, output: Any) -> None:
     """When the backward pass reaches the unit. It runs before FSDP's own hook, so the parameters are the whole ones."""
-    parameters = [one for one in unit.parameters() if one.requires_grad and one.dim() and not is_shard(one)]
+    parameters = [one for one in unit.parameters() if one.requires_grad and _can_split(one) and not is_shard(one)]
 
     def fill(gradient: Any) -> None:
         for parameter in parameters:
