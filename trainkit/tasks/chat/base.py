@@ -105,7 +105,7 @@ class DialogueTask(FileTask[Row]):
     def facts(self) -> dict[str, Any]:
         return self.encoder.facts() if self.encoder else {}
 
-    def encoded(self, path: DataPath, rows: Sequence[Row]) -> list[Encoded]:
+    def encode_rows(self, path: DataPath, rows: Sequence[Row]) -> list[Encoded]:
         if not self.encoder:  # `init` has no model yet, and only reads the rows
             return [Encoded([], set())] * len(rows)
         encoder, found = self._fitted, []

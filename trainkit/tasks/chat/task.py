@@ -36,10 +36,10 @@ class Chat(DialogueTask):
         return self._fitted.encode(dialogues[0])
 
     def dataset(self, split: str) -> list[Encoded]:
-        return self.encoded(self.files.path(split), self.files.samples(split))
+        return self.encode_rows(self.files.path(split), self.files.samples(split))
 
     def read(self, path: DataPath) -> list[Encoded]:
-        return self.encoded(path, [row for _, row in self.files.read(path, {})])
+        return self.encode_rows(path, [row for _, row in self.files.read(path, {})])
 
     def collate(self, samples: Sequence[Encoded]) -> tuple[dict[str, Tensor], Tensor]:
         inputs = collate_passages([sample.passages for sample in samples])

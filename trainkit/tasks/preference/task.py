@@ -106,7 +106,7 @@ class Preference(DialogueTask):
         self.reference = state["reference"]
 
     def _pairs(self, path: DataPath, rows: Sequence[Row]) -> Pairs:
-        encoded = self.encoded(path, rows)
+        encoded = self.encode_rows(path, rows)
         if not self.reference:
             return Pairs(encoded)
         scores = [self.reference.get(key_of(pair)) for pair in encoded]
