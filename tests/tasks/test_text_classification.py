@@ -207,7 +207,7 @@ def test_a_fingerprint_follows_the_samples_and_not_the_path(table):
 )
 def test_mistakes_blame_their_key(table, rows, options, message):
     with pytest.raises(ValueError, match=message):
-        fitted(table(rows), **options)
+        assert fitted(table(rows), **options).splits
 
 
 def test_a_missing_test_file_blames_its_name(table, tmp_path):
