@@ -58,5 +58,5 @@ def quantiles_and_targets(output: Any, target: Any, count: int | None = None) ->
 def pinball_losses(output: Any, target: Any, levels: Sequence[float]) -> Tensor:
     """By sample and level. Its mean is least at the true quantiles."""
     quantiles, target = quantiles_and_targets(output, target, len(levels))
-    errors = target - quantiles
+    errors: Tensor = target - quantiles
     return errors * (torch.tensor(levels, device=errors.device) - (errors < 0).float())

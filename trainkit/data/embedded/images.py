@@ -35,7 +35,7 @@ class ImageColumns(EmbeddedColumns[PretrainedImageEncoder]):
         folder: Path | None,
     ) -> None:
         sides = (size, size) if isinstance(size, int) else size
-        super().__init__(names, missing, pretrained and PretrainedImageEncoder(*pretrained.opened(), sides))
+        super().__init__(names, missing, PretrainedImageEncoder(*pretrained.opened(), sides) if pretrained else None)
         self.encoder: Any = self.pretrained or ImageEncoder(sides)
         self.folder = folder
 
@@ -53,7 +53,7 @@ class ImageColumns(EmbeddedColumns[PretrainedImageEncoder]):
         has_images = np.zeros(images.shape[:2], np.float32)
         for row, place, source in self._in_block(block, where):
             try:
-                images[row, place], has_images[row, place] = pixels_of(source, images.shape[2:], self.encoder.resize), 1  # type: ignore[arg-type]
+                images[row, place], has_images[row, place] = pixels_of(source, images.shape[2:], self.encoder.resize), 1
             except InputError as error:
                 raise InputError(f"{where(row)}: in {self.names[place]!r}, {error.message}") from None
         return {"images": images, "has_images": has_images}

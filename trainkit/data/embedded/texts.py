@@ -29,7 +29,8 @@ class TextColumns(EmbeddedColumns[PretrainedTextEncoder]):
     def __init__(
         self, names: Sequence[str], missing: Collection[str], pretrained: PretrainedName | None, max_length: int
     ) -> None:
-        super().__init__(names, missing, pretrained and PretrainedTextEncoder(*pretrained.opened(), max_length))
+        encoder = PretrainedTextEncoder(*pretrained.opened(), max_length) if pretrained else None
+        super().__init__(names, missing, encoder)
         self.max_length, self.vocabulary = max_length, Vocabulary.of((), lowercase=True)
 
     @property

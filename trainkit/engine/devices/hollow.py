@@ -26,7 +26,7 @@ def built_by_first(build: Callable[[], Built], group: Group) -> Built:
             model = build()
     if group.any(not isinstance(model, nn.Module) or any(map(nn.parameter.is_lazy, model.parameters()))):
         note("every process builds the whole model, as it has lazy layers or its constructor reads its weights")
-        return model if group.is_first else build()  # type: ignore[no-any-return]
+        return model if group.is_first else build()
     RandomState().load_state_dict(group.from_first(lambda: RandomState().state_dict()))
     modules = list(model.modules())
     for module, values in zip(modules, group.from_first(lambda: list(map(_loose_values, modules))), strict=True):
@@ -39,7 +39,7 @@ def _without_weights() -> Iterator[None]:
     """Buffers and other tensors stay real. A parameter is replaced before anything has written to its memory."""
     twins: Any = WeakIdKeyDictionary()  # so that one that is given to two modules stays one
 
-    def hollowed(module: nn.Module, name: str, parameter: nn.Parameter) -> nn.Parameter:
+    def hollowed(module: nn.Module, name: str, parameter: nn.Parameter) -> Any:
         if parameter.is_meta or nn.parameter.is_lazy(parameter):
             return parameter
         return twins.setdefault(parameter, nn.Parameter(parameter.detach().to("meta"), parameter.requires_grad))

@@ -10,7 +10,7 @@ from torch import nn
 def adapt_recurrent_layers(model: nn.Module) -> None:
     for layer in model.modules():
         if isinstance(layer, nn.RNNBase) and "forward" not in vars(layer):
-            layer.forward = partial(_forward, layer)  # type: ignore[method-assign]
+            layer.forward = partial(_forward, layer)
 
 
 def _forward(layer: nn.RNNBase, /, *args: Any, **kwargs: Any) -> Any:

@@ -50,8 +50,8 @@ class FsdpSync(DdpSync):
         # A parameter that only some processes use needs zeros from the rest. One that none uses must stay without.
         self._used: set[str] = set()
         self._watched: set[str] = set()
-        if sends_zeros := hasattr(self.model, "set_reduce_scatter_unused_params"):  # older versions of torch do not
-            self.model.set_reduce_scatter_unused_params(True)
+        if sends_zeros := getattr(self.model, "set_reduce_scatter_unused_params", None):  # older torch does not
+            sends_zeros(True)
         for path, module in self.model.named_modules():
             if module in self.units:
                 module.register_forward_pre_hook(partial(self._watch, path))

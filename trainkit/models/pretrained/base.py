@@ -43,7 +43,7 @@ def hold_in_bfloat16(network: nn.Module) -> None:
         if isinstance(module, nn.Embedding):
             module.register_forward_hook(_widened)
         else:
-            module.forward = partial(_linear, module, isinstance(module, Conv1D))  # type: ignore[method-assign]
+            module.forward = partial(_linear, module, isinstance(module, Conv1D))
 
 
 def _widened(module: nn.Module, inputs: Any, output: Tensor) -> Tensor:

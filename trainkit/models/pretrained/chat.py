@@ -27,7 +27,7 @@ class ChatModel(LanguageModel):
         self.packs = True
         self.packs = self._packs_rightly()
 
-    def forward(self, input_ids: Tensor, labels: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, input_ids: Tensor, labels: Tensor) -> Tensor:
         """The log-probability of each label after the tokens up to its place, and 0 where a label is ignored.
 
         Both have the shape (batch, passages, time), and are padded at the end.
@@ -103,5 +103,5 @@ def _flat_places(mask: Tensor) -> Tensor:
     return mask.flatten().nonzero()[:, 0]
 
 
-def _log_probabilities(logits: Tensor, labels: Tensor) -> Any:
-    return logits.log_softmax(-1, torch.float32).gather(-1, labels[..., None])[..., 0]
+def _log_probabilities(logits: Tensor, labels: Tensor) -> Tensor:
+    return logits.log_softmax(-1, dtype=torch.float32).gather(-1, labels[..., None])[..., 0]

@@ -22,7 +22,7 @@ from trainkit.data.file_task import SplitTask
 from trainkit.data.labels import options
 from trainkit.data.labels.targets import FACT_NAMES, Targets
 from trainkit.data.readers.idx import IdxFile, idx_images
-from trainkit.data.readers.images import Source, images_in, is_image, pixels_of
+from trainkit.data.readers.images import Source, bytes_of, images_in, is_image, pixels_of
 from trainkit.data.readers.shards import DataPath, line_name
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
@@ -40,7 +40,6 @@ from trainkit.tasks.image_classification.rows import (
     ImageReader,
     ImageRows,
     ListedImage,
-    bytes_of,
     one_path,
     refuse_wrapper,
 )

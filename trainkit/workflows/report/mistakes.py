@@ -130,7 +130,8 @@ def _charts_by_column(outcomes: list[Outcome], colour: str) -> list[Chart]:
         for column, true in outcome.true.items():
             if isinstance(true, float):
                 pairs.setdefault(column, []).append((true, outcome.predicted[column]))
-    charts = {column: residual_charts(*np.array(found).T, colour=colour) for column, found in pairs.items()}
+    arrays = {column: np.array(found) for column, found in pairs.items()}
+    charts = {column: residual_charts(both[:, 0], both[:, 1], colour) for column, both in arrays.items()}
     return [chart for column, found in charts.items() for chart in _of_column(column, found)]
 
 

@@ -66,7 +66,7 @@ def probability_charts(chances: Chances, ranked: Mapping[str, Ranked], classes: 
         which = f"the {_MOST_CURVES} weakest of {len(names):,} classes; the table of classes has the area of each"
     first, by_recall, by_rate = drawn[0][1], [], []
     for (name, one), colour in zip(drawn, COLOURS, strict=False):
-        line = {
+        line: dict[str, Any] = {
             "name": as_text(name),
             "mode": "lines",
             "line": {"color": colour, "width": 2.6 if one is first else 1.2},

@@ -132,7 +132,8 @@ class PretrainedText:
     def __init__(self, about: dict[str, Any], folder: Path) -> None:
         from tokenizers import Tokenizer
 
-        self.encoding, self.tokenizer = about["encoding"], Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.encoding = about["encoding"]
+        self.tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
 
     def __call__(self, records: Records) -> Arrays:
         columns = self.encoding["columns"]
