@@ -1,7 +1,7 @@
 """A language model that scores given tokens, and computes no more than that needs."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
