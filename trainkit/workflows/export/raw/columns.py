@@ -63,13 +63,16 @@ def _spellings(category: str) -> str:
         f"(?:{piece}|{_FOLDED_FROM[piece]})" if piece in _FOLDED_FROM else _escaped(piece)
         for piece in _PIECE.findall(category)
     )
-    patterns_by_example = [
-        (category, f"(?i:{any_case})" if len(category) > 2 or category == "no" else exact),
-        (f"{category}.", rf"(?i:{any_case})\."),
-        (f"{category}.0", f"{exact}[.,]0+"),
-        (category.replace(".", ","), exact.replace(r"\.", ",")),
-    ]
-    return "|".join(dict.fromkeys(pattern for text, pattern in patterns_by_example if as_category(text) == category))
+    by_example = {f"{category}.0": f"{exact}[.,]0+"}
+    if "." in category:
+        by_example[category.replace(".", ",")] = exact.replace(r"\.", ",")
+    if len(category) > 2 or category == "no":
+        by_example[category] = rf"(?i:{any_case})\.?"
+    else:
+        by_example[category] = exact
+    if len(category) <= 2 or as_category(category) != category:
+        by_example[f"{category}."] = rf"(?i:{any_case})\."
+    return "|".join(pattern for text, pattern in by_example.items() if as_category(text) == category)
 
 
 def _escaped(character: str) -> str:
