@@ -16,16 +16,11 @@ import sys
 import urllib.request
 import zipfile
 import zlib
+from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
 
 SOURCES = Path(__file__).with_name("sources.tsv")
-TREC_TABLES = {"train_5500.label": "train.tsv", "TREC_10.label": "test.tsv"}
-WNUT_TEXTS = {
-    "wnut17train.conll": "train.jsonl",
-    "emerging.dev.conll": "dev.jsonl",
-    "emerging.test.annotated": "test.jsonl",
-}
 
 
 def has_hash(path: Path, sha256: str) -> bool:
@@ -72,22 +67,34 @@ def convert_wnut(source: Path, texts: Path) -> None:
     texts.write_text("".join(records), "utf-8")
 
 
-def convert_cmudict(source: Path) -> None:
+def convert_cmudict(source: Path, train: Path, test: Path) -> None:
     """The first variant of each word of a to z and apostrophes, without stress. Every twentieth word is test."""
     entries = (line.partition("#")[0].split() for line in source.read_text("utf-8").splitlines())
     words = [(word, re.sub(r"\d", "", " ".join(sounds))) for word, *sounds in entries if re.fullmatch("[a-z']+", word)]
-    for name, is_test in (("train.tsv", False), ("test.tsv", True)):
+    for path, is_test in ((train, False), (test, True)):
         rows = [f"{word}\t{sounds}\n" for place, (word, sounds) in enumerate(words) if (place % 20 == 0) == is_test]
-        source.with_name(name).write_text("word\tsounds\n" + "".join(rows), "utf-8")
+        path.write_text("word\tsounds\n" + "".join(rows), "utf-8")
 
 
-def split_reviews(source: Path) -> None:
+def split_reviews(source: Path, train: Path, test: Path) -> None:
     """Every fifth row, from the first, is test."""
     text = zipfile.Path(source, "Womens Clothing E-Commerce Reviews.csv").read_text("utf-8")
     header, *rows = csv.reader(text.splitlines(keepends=True))
-    for name, is_test in (("train.csv", False), ("test.csv", True)):
-        with source.with_name(name).open("w", encoding="utf-8", newline="") as file:
+    for path, is_test in ((train, False), (test, True)):
+        with path.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([header, *(row for n, row in enumerate(rows) if (n % 5 == 0) == is_test)])
+
+
+# For a downloaded file, how it is converted, and the files that this writes beside it.
+CONVERSIONS: dict[str, tuple[Callable[..., None], list[str]]] = {
+    "trec/train_5500.label": (convert_trec, ["train.tsv"]),
+    "trec/TREC_10.label": (convert_trec, ["test.tsv"]),
+    "wnut17/wnut17train.conll": (convert_wnut, ["train.jsonl"]),
+    "wnut17/emerging.dev.conll": (convert_wnut, ["dev.jsonl"]),
+    "wnut17/emerging.test.annotated": (convert_wnut, ["test.jsonl"]),
+    "cmudict/cmudict.dict": (convert_cmudict, ["train.tsv", "test.tsv"]),
+    "clothing_reviews/reviews.csv.zip": (split_reviews, ["train.csv", "test.csv"]),
+}
 
 
 def fetch(folder: Path, sources: Path = SOURCES) -> int:
@@ -103,14 +110,10 @@ def fetch(folder: Path, sources: Path = SOURCES) -> int:
             print(f"{path}: {error} ({row['url']})", file=sys.stderr)
             num_failed += 1
             continue
-        if path.name in TREC_TABLES and not (table := path.with_name(TREC_TABLES[path.name])).exists():
-            convert_trec(path, table)
-        if path.name in WNUT_TEXTS and not (texts := path.with_name(WNUT_TEXTS[path.name])).exists():
-            convert_wnut(path, texts)
-        if path.name == "cmudict.dict" and not path.with_name("test.tsv").exists():
-            convert_cmudict(path)
-        if path.name == "reviews.csv.zip" and not path.with_name("test.csv").exists():
-            split_reviews(path)
+        if row["path"] in CONVERSIONS:
+            convert, names = CONVERSIONS[row["path"]]
+            if not all(path.with_name(name).exists() for name in names):
+                convert(path, *map(path.with_name, names))
     return num_failed
 
 

@@ -45,7 +45,7 @@ def test_files_are_downloaded_once_and_trec_becomes_a_table(sources):
 
 def test_cmudict_keeps_first_variants_of_plain_words_without_stress():
     Path("cmudict.dict").write_text("a AH0\na(2) EY1\na.m. EY2 EH1 M\no'er AO1 R # poetic\n")
-    fetch.convert_cmudict(Path("cmudict.dict"))
+    fetch.convert_cmudict(Path("cmudict.dict"), Path("train.tsv"), Path("test.tsv"))
     assert Path("test.tsv").read_text() == "word\tsounds\na\tAH\n"
     assert Path("train.tsv").read_text() == "word\tsounds\no'er\tAO R\n"
 
@@ -60,8 +60,10 @@ def test_a_wrong_or_missing_file_is_reported_and_leaves_nothing(sources, capsys)
 
 def test_the_list_has_every_file_that_a_recipe_reads():
     offered = {line.split("\t")[0] for line in fetch.SOURCES.read_text().splitlines()}
-    offered |= {f"trec/{name}" for name in fetch.TREC_TABLES.values()}
-    offered |= {f"wnut17/{name}" for name in fetch.WNUT_TEXTS.values()}
-    texts = "\n".join(path.read_text() for path in ROOT.glob("configs/*.yaml"))
+    assert fetch.CONVERSIONS.keys() <= offered
+    offered |= {
+        Path(path).with_name(name).as_posix() for path, (_, names) in fetch.CONVERSIONS.items() for name in names
+    }
+    texts = "\n".join(path.read_text() for path in ROOT.glob("configs/**/*.yaml"))
     needed = set(re.findall(r"TRAINKIT_DATA,[^}]*}/([\w./-]+)", texts))
     assert needed and needed <= offered
