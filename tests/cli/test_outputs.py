@@ -32,6 +32,36 @@ def test_predict_replaces_no_data_under_any_name(cli):
     assert [cli("predict", "run", "train.csv", "--output", "run/out.csv").status for _ in range(2)] == [0, 0]
 
 
+def test_predict_replaces_no_data_of_earlier_runs(cli):
+    trained_on(cli, "january.csv")
+    for month, start in [("february", "run"), ("march", "{path: february/last.pt}")]:
+        Path(f"{month}.csv").write_text(TABLE)
+        changes = f"data.train={month}.csv", f"trainer.init_from={start}", f"trainer.out={month}", "trainer.max_steps=1"
+        assert cli("train", "run.yaml", *changes).status == 0
+    for name in ("january.csv", "february.csv"):
+        cli("predict", "march", "march.csv", "--output", name).assert_refused("is an earlier run's data.train")
+        assert Path(name).read_text() == TABLE
+
+
+@pytest.mark.parametrize(
+    ("train", "refused", "allowed"),
+    [
+        ("data/a/part-*.csv", "data/a/part-new.csv", "data/a/new.csv"),
+        ("data/**/*.csv", "data/new.csv", "data/a/new.jsonl"),
+        ("data/*", "data/a/new.jsonl", "new.csv"),
+        ("data/a", "data/a/new.jsonl", "data/new.csv"),
+    ],
+)
+def test_predictions_do_not_become_a_shard(cli, train, refused, allowed):
+    Path("data/a").mkdir(parents=True)
+    Path("data/a/part-1.csv").write_text(TABLE)
+    Path("run.yaml").write_text(f"data: {{type: tabular, train: '{train}', dev: 0.2}}\nmodel: tabular_mlp")
+    assert cli("train", "run.yaml", "trainer.out=run").status == 0
+    cli("predict", "run", "--split", "dev", "--output", refused).assert_refused("would become a shard")
+    assert cli("predict", "run", "--split", "dev", "--output", allowed).status == 0
+    assert cli("eval", "run").status == 0
+
+
 @pytest.mark.parametrize(
     ("name", "command"),
     [

@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
 from itertools import count
 from pathlib import Path
 
@@ -85,6 +86,18 @@ def is_glob(path: Path) -> bool:
     return bool(_WILDCARD.search(str(path))) and not path.exists()
 
 
+def would_match(pattern: Path, file: Path) -> bool:
+    """Whether a file that is yet to be written would be among the shards of this glob. Both paths are absolute."""
+    folder = next(parent for parent in pattern.parents if parent.exists())
+    if not file.is_relative_to(folder):
+        return False
+    names, wanted = file.relative_to(folder).parts, pattern.relative_to(folder).parts
+    if any(name[0] == "." for name in names):
+        return False
+    is_in_match = len(names) > 1 and _fits(names[:-1], wanted) and _is_data(file)
+    return is_in_match or (_fits(names, wanted) and _is_data(file, wanted[-1]))
+
+
 def is_saved_dataset(folder: Path) -> bool:
     return (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
 
@@ -110,6 +123,16 @@ def _matches(pattern: Path) -> list[Path]:
         return files
     held = listed(sorted(path.name for path in folder.iterdir()))
     raise InputError(f"no file matches {pattern}; {folder} holds {held or 'nothing'}")
+
+
+def _fits(names: Sequence[str], wanted: Sequence[str]) -> bool:
+    ends = {0}  # how many of the names the parts so far can stand for
+    for part in wanted:
+        if part == "**":
+            ends = set(range(min(ends, default=len(names) + 1), len(names) + 1))
+        else:
+            ends = {end + 1 for end in ends if end < len(names) and fnmatch(names[end], part)}
+    return len(names) in ends
 
 
 def _is_data(file: Path, pattern: str = "*") -> bool:
