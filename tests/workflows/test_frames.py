@@ -79,6 +79,14 @@ def test_what_only_pandas_holds():
     assert (predicted["prediction"] == frame["label"]).mean() == trained.evaluate(data=frame)["metrics"]["accuracy"]
 
 
+def test_each_frame_that_lacks_a_column_gets_a_note(capsys):
+    frame = pd.DataFrame(columns())
+    trained = trained_on(frame)
+    for lacking in (frame.rename(columns={"a": "b"}), pd.concat([frame] * 30).set_index("a")):
+        trained.predict(lacking)
+        assert capsys.readouterr().err.count("lacks it: a") == 1
+
+
 def test_a_run_resumes_from_the_frame_or_from_its_folder_after_a_move():
     frame, longer = pd.DataFrame(columns()), ["trainer.epochs=2"]
     config = settings(frame) | {"scheduler": None}

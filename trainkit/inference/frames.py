@@ -27,7 +27,7 @@ class FramePredictions:
         rows = (row for batch in self._table.to_batches(_ROWS_AT_ONCE) for row in batch.to_pylist())
         for position, row in enumerate(rows):
             fields = Fields(row)
-            fields.where = row_of_frame(position)
+            fields.where, fields.opens_frame = row_of_frame(position), position == 0
             yield fields
 
     def result(self, rows: Iterable[Mapping[str, Any]], classes: Sequence[str], label: str, kind: str | None) -> Any:

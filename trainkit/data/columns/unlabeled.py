@@ -21,6 +21,7 @@ class Fields(dict[str, Any]):
 
     where: str
     date_orders: dict[str, str] | None = None  # by column, where the whole file has settled them
+    opens_frame = False  # what a frame lacks is noted anew for each frame
 
 
 def where_is(record: Mapping[str, Any]) -> str:

@@ -66,6 +66,8 @@ class PredictingTask(SplitTask):
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         columns, absent = columns_of(records, self.encoder.names, self.picked["images"])
+        if isinstance(records[0], Fields) and records[0].opens_frame:
+            self._absent.clear()
         if absent := [name for name in absent if name not in self._absent]:
             self._absent.update(absent)
             note(f"read as missing where a record lacks it: {listed(absent)}")
