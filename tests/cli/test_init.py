@@ -157,6 +157,11 @@ def test_stray_cells_are_named_and_read_as_missing(init, cli):
     assert sum(split.get("missing", {}).get("mileage", 0) for split in splits) == 3
 
 
+def test_a_column_in_doubt_is_asked_for_by_its_option(cli):
+    Path("lists.jsonl").write_text(json.dumps({"x": [1, 2], "y": ["a", "b"]}))
+    cli("init", "lists.jsonl", "--label", "y").assert_refused("(x, y) has the sentences' texts; set data.text")
+
+
 def test_a_stray_cell_does_not_cost_the_test_file(init):
     Path("set").mkdir()
     table("set/train.csv", x=number, label=colour)

@@ -153,6 +153,8 @@ def test_rows_left_out_are_counted(records, capsys):
         ("a.json", '[{"text": "a", "label": "b"}]\n[{}]', r"a\.json:2: there is more after"),
         ("a.json", '[{"text": "a",\n\n"label": b}]', r"a\.json:3: not JSON"),
         ("a.json", "[ ]", "no rows"),
+        ("a.json", '{"text":{"0":"a"},"label":{"0":"b"}}', "holds whole columns.*orient='records'"),
+        ("a.json", '{\n "data": [{"text": "a", "label": "b"}]\n}', r"a\.json:1: an object is spread.*rows alone"),
         ("a.jsonl", '{"a": ' + "[" * 100 + "]" * 100 + "}", "nested at most 100 deep"),
         ("a.csv", "text,label" + ",x" * 100_000, "at most 100,000 columns"),
         ("a.csv.zst", CSV, "cannot read"),

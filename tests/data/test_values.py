@@ -141,6 +141,11 @@ class TestLabels:
         fitted(cells, labels, header="day,label")
         assert remark in capsys.readouterr().err
 
+    def test_times_that_never_repeat_are_not_said_to_be_read(self, capsys):
+        rows = (f"{row},1:{row:02}:00,{'ab'[row % 2]}" for row in range(30))
+        Tabular(write("train.csv", "x,took,label", *rows)).fit()
+        assert "such as '1:00:00', but is left out" in capsys.readouterr().err
+
     @pytest.mark.parametrize("prefix", ["__label__", ""])
     def test_a_line_without_a_label_is_dropped(self, prefix, capsys):
         path = write("lines.txt", *[f"{prefix}0 dull", f"{prefix}1 fine"] * 10, "a fine trip", "a dull trip")

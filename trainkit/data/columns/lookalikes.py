@@ -37,8 +37,8 @@ def note_image_paths(path: DataPath, name: str, cells: Collection[Cell]) -> None
         )
 
 
-def note_unread_dates(path: DataPath, name: str, cells: Collection[Cell], kind: str) -> None:
-    """For a column that is read as another `kind`."""
+def note_unread_dates(path: DataPath, name: str, cells: Collection[Cell], kind: str | None) -> None:
+    """For a column that is read as another `kind`, or without one, left out."""
     texts = _some(cells)
     if kind == "numbers" and _DATE_NAME.search(name) and all(map(_DAY_NUMBER.fullmatch, texts)):
         note(
@@ -50,12 +50,13 @@ def note_unread_dates(path: DataPath, name: str, cells: Collection[Cell], kind: 
     if 2 * len(alike) <= len(texts):
         return
     if not any(map(is_date, alike)):
-        fix = "write them like 2024-01-31 14:05, or as numbers"
+        fix = "write them like 2024-01-31 14:05, or as numbers, such as seconds"
     elif stray := next((cell for cell in cells if not is_date(cell)), None):
         fix = f"correct {shown(stray)}, which is none, or list it in data.missing"
     else:
         fix = "their order is in doubt, so set data.date_order or write them like 2024-01-31"
-    note(f"{path}: {name!r} looks like dates or times, such as {shown(alike[0])}, but is read as {kind}; {fix}")
+    outcome = f"read as {kind}" if kind else "left out"
+    note(f"{path}: {name!r} looks like dates or times, such as {shown(alike[0])}, but is {outcome}; {fix}")
 
 
 def note_lists(path: DataPath, name: str, cells: Collection[Cell]) -> None:

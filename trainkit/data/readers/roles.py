@@ -142,4 +142,5 @@ def _named(name: str, columns: Sequence[str], key: str) -> str:
 
 
 def _undecided(columns: Sequence[str], key: str) -> str:
-    raise InputError(f"needed, to pick one of the columns in the training file: {listed(columns)}", f"data.{key}")
+    problem = f"cannot tell which column of the training file ({listed(columns)}) has the sentences' {key}s"
+    raise InputError(f"{problem}; set data.{key}", f"data.{key}")

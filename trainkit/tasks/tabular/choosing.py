@@ -88,7 +88,8 @@ def _new_column(
 def _note_lookalikes(path: DataPath, name: str, contents: Contents, kind: str) -> None:
     cells = contents.dates + contents.numbers + contents.words
     if kind in ("numbers", "categories"):
-        note_unread_dates(path, name, cells, kind)
+        is_used = kind == "numbers" or CategoryColumn.fit(name, contents.categories).known
+        note_unread_dates(path, name, cells, kind if is_used else None)
     if kind == "categories":
         note_image_paths(path, name, cells)
         note_lists(path, name, cells)

@@ -24,6 +24,7 @@ Object = tuple[int, dict[str, Any]]
 
 _SAMPLED_LINES = 1000
 _SPACE = re.compile(r"[ \t\n]*")
+_AS_ROWS = "save the rows alone, as an array [{...}, {...}] or one on each line, as pandas does with orient='records'"
 _TOO_DEEP = f"values may be nested at most {limits.MAX_NESTING} deep"
 
 
@@ -75,6 +76,8 @@ class _Keys:
         self._first: Object | None = None
 
     def record(self, found: Object) -> Record:
+        if not self._first and _holds_columns(found[1]):
+            raise InputError(place=f"{self.path}:{found[0]}", problem="the object holds whole columns", fix=_AS_ROWS)
         self._first, (number, given) = self._first or found, found
         fields = dict(zip(self.names_of(tuple(given)), given.values(), strict=True))
         return Record(self.path, number, fields | {name: fields.get(name) for name in self.wanted.values()})
@@ -145,7 +148,14 @@ class _Array:
         return InputError(place=f"{self.path}:{line}", problem=problem, fix="a JSON array is like [{...}, {...}]")
 
 
+def _holds_columns(fields: dict[str, Any]) -> bool:
+    """As pandas writes a table by default: `{"age": {"0": 31, "1": 45}, ...}`."""
+    return bool(fields) and all(isinstance(c, dict) and c and all(map(str.isdecimal, c)) for c in fields.values())
+
+
 def _parse(line: str, path: Path, number: int) -> dict[str, Any]:
+    if line.strip() == "{":
+        raise InputError(place=f"{path}:{number}", problem="an object is spread over several lines", fix=_AS_ROWS)
     try:
         value, end = _decode(line, _after_spaces(line, 0))
         if end < len(line) and _after_spaces(line, end) < len(line):
