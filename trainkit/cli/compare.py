@@ -71,12 +71,14 @@ def _print_departures(names: list[str], settings: dict[str, list[str]]) -> None:
 
 
 def _score_columns(groups: list[Row], members: list[list[Row]]) -> list[list[str]]:
-    """Each group's monitored score. Without a monitor, its first metric, else its loss."""
+    from trainkit.workflows.comparison.candidates import shown_score
+
     keys: dict[str, None] = {}
     for group, runs in zip(groups, members, strict=True):
         scored = [name for scores in (group["dev"], *group["test"].values()) for name in scores]
         monitored = [run["monitor"]["key"] for run in runs if run["monitor"]]
-        keys |= dict.fromkeys([*monitored, *sorted(scored, key=lambda name: name == "loss")][:1])
+        if key := shown_score(monitored, scored):
+            keys[key] = None
     columns = [[f"DEV {key}", *(score_cell(group["dev"].get(key)) for group in groups)] for key in keys]
     for split in {split: None for group in groups for split in group["test"]}:
         title = "TEST" if split == "test" else f"TEST {split}"

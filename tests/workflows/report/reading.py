@@ -17,19 +17,36 @@ class Page:
         self.notes = result.err
         self.html = Path("report.html").read_text().partition("<script>")[0]  # without the library
         charts = re.findall(r"<figcaption>([^<]*) <small>[^\n]*\n[^\n]*\n *<script[^>]*>(.*)</script>", self.html)
-        self.charts = {title: json.loads(chart)["traces"] for title, chart in charts}
+        self.charts = {title: (data := json.loads(chart))["traces"] or data["curves"] for title, chart in charts}
 
     def table(self, name):
-        """The rows below the heading."""
-        table = re.search(rf'<table \w+="{name}\b.*?</table>', self.html, re.DOTALL)
-        cells = (re.findall(r"<t[dh].*?>(.*?)</t[dh]>", row, re.DOTALL) for row in table[0].split("<tr>")[2:])
+        """The rows below the heading, of all tables of this class."""
+        tables = re.findall(rf'<table class="{name}\b.*?</table>', self.html, re.DOTALL)
+        rows = [row for table in tables for row in table.split("<tr>")[2:]]
+        return [list(map(text_of, re.findall(r"<t[dh].*?>(.*?)</t[dh]>", row, re.DOTALL))) for row in rows]
+
+    def standings(self):
+        """For each section, each group's rank, whether it is marked, its runs' names and its first score."""
         return [
-            [html.unescape(" ".join(re.sub("<.*?>", " ", cell, flags=re.S).split())) for cell in row] for row in cells
+            [
+                (
+                    next(map(int, re.findall(r'class="rank"[^>]*>(\d+)', group)), None),
+                    group.startswith(' class="winner"'),
+                    list(map(text_of, re.findall(r"<a href[^>]*>(.*?)</a>", group))),
+                    "".join(re.findall(r'class="n ranks"[^>]*>([^<]*)', group)),
+                )
+                for group in re.findall("<tbody(.*?)</tbody>", section, re.DOTALL)
+            ]
+            for section in self.html.split("<section>")[1:]
         ]
 
     def star(self, title):
-        [trace] = [trace for trace in self.charts[title] if trace.get("marker", {}).get("symbol") == "star"]
-        return trace["x"][0], trace["y"][0]
+        [best] = [curve["best"] for curve in self.charts[title] if curve["best"]]
+        return best["places"]["step"][0], best["value"]
+
+
+def text_of(markup):
+    return html.unescape(" ".join(re.sub("<.*?>", " ", markup, flags=re.DOTALL).split()))
 
 
 def train_task(task, *overrides, out="run"):

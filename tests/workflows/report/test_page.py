@@ -114,9 +114,9 @@ def test_running_killed_and_failed_runs(cli, config, report):
     with pytest.raises(trainkit.RunError):
         toy_trainer(train=Blobs(nan_at=3), out="runs/nan").run()
     with FileLock("runs/running/.lock"):
-        done, killed, failed, running = (table := report("runs").table("runs"))
-    assert [row[-1] for row in table] == ["finished", "killed", "failed", "running"]
-    assert done[1:-2] == killed[1:-2] == running[1:-2] and done[-3] == "15" and failed[0] == "nan"
+        done, running, killed, failed = (table := report("runs").table("runs"))
+    assert [row[-1] for row in table] == ["finished", "running", "killed", "failed"]
+    assert done[2:-2] == killed[2:-2] == running[2:-2] and done[-3] == "15" and failed[:2] == ["none", "nan"]
 
 
 def test_a_sweep_with_a_trial_that_never_began_and_one_that_was_pruned(cli, config, report):
@@ -129,7 +129,7 @@ def test_a_sweep_with_a_trial_that_never_began_and_one_that_was_pruned(cli, conf
         cli("train", config(), f"trainer.out=sweep/{trial.folder(0)}", f"model.norm={trial.settings['model.norm']}")
     write_record(Path("sweep"), SweepRecord(keys=["model.norm"], trials=trials))
     page = report("sweep")
-    assert [(row[1], row[-1]) for row in page.table("runs")] == [
+    assert [(row[-5], row[-1]) for row in page.table("runs")] == [
         ("true", "finished"),
         ("false", "pruned"),
         ("<b>", "failed"),
@@ -140,12 +140,15 @@ def test_a_sweep_with_a_trial_that_never_began_and_one_that_was_pruned(cli, conf
 
 def test_settings_that_differ_and_data_that_differs(cli, config, report):
     cli("train", config(), "trainer.out=runs/a")
-    changes = ("optimizer.lr=0.5", "model.width=4", "model.norm=false", "data.batch_size=4", "data.dev.seed=5")
+    changes = ("optimizer.lr=0.5", "model.width=4", "model.norm=false", "data.batch_size=4", "data.shuffle=false")
     cli("train", config(), "trainer.out=runs/b", *changes)
+    cli("train", config(), "trainer.out=runs/c", "data.dev.seed=5")
     page = report("runs")
-    assert len(page.table("settings")) == 5 and ["optimizer.lr", "0.02", "0.5"] in page.table("settings")
+    assert len(page.table("settings")) == 5 and ["optimizer.lr", "0.02", "0.5"] in [
+        [key, *sorted(values)] for key, *values in page.table("settings")
+    ]
     assert "different dev data" in page.notes and "different dev data" in page.html
-    assert 'class="winner"' not in page.html
+    assert [[group[:2] for group in section] for section in page.standings()] == [[(1, True), (2, False)], [(1, False)]]
 
 
 def test_a_million_steps_make_a_small_page_that_keeps_a_spike(report):
@@ -154,9 +157,10 @@ def test_a_million_steps_make_a_small_page_that_keeps_a_spike(report):
         for step in range(10, 1_000_001, 10):
             file.write(f'{{"step": {step}, "train/loss": {99 if step == 654_320 else 1 / step}}}\n')
     page = report("run")
-    _, highest, mean = page.charts["loss"]
-    assert len(page.html) < 60_000 and max(highest["y"]) == 99 and max(mean["y"]) < 1
-    assert (mean["x"][0], mean["y"][0], mean["x"][-1], mean["y"][-1]) == (10, 0.1, 1_000_000, 1e-6)
+    [curve] = page.charts["loss"]
+    steps, means = curve["places"]["step"], curve["values"]
+    assert len(page.html) < 60_000 and max(curve["spread"][1]) == 99 and max(means) < 1
+    assert (steps[0], means[0], steps[-1], means[-1]) == (10, 0.1, 1_000_000, 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +178,7 @@ def test_a_folder_of_odd_values_still_gives_a_page(report, odd):
     Path("run/config.yaml").write_text(json.dumps({"data": odd, "seed": odd}))
     page = report("run")
     assert "diagnosis.json is not" in page.notes
-    assert [pytest.approx(loss, rel=1e-5)] in [trace["y"] for trace in page.charts["loss"]]
+    assert [pytest.approx(loss, rel=1e-5)] in [curve["values"] for curve in page.charts["loss"]]
 
 
 def test_mistakes_in_the_command(cli):
@@ -189,6 +193,7 @@ def test_mistakes_in_the_command(cli):
 def test_the_commands_in_the_docs_and_the_help(cli):
     train_task("text_classification", out="runs/reviews/1")
     lines = re.findall(r"^ *trainkit (.*)", (ROOT / "docs/report.md").read_text() + cli("report", "--help").out, re.M)
+    lines = [line for line in lines if "--watch" not in line]  # which has a test of its own
     for line in lines:
         command, _, file = line.partition(" > ")
         result = cli(*shlex.split(command, comments=True))

@@ -35,7 +35,7 @@ def test_a_table_has_curves_areas_and_importance(report):
     page, trained = report("run"), trainkit.load("run")
     assert {"precision-recall", "ROC", "reliability"} <= page.charts.keys()
     rows = list(trained.predict_file(split="dev", probabilities=True))
-    for name, *_, precision, auroc in page.table("classes"):
+    for name, *_, precision, auroc, _ in page.table("classes"):
         truth = [row[trained.config["data"]["label"]] == name for row in rows]
         chances = [row["probabilities"][name] for row in rows]
         expected = average_precision_score(truth, chances), roc_auc_score(truth, chances)

@@ -2,7 +2,7 @@
 
 import os
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -68,6 +68,11 @@ def over_seeds(scores: Sequence[float]) -> dict[str, Any]:
     """The spread is the sample standard deviation, which one seed does not have."""
     std = statistics.stdev(scores) if len(scores) > 1 else None
     return {"mean": statistics.mean(scores), "std": std, "count": len(scores)}
+
+
+def shown_score(monitored: Iterable[str], scored: Iterable[str]) -> str | None:
+    """The one that a table of runs has: the monitored score, or else the first metric, or else the loss."""
+    return next(iter([*monitored, *sorted(scored, key=lambda name: name == "loss")]), None)
 
 
 def settings_of(run: Run) -> dict[str, Any]:

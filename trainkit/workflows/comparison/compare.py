@@ -56,12 +56,12 @@ def _group(candidate: Candidate, settings: Mapping[Run, dict[str, Any]]) -> dict
         "name": candidate.name,
         "runs": [str(run.path) for run in runs],
         "settings": settings[next((run for run in runs if run.summary), runs[0])],
-        "dev": _by_metric([run.dev_scores for run in counted]),
-        "test": {split: _by_metric([run.test_scores.get(split, {}) for run in counted]) for split in splits},
+        "dev": by_metric([run.dev_scores for run in counted]),
+        "test": {split: by_metric([run.test_scores.get(split, {}) for run in counted]) for split in splits},
     }
 
 
-def _by_metric(results: list[dict[str, float | None]]) -> dict[str, Any]:
+def by_metric(results: list[dict[str, float | None]]) -> dict[str, Any]:
     scores: dict[str, list[float]] = {}
     for result in results:
         for name, score in result.items():

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,15 +69,29 @@ class Judgement:
         ranked = [(it, rank) for ranking in self.rankings for rank, it in enumerate(ranking.candidates, 1)]
         return [*ranked, *((candidate, None) for candidate in self.unranked)]
 
+    @property
+    def grouped(self) -> list[tuple[Ranking, list[Candidate]]]:
+        """Each ranking with the unranked that are of its kind. Those of another kind come with an empty ranking."""
+        ranked = [candidate for ranking in self.rankings for candidate in ranking.candidates]
+        groups = {_kind(ranking.candidates[0], ranked): (ranking, list[Candidate]()) for ranking in self.rankings}
+        for candidate in self.unranked:
+            kind = _kind(candidate, ranked)
+            if not candidate.fingerprints:  # it has no dev, or has not begun
+                siblings = (_kind(other, ranked) for other in ranked if other.sweep and other.sweep == candidate.sweep)
+                other_data = frozenset(candidate.runs[0].fingerprints.items())
+                kind = next(siblings, (*kind, other_data) if other_data else kind)
+            groups.setdefault(kind, (Ranking([]), []))[1].append(candidate)
+        return list(groups.values())
+
 
 def judge(candidates: Sequence[Candidate]) -> Judgement:
     """Those compare that have the same monitor and data, and the same loss if that is the monitor."""
     ranked, unranked = [it for it in candidates if it.scores], [it for it in candidates if not it.scores]
     alike: dict[tuple[object, ...], list[Candidate]] = {}
     for candidate in ranked:
-        alike.setdefault((candidate.monitor, _data_of(candidate, ranked), _loss_of(candidate)), []).append(candidate)
+        alike.setdefault(_kind(candidate, ranked), []).append(candidate)
     rankings = [Ranking(sorted(group, key=_standing)) for group in alike.values()]
-    warnings = [*data_warnings([run for it in candidates for run in it.runs]), *_other_measures(ranked)]
+    warnings = [*_data_warnings([run for it in candidates for run in it.runs]), *_other_measures(ranked)]
     return Judgement(rankings, unranked, [*warnings, *(_shortfalls(candidates) if candidates[1:] else ())])
 
 
@@ -104,14 +118,7 @@ def lead_over_trivial(folds: Candidate) -> Lead | None:
     return Lead(size, margin_over_folds(folds.scores, trivial), ("the folds",))
 
 
-def standing(score: Mapping[str, Any] | None, mode: str) -> tuple[float, float]:
-    """Sorts by mean, then by the smaller spread. Means that differ by rounding alone are a tie."""
-    if not score:
-        return math.inf, 0.0
-    return float(f"{score['mean']:.12g}") * (-1 if mode == "max" else 1), score["std"] or 0.0
-
-
-def data_warnings(runs: Sequence[Run]) -> list[str]:
+def _data_warnings(runs: Sequence[Run]) -> list[str]:
     """A line for each scored split whose data is not the same in all runs. The folds of a cv differ by design."""
     first_with: dict[str, dict[str, Run]] = {}
     for run in runs:
@@ -127,7 +134,15 @@ def data_warnings(runs: Sequence[Run]) -> list[str]:
 
 
 def _standing(candidate: Candidate) -> tuple[float, float]:
-    return standing(candidate.score, candidate.monitor[1] if candidate.monitor else "max")
+    """Sorts by mean, then by the smaller spread. Means that differ by rounding alone are a tie."""
+    if not (score := candidate.score):
+        return math.inf, 0.0
+    sign = 1 if candidate.monitor and candidate.monitor[1] == "min" else -1
+    return float(f"{score['mean']:.12g}") * sign, score["std"] or 0.0
+
+
+def _kind(candidate: Candidate, ranked: Sequence[Candidate]) -> tuple[object, ...]:
+    return candidate.monitor, _data_of(candidate, ranked), _loss_of(candidate)
 
 
 def _data_of(candidate: Candidate, everyone: Sequence[Candidate]) -> object:

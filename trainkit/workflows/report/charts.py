@@ -1,4 +1,4 @@
-"""Charts, as the traces and layouts that plotly.js takes. `page.js` adds the style that they share."""
+"""Charts, as the traces and layouts that plotly.js takes. `charts.js` adds the style that they share."""
 
 import html
 import json
@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainkit.workflows.report.curves import LAYER_STATS, Curve, rounded
-from trainkit.workflows.report.diagnosis import Diagnosis
+from trainkit.workflows.report.diagnosis import DIAGNOSIS, Diagnosis
 
 Trace = dict[str, Any]
 
 COLOURS = ("#2f6fde", "#e8710a", "#1a9a6c", "#c93f7e", "#8558d6", "#0f9bb5", "#b8900a", "#d64541", "#6b8e23", "#8c6d62")
 GREY = "#8a93a0"
-STEP_AXIS = {"title": {"text": "step"}, "rangemode": "tozero"}
+_STEP_AXIS = {"title": {"text": "step"}, "rangemode": "tozero"}
 
 _MOST_LAYERS, _MOST_DOTS, _FEW_POINTS = 60, 1000, 30
 
@@ -28,6 +28,7 @@ class Chart:
     layout: dict[str, Any] = field(default_factory=dict)
     remark: str = ""
     height: int = 230
+    curves: list[dict[str, Any]] = field(default_factory=list)  # of runs; `charts.js` makes their traces
 
 
 def as_text(label: object) -> str:
@@ -42,24 +43,16 @@ def setting_text(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else text if len(text) <= 48 else f"…{text[-47:]}"
 
 
-def line(curve: Curve, name: str, colour: str, *, is_faint: bool = False) -> Trace:
+def _line(curve: Curve, name: str, colour: str) -> Trace:
     return {
         "x": curve.steps,
         "y": curve.values,
         "name": as_text(name),
-        "mode": "lines+markers" if len(curve.steps) <= (1 if is_faint else _FEW_POINTS) else "lines",
-        "line": {"color": colour, "width": 1.2 if is_faint else 1.8},
-        "opacity": 0.45 if is_faint else 1,
+        "mode": "lines+markers" if len(curve.steps) <= _FEW_POINTS else "lines",
+        "line": {"color": colour, "width": 1.8},
         "marker": {"size": 4},
         "hovertemplate": "%{fullData.name}<br>step %{x:,}: <b>%{y:.5~g}</b><extra></extra>",
     }
-
-
-def band(curve: Curve, colour: str) -> list[Trace]:
-    if not curve.spread:
-        return []
-    edge = {"x": curve.steps, "mode": "lines", "line": {"width": 0.6, "color": f"{colour}55"}, "hoverinfo": "skip"}
-    return [edge | {"y": curve.spread[0]}, edge | {"y": curve.spread[1], "fill": "tonexty", "fillcolor": f"{colour}22"}]
 
 
 def layer_charts(curves: dict[str, Curve]) -> list[Chart]:
@@ -68,11 +61,11 @@ def layer_charts(curves: dict[str, Curve]) -> list[Chart]:
         layers = [(key.partition("/")[2], curve) for key, curve in curves.items() if key.startswith(f"{prefix}/")]
         drawn = layers[:: -(-len(layers) // _MOST_LAYERS) or 1]
         traces = [
-            line(curve, name, f"hsl({round(250 - 230 * place / max(len(drawn) - 1, 1))}, 65%, 48%)")
+            _line(curve, name, f"hsl({round(250 - 230 * place / max(len(drawn) - 1, 1))}, 65%, 48%)")
             for place, (name, curve) in enumerate(drawn)
         ]
-        layout = {"xaxis": STEP_AXIS, "yaxis": {"type": "log"}, "showlegend": len(drawn) <= 12}
-        share = f"{len(drawn)} of {len(layers):,} layers, " if len(drawn) < len(layers) else ""
+        layout = {"xaxis": _STEP_AXIS, "yaxis": {"type": "log"}, "showlegend": len(drawn) <= 12}
+        share = f"{len(drawn)} of {len(layers):,} layers, and TensorBoard has all; " if len(drawn) < len(layers) else ""
         charts += [Chart(title, traces, layout, f"{share}first layer blue, last orange", 260)] if layers else []
     return charts
 
@@ -80,7 +73,7 @@ def layer_charts(curves: dict[str, Curve]) -> list[Chart]:
 def residual_charts(true: NDArray[np.float64], predicted: NDArray[np.float64], colour: str) -> list[Chart]:
     residuals = predicted - true
     drawn = np.linspace(0, len(true) - 1, min(len(true), _MOST_DOTS)).astype(int)
-    remark = f"{len(drawn):,} of {len(true):,} samples" if len(drawn) < len(true) else ""
+    remark = f"{len(drawn):,} of {len(true):,} samples; `predict` lists all" if len(drawn) < len(true) else ""
     dots = {"mode": "markers", "marker": {"color": colour, "size": 4, "opacity": 0.45}, "hoverinfo": "x+y"}
     ends = rounded(np.array([true.min(), true.max()]))
     exact = {"x": ends, "y": ends, "mode": "lines", "line": {"color": GREY, "width": 1}, "hoverinfo": "skip"}
@@ -124,8 +117,8 @@ def diagnosis_chart(diagnosis: Diagnosis) -> Chart:
     ]
     names = named_ticks([layer.name for layer in layers]) | {"range": [len(layers) - 0.5, -0.5]}
     layout = {"xaxis": {"type": "log"}, "yaxis": names, "showlegend": True}
-    share = f"the first {len(layers)} of {len(diagnosis.layers):,} layers; " * (len(layers) < len(diagnosis.layers))
-    remark = f"{share}on one batch, so too large to train with"
+    share = f"the first {len(layers)} of the {len(diagnosis.layers):,} layers in {DIAGNOSIS}; "
+    remark = f"{share if diagnosis.layers[_MOST_LAYERS:] else ''}on one batch, so too large to train with"
     return Chart("the rate that each layer wants", traces, layout, remark, 70 + 22 * len(layers))
 
 

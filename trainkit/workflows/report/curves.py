@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from trainkit.workflows.comparison.runs import Run, number
 
 Values = list[float | None]
+Column = tuple[NDArray[np.int64], NDArray[np.float64]]  # steps, and the value at each
 
 LAYER_STATS = {"grad_norm": "gradient norm", "update_ratio": "update, as a share of the weights"}
 
-_PLACE = ("step", "epoch", "elapsed")
+_MOST_POINTS, _FEWEST_POINTS, _POINTS_OF_ALL_RUNS = 500, 100, 5000  # in one chart
+_NO_ROWS: Column = np.zeros(0, dtype=np.int64), np.zeros(0)
 
 
 @dataclass
@@ -26,30 +28,60 @@ class Curve:
     at_best: float | None
 
 
-def read_curves(run: Run, most_points: int) -> tuple[dict[str, Curve], dict[str, Curve]]:
-    """The run's own, and those that `layer_stats` logged, which are many and so get fewer points."""
-    columns: dict[str, tuple[array[int], array[float]]] = {}
+@dataclass
+class Curves:
+    own: dict[str, Curve]
+    layers: dict[str, Curve]  # what `layer_stats` logged, which is much and so gets fewer points
+    epochs: Column
+    seconds: Column
+
+    def places(self, steps: list[int]) -> dict[str, list[int] | Values]:
+        """Where these steps lie on each axis that the page offers."""
+        return {"step": steps, "epoch": _at(steps, self.epochs), "time": _at(steps, self.seconds)}
+
+
+def points_for(num_runs: int) -> int:
+    return max(_FEWEST_POINTS, min(_MOST_POINTS, _POINTS_OF_ALL_RUNS // num_runs))
+
+
+def read_curves(run: Run, most_points: int) -> Curves:
+    logged: dict[str, tuple[array[int], array[float]]] = {}
     for row in run.rows():
         if not 0 <= row["step"] < 2**53:
             continue
         for key, value in row.items():
-            if key not in _PLACE and (value is None or (value := number(value)) is not None):
-                steps, values = columns.get(key) or columns.setdefault(key, (array("q"), array("d")))
+            if key != "step" and (value is None or (value := number(value)) is not None):
+                steps, values = logged.get(key) or logged.setdefault(key, (array("q"), array("d")))
                 steps.append(row["step"])
                 values.append(math.nan if value is None else value)
-    of_layers = tuple(f"{prefix}/" for prefix in LAYER_STATS)
-    curves, layers = {}, {}
-    for key, (steps, values) in columns.items():
-        if key.startswith(of_layers):
-            layers[key] = _curve(np.asarray(steps), np.asarray(values), None, most_points // 5)
+    columns = {key: (np.asarray(steps), np.asarray(values)) for key, (steps, values) in logged.items()}
+    curves = Curves({}, {}, _ends_of_epochs(*columns.pop("epoch", _NO_ROWS)), columns.pop("elapsed", _NO_ROWS))
+    for key, column in columns.items():
+        if key.startswith(tuple(f"{prefix}/" for prefix in LAYER_STATS)):
+            curves.layers[key] = _curve(*column, None, most_points // 5)
         else:
-            curves[key] = _curve(np.asarray(steps), np.asarray(values), run.best_step, most_points)
-    return curves, layers
+            curves.own[key] = _curve(*column, run.best_step, most_points)
+    return curves
 
 
 def rounded(values: NDArray[np.float64]) -> Values:
     """None makes a gap in a line."""
     return [float(f"{value:.6g}") if math.isfinite(value) else None for value in values.tolist()]
+
+
+def _at(steps: list[int], column: Column) -> Values:
+    return rounded(np.interp(steps, *column)) if len(column[0]) else [None] * len(steps)
+
+
+def _ends_of_epochs(steps: NDArray[np.int64], epochs: NDArray[np.float64]) -> Column:
+    """A row has only its epoch's number. The last epoch may be unfinished, so it gets the pace of those before it."""
+    if not len(steps):
+        return _NO_ROWS
+    are_last = np.append(epochs[1:] != epochs[:-1], True)
+    ends, numbers = np.append(0, steps[are_last]), np.append(0, epochs[are_last])
+    if ends[-2] > 0:
+        numbers[-1] = min(numbers[-1], numbers[-2] * (ends[-1] / ends[-2]))
+    return ends, numbers
 
 
 def _curve(steps: NDArray[np.int64], values: NDArray[np.float64], best_step: int | None, most_points: int) -> Curve:

@@ -17,7 +17,7 @@ from trainkit.data.readers.shards import parts_of
 from trainkit.data.task import PredictsSplits, View, Viewable
 from trainkit.errors import InputError, listed
 from trainkit.generation.task import Example
-from trainkit.heads.head import Outcome, Pair
+from trainkit.heads.head import Outcome
 from trainkit.inference.load import load
 from trainkit.inference.outcomes import generations_of, outcomes_of
 from trainkit.inference.per_class import per_class
@@ -25,11 +25,12 @@ from trainkit.inference.trained import parts_of_trained
 from trainkit.notes import silenced
 from trainkit.workflows.comparison.runs import Run
 from trainkit.workflows.report.charts import Chart, residual_charts
+from trainkit.workflows.report.classes import Classes, classes_of
 from trainkit.workflows.report.importance import Importance, importance_of
-from trainkit.workflows.report.probabilities import Ranked, probability_charts, ranked_classes
+from trainkit.workflows.report.probabilities import probability_charts, ranked_classes
+from trainkit.workflows.report.sections import Entry
 
-_MOST_MISTAKES, _MOST_CLASSES, _MOST_IN_MATRIX, _MOST_FIELDS, _MOST_PIXELS = 12, 50, 20, 12, 72
-_MOST_GENERATIONS = 5
+_MOST_MISTAKES, _MOST_GENERATIONS, _MOST_PIXELS = 12, 5, 72
 
 
 @dataclass
@@ -44,12 +45,6 @@ class Mistake:
 
 
 @dataclass
-class Matrix:
-    names: list[str]
-    counts: list[list[int]]  # by true class, then by predicted class
-
-
-@dataclass
 class Mistakes:
     why_not: str | None = None
     kind: str = ""
@@ -57,25 +52,23 @@ class Mistakes:
     file: str | None = None
     num_samples: int = 0
     num_wrong: int = 0
-    num_classes: int = 0
-    classes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    ranked: dict[str, Ranked] = field(default_factory=dict)
-    matrix: Matrix | None = None
+    classes: Classes | None = None
+    areas: dict[str, tuple[float, float]] = field(default_factory=dict)  # under precision-recall and ROC, by class
     importance: Importance | None = None
     charts: list[Chart] = field(default_factory=list)
     worst: list[Mistake] = field(default_factory=list)
     generations: list[tuple[Example, str]] = field(default_factory=list)
 
 
-def find_mistakes(run: Run, colour: str, with_importance: bool, trust_code: bool, code_dir: Path | None) -> Mistakes:
+def find_mistakes(entry: Entry, trust_code: bool, code_dir: Path | None) -> Mistakes:
     """Whatever goes wrong with one run, the page is still written."""
     try:
         with silenced():
-            return _summarized(run, colour, with_importance, trust_code, code_dir)
+            return _summarized(entry, trust_code, code_dir)
     except UntrustedCodeError as error:
         return Mistakes(f"the checkpoint names code, which only --trust-code runs: {', '.join(error.names)}")
     except InputError as error:  # its fix is advice on `eval`
-        return Mistakes(_first_problem(error, run))
+        return Mistakes(_first_problem(error, entry.run))
     except Exception as error:
         return Mistakes(f"{type(error).__name__}: {error}; `trainkit eval --debug` shows where")
 
@@ -87,8 +80,9 @@ def _first_problem(error: InputError, run: Run) -> str:
     return re.sub(own_path, lambda path: f"{path[1][1:] if path[1] else 'the folder'} ", problem)
 
 
-def _summarized(run: Run, colour: str, with_importance: bool, trust_code: bool, code_dir: Path | None) -> Mistakes:
+def _summarized(entry: Entry, trust_code: bool, code_dir: Path | None) -> Mistakes:
     """On dev. A run without it may have been scored on a test split."""
+    run, colour = entry.run, entry.colour
     trained = load(run.path, trust_code=trust_code, code_dir=code_dir)
     split = "dev" if trained.config["data"].get("dev") else next(iter(run.test_scores), "dev")
     if generations := generations_of(trained, split, _MOST_GENERATIONS):
@@ -102,23 +96,19 @@ def _summarized(run: Run, colour: str, with_importance: bool, trust_code: bool, 
     if kind == "numbers":
         true, predicted = np.array([outcome[:2] for outcome in outcomes]).T
         found.charts = residual_charts(true, predicted, colour)
-    elif classes := per_class(pairs)["classes"]:
-        commonest = sorted(classes, key=lambda name: -classes[name]["support"])
-        found.classes = {name: classes[name] for name in _in_order(commonest[:_MOST_CLASSES])}
-        found.num_classes = len(classes)
-        found.matrix = _matrix(
-            pairs, _in_order(commonest[:_MOST_IN_MATRIX]), "(no span)" if kind == "tags" else "(none)"
-        )
+    elif pairs:
+        found.classes = classes_of(pairs, "(no span)" if kind == "tags" else "(none)", entry.is_in_full)
     for column, of_column in chances.items():
-        found.ranked |= (ranked := ranked_classes(of_column))
-        found.charts += _of_column(column, probability_charts(of_column, ranked, per_class(pairs)["classes"]))
+        ranked, scores = ranked_classes(of_column), per_class(pairs)["classes"]
+        found.areas |= {name: (one.average_precision, one.auroc) for name, one in ranked.items()}
+        found.charts += _of_column(column, probability_charts(of_column, ranked, scores))
     worst = dict(heapq.nlargest(_MOST_MISTAKES, wrong.items(), key=lambda item: item[1].badness))
     task = parts_of_trained(trained).task
     views = task.views(split, worst) if worst and isinstance(task, Viewable) else {}
     found.file = (
         listed(path.name for path in parts_of(task.places(split)[0])) if isinstance(task, PredictsSplits) else None
     )
-    found.importance = importance_of(trained, split, with_importance)
+    found.importance = importance_of(trained, split, entry.is_in_full)
     found.worst = [_shown(outcome, views.get(index) or View(f"sample {index}")) for index, outcome in worst.items()]
     return found
 
@@ -139,25 +129,9 @@ def _of_column(column: str, charts: list[Chart]) -> list[Chart]:
     return [replace(chart, title=f"{column}: {chart.title}") for chart in charts] if column else charts
 
 
-def _in_order(names: list[str]) -> list[str]:
-    """So that 2 comes before 10, and the confusions of neighbouring grades lie by the diagonal."""
-    return sorted(names, key=lambda name: name.zfill(20) if name.isdigit() else name)
-
-
-def _matrix(pairs: Counter[Pair], names: list[str], absent: str) -> Matrix:
-    """After the named classes come all the rarer ones as one, and then the absence of a span or label."""
-    places: dict[str | None, int] = {name: place for place, name in enumerate(names)} | {None: len(names) + 1}
-    counts = np.zeros((len(names) + 2,) * 2, dtype=int)
-    for (true, predicted), count in pairs.items():
-        counts[places.get(true, len(names)), places.get(predicted, len(names))] += count
-    used = np.flatnonzero(counts.sum(0) + counts.sum(1))
-    return Matrix([[*names, "(rarer)", absent][place] for place in used], counts[np.ix_(used, used)].tolist())
-
-
 def _shown(outcome: Outcome, view: View) -> Mistake:
-    fields = dict(list(view.fields.items())[:_MOST_FIELDS])
     image = None if view.pixels is None else _thumbnail(view.pixels)
-    return Mistake(view.place, outcome.true, outcome.predicted, outcome.badness, fields, view.tokens, image)
+    return Mistake(view.place, outcome.true, outcome.predicted, outcome.badness, view.fields, view.tokens, image)
 
 
 def _thumbnail(pixels: Any) -> str:

@@ -1,40 +1,32 @@
 """Fills the page's template. Everything that goes into it is escaped, but for the files of this folder and plotly."""
 
-import itertools
-import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import shlex
+from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from trainkit.config.syntax import dump
 from trainkit.errors import counted
-from trainkit.formatting import clock_text, number_text
+from trainkit.files.layout import CONFIG, LAST
+from trainkit.formatting import clock_text
 from trainkit.version import __version__
-from trainkit.workflows.comparison.candidates import over_seeds
 from trainkit.workflows.comparison.compare import differing_settings
-from trainkit.workflows.comparison.judgement import data_warnings, standing
-from trainkit.workflows.report.charts import diagnosis_chart, layer_charts, setting_text
+from trainkit.workflows.comparison.runs import Run
+from trainkit.workflows.report.cells import cell_text, fixed_text, format_for, score_columns, score_rows, setting_cell
+from trainkit.workflows.report.charts import diagnosis_chart, layer_charts
 from trainkit.workflows.report.diagnosis import read_diagnosis
-from trainkit.workflows.report.entries import Entry, common_folder
 from trainkit.workflows.report.mistakes import Mistakes
 from trainkit.workflows.report.overlays import curve_charts, sweep_charts
+from trainkit.workflows.report.sections import Section, common_folder
 
 _ASSETS = Path(__file__).parent / "assets"
+_MOST_SETTINGS = 4  # in the table of runs
 
 
-@dataclass
-class Seeds:
-    """The runs of one experiment, and the monitored score over those that finished."""
-
-    entries: list[Entry]
-    score: dict[str, Any] | None
-
-
-def render(entries: Sequence[Entry], mistakes: Sequence[Mistakes]) -> str:
+def render(sections: Sequence[Section], warnings: Sequence[str], mistakes: Sequence[Mistakes], is_live: bool) -> str:
     templates = Environment(
         loader=FileSystemLoader(_ASSETS),
         autoescape=True,
@@ -43,44 +35,42 @@ def render(entries: Sequence[Entry], mistakes: Sequence[Mistakes]) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    templates.filters |= {"score": number_text, "clock": clock_text, "setting": setting_text, "yaml": dump}
-    templates.filters |= {"counted": counted, "whole": "{:,}".format, "cell": _cell_text}
-    templates.globals |= {"layer_charts": layer_charts, "diagnosis_chart": diagnosis_chart}
-    runs, groups = [entry.run for entry in entries], list(_groups(entries))
-    monitors, warnings = {run.monitor for run in runs if run.monitor}, data_warnings(runs)
-    monitor = next(iter(monitors)) if len(monitors) == 1 else None
+    templates.filters |= {"fixed": fixed_text, "clock": clock_text, "setting": setting_cell, "yaml": dump}
+    templates.filters |= {"counted": counted, "whole": "{:,}".format, "cell": cell_text}
+    helpers = (curve_charts, sweep_charts, layer_charts, diagnosis_chart, read_diagnosis, score_columns, score_rows)
+    templates.globals |= {it.__name__: it for it in (*helpers, format_for, settings_in, command, commands_for)}
+    entries = [entry for section in sections for entry in section.entries]
     return templates.get_template("page.html").render(
-        title=common_folder(runs).name + (f"/{entries[0].name}" if len(entries) == 1 else ""),
+        title=common_folder([it.run for it in entries]).name + (f"/{entries[0].name}" if len(entries) == 1 else ""),
         version=__version__,
-        entries=entries,
-        groups=groups,
-        monitor=monitor and monitor[0],
-        winner=_winner(groups, monitor[1]) if monitor and not warnings else None,
+        num_runs=len(entries),
+        sections=sections,
         warnings=warnings,
-        settings=differing_settings(runs),
-        swept={name for run in runs if run.trial for key in run.trial.settings for name in (key, f"{key}.type")},
-        tests=list({split: None for run in runs for split in run.test_scores}),
-        sweep_charts=list(sweep_charts(entries)),
-        curve_charts=curve_charts(entries),
         mistakes=mistakes,
-        diagnoses=[read_diagnosis(run.path) for run in runs],
+        live_at=datetime.now().astimezone().strftime("%H:%M:%S") if is_live else None,
         plotly=get_plotlyjs(),
     )
 
 
-def _groups(entries: Sequence[Entry]) -> Iterator[Seeds]:
-    for _, group in itertools.groupby(entries, lambda entry: entry.group):
-        seeds = list(group)
-        scores = [it.run.score for it in seeds if it.run.status == "finished" and it.run.score is not None]
-        yield Seeds(seeds, over_seeds(scores) if scores else None)
+def settings_in(section: Section) -> tuple[dict[int, dict[str, object]], list[str], list[str]]:
+    """Those that differ, by entry; their keys; and the keys for the table of runs, of many only what a sweep varied."""
+    runs = [entry.run for entry in section.entries]
+    settings = differing_settings(runs)
+    swept = {name for run in runs if run.trial for key in run.trial.settings for name in (key, f"{key}.type")}
+    keys = list(settings[0])
+    in_table = [key for key in keys if len(keys) <= _MOST_SETTINGS or key in swept]
+    return {entry.number: own for entry, own in zip(section.entries, settings, strict=True)}, keys, in_table
 
 
-def _winner(groups: list[Seeds], mode: str) -> Seeds | None:
-    """One seed that is left of several is no match for a mean."""
-    whole = [seeds for seeds in groups if seeds.score and seeds.score["count"] == len(seeds.entries)]
-    return min(whole, key=lambda seeds: standing(seeds.score, mode)) if whole and len(groups) > 1 else None
+def command(name: str, path: Path, *options: str) -> str:
+    """With the whole path, so that it runs from any folder."""
+    return shlex.join(["trainkit", name, str(path.resolve()), *options])
 
 
-def _cell_text(value: Any) -> str:
-    text = value if isinstance(value, str) else "" if value is None else json.dumps(value, default=str)
-    return text if len(text) <= 500 else f"{text[:499]}…"
+def commands_for(run: Run) -> dict[str, str]:
+    """Those for which the folder has the files."""
+    if not (run.path / CONFIG).is_file():
+        return {}
+    resume = {"resume": command("train", run.path, "--resume")} if (run.path / LAST).is_file() else {}
+    serve = {"serve": command("serve", run.path)} if any(run.path.glob("*.pt*")) else {}
+    return {"reproduce": command("train", run.path / CONFIG)} | resume | serve
