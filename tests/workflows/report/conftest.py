@@ -4,6 +4,8 @@ import pytest
 
 from tests.workflows.report.reading import Page
 
+WINDOW = {"width": 1280, "height": 900}
+
 
 @pytest.fixture
 def report(cli):
@@ -13,11 +15,12 @@ def report(cli):
 @pytest.fixture
 def opened(browser):
     """Opens a page. Afterwards it must have logged no error, and asked for nothing but itself."""
-    problems, context = [], browser.new_context(offline=True)
-    context.set_default_timeout(120_000)
+    problems, contexts = [], []
 
-    def open_page(name="report.html"):
-        page, address = context.new_page(), Path(name).absolute().as_uri()
+    def open_page(**options):
+        contexts.append(context := browser.new_context(offline=True, **{"viewport": WINDOW} | options))
+        context.set_default_timeout(120_000)
+        page, address = context.new_page(), Path("report.html").absolute().as_uri()
         page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
         page.on("pageerror", problems.append)
         page.on("request", lambda request: request.url != address and problems.append(request.url))
@@ -25,5 +28,6 @@ def opened(browser):
         return page
 
     yield open_page
-    context.close()
+    for context in contexts:
+        context.close()
     assert problems == []
