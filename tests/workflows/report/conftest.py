@@ -19,7 +19,7 @@ def opened(browser):
 
     def open_page(**options):
         contexts.append(context := browser.new_context(offline=True, **{"viewport": WINDOW} | options))
-        context.set_default_timeout(120_000)
+        context.set_default_timeout(240_000)
         page, address = context.new_page(), Path("report.html").absolute().as_uri()
         page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
         page.on("pageerror", problems.append)

@@ -37,7 +37,7 @@ class Page:
                 )
                 for group in re.findall("<tbody(.*?)</tbody>", section, re.DOTALL)
             ]
-            for section in self.html.split("<section>")[1:]
+            for section in self.html.split("<section ")[1:]
         ]
 
     def star(self, title):

@@ -90,7 +90,7 @@ def test_the_page_compare_and_sweep_agree_on_random_runs(cli, report, seed):
 def test_each_data_set_has_charts_of_its_own(report):
     for name, data, status in (("a", "one", "finished"), ("b", "two", "finished"), ("c", "two", "failed")):
         write_run(f"runs/{name}", 0.5, data=data, status=status, width=name)
-    sections = report("runs").html.split("<section>")[1:]
+    sections = report("runs").html.split("<section ")[1:]
     assert [re.findall(r'"name":"(\w)  train/loss"', section) for section in sections] == [["a"], ["b", "c"]]
 
 

@@ -25,7 +25,7 @@ def drawn(page, within="body"):
         f"{within} figure:has(.chart)",
         """figures => Object.fromEntries(figures.map(figure => [
             figure.firstElementChild.firstChild.textContent.trim(),
-            figure.querySelectorAll(".plot .js-line, .point").length,
+            figure.querySelectorAll(".scatterlayer .js-line, .point").length,
         ]))""",
     )
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from trainkit.data.task import HasColumns, head_of
+from trainkit.errors import InputError
 from trainkit.inference.importance import has_labels
 from trainkit.inference.trained import Trained, parts_of_trained
 
@@ -24,5 +25,8 @@ def importance_of(trained: Trained, split: str, is_wanted: bool) -> Importance |
         return None
     if not is_wanted or len(task.inputs()) > _MOST_COLUMNS:
         return Importance()
-    result = trained.evaluate(split, importance=True)
+    try:
+        result = trained.evaluate(split, importance=True)
+    except InputError:  # the rest of the run is still shown, and the command says what is wrong
+        return Importance()
     return Importance(result["importance_metric"], result["importance"])

@@ -14,7 +14,7 @@ from PIL import Image
 
 from trainkit.assembly.trust import UntrustedCodeError
 from trainkit.data.readers.shards import parts_of
-from trainkit.data.task import PredictsSplits, View, Viewable
+from trainkit.data.task import PredictsSamples, PredictsSplits, View, Viewable
 from trainkit.errors import InputError, listed
 from trainkit.generation.task import Example
 from trainkit.heads.head import Outcome
@@ -49,6 +49,7 @@ class Mistakes:
     why_not: str | None = None
     kind: str = ""
     split: str = ""
+    predicts_split: bool = False
     file: str | None = None
     num_samples: int = 0
     num_wrong: int = 0
@@ -85,11 +86,15 @@ def _summarized(entry: Entry, trust_code: bool, code_dir: Path | None) -> Mistak
     run, colour = entry.run, entry.colour
     trained = load(run.path, trust_code=trust_code, code_dir=code_dir)
     split = "dev" if trained.config["data"].get("dev") else next(iter(run.test_scores), "dev")
+    task = parts_of_trained(trained).task
+    predicts_split = isinstance(task, PredictsSplits | PredictsSamples)
     if generations := generations_of(trained, split, _MOST_GENERATIONS):
-        return Mistakes(split=split, generations=generations)
+        return Mistakes(split=split, predicts_split=predicts_split, generations=generations)
     kind, outcomes, chances = outcomes_of(trained, split)
     wrong = {index: outcome for index, outcome in enumerate(outcomes) if outcome.badness > 0}
-    found = Mistakes(kind=kind, split=split, num_samples=len(outcomes), num_wrong=len(wrong))
+    found = Mistakes(
+        kind=kind, split=split, predicts_split=predicts_split, num_samples=len(outcomes), num_wrong=len(wrong)
+    )
     pairs = Counter(pair for outcome in outcomes for pair in outcome.pairs)
     if kind == "columns":
         found.charts = _charts_by_column(outcomes, colour)
@@ -103,7 +108,6 @@ def _summarized(entry: Entry, trust_code: bool, code_dir: Path | None) -> Mistak
         found.areas |= {name: (one.average_precision, one.auroc) for name, one in ranked.items()}
         found.charts += _of_column(column, probability_charts(of_column, ranked, scores))
     worst = dict(heapq.nlargest(_MOST_MISTAKES, wrong.items(), key=lambda item: item[1].badness))
-    task = parts_of_trained(trained).task
     views = task.views(split, worst) if worst and isinstance(task, Viewable) else {}
     found.file = (
         listed(path.name for path in parts_of(task.places(split)[0])) if isinstance(task, PredictsSplits) else None

@@ -113,7 +113,7 @@ def _reliability(chances: Chances) -> Chart:
         "hovertemplate": "said %{x:.3f}, and was right in %{y:.3f} of %{customdata:,}<extra></extra>",
     }
     remark = f"of {subject}; a larger dot has more samples"
-    return _chart("reliability", [dots, _guide(_DIAGONAL)], "predicted probability", "share that is so", remark)
+    return _chart("reliability", [dots, _guide(_DIAGONAL)], "predicted probability", "observed share", remark)
 
 
 def _mean(classes: list[Ranked]) -> Ranked:

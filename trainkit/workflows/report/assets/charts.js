@@ -37,7 +37,7 @@ function overlaid(all, view) {
     name,
     mode: values.length <= (isFaint || curves.length > 20 ? 1 : 30) ? "lines+markers" : "lines",
     line: { color: colour, dash, width: isFaint ? 1.2 : 1.8 },
-    opacity: isFaint ? 0.5 : 1,
+    opacity: isFaint ? 0.6 : 1,
     marker: { size: 4 },
     hovertemplate: `%{fullData.name}<br>${place}: ${SHOWN}`,
   }));
