@@ -188,24 +188,26 @@ def test_text_has_contrast_and_needs_no_javascript(cli, opened):
 
 def test_a_watched_page_gets_new_runs_and_keeps_what_was_chosen(five_runs, opened, monkeypatch):
     monkeypatch.setattr("trainkit.workflows.report._PAUSE", 0)
-    pages, looks = [], []
+    pages, written = [], []
 
     def started(count):
         pages.append(page := opened())
+        page.uncheck("#live")
         page.uncheck(".runs [name=r1]")
         page.fill("[name=from]", "500")
         page.fill("[name=to]", "900")
         make_run(Path("runs/r5"), 2.0, 4000)
+        monkeypatch.setattr("trainkit.workflows.report.find_runs", look)
 
     def look(paths):
-        looks.append(paths)
-        if len(looks) == 3:  # the start was the first, and the second found the new run
-            with pages[0].expect_event("load"):
-                pages[0].evaluate("setTimeout(reload)")
-            signal.raise_signal(signal.SIGTERM)
+        written.append(Path("report.html").read_text())
+        if len(written) == 2:
+            signal.raise_signal(signal.SIGINT)
         return find_runs(paths)
 
-    monkeypatch.setattr("trainkit.workflows.report.find_runs", look)
     assert watch_runs([Path("runs")], Path("report.html"), False, None, started) == 6
+    assert [('name="r5"' in text, 'id="live"' in text) for text in written] == [(False, True), (True, True)]
+    with pages[0].expect_event("load"):
+        pages[0].evaluate("setTimeout(reload)")
     expect_charts(pages[0], runs="02345", zoom=[500, 900])
-    assert pages[0].is_checked("#live") and 'id="live"' not in Path("report.html").read_text()
+    assert pages[0].locator("#live").count() == 0  # the last page stays as it is

@@ -33,7 +33,7 @@ class Writer:
     _told: set[str] = field(default_factory=set)
 
     def write(self, runs: Sequence[Run], *, is_live: bool) -> None:
-        state = is_live, [(run.path, run.status, _stamps(run, (SUMMARY, METRICS, DIAGNOSIS))) for run in runs]
+        state = is_live, [(it.path, it.status, it.trial, _stamps(it, (SUMMARY, METRICS, DIAGNOSIS))) for it in runs]
         if state == self._written:
             return
         with silenced(), recorded() as notes:
