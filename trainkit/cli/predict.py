@@ -1,5 +1,6 @@
 """`trainkit predict`."""
 
+import gc
 import os
 import shutil
 import sys
@@ -83,10 +84,14 @@ def _predict(
         if output:
             group.from_first(lambda: refuse_to_replace(output, sources_of_run(checkpoint, trained.config, overrides)))
         rows = predictions_of(trained, path, split, probabilities)
-        if output and group.is_first:
-            note(f"wrote {counted(writer_for(output)(rows), 'row')} to {output}")
-        else:
-            write_json_lines(stdout, rows)  # which leads nowhere in the other processes
+        gc.freeze()  # or the collector looks through the million objects of the imports, again and again
+        try:
+            if output and group.is_first:
+                note(f"wrote {counted(writer_for(output)(rows), 'row')} to {output}")
+            else:
+                write_json_lines(stdout, rows)  # which leads nowhere in the other processes
+        finally:
+            gc.unfreeze()
 
 
 @contextmanager

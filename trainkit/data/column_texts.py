@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trainkit.data.readers.tables.arrow.batch import python_values
+from trainkit.data.readers.tables.arrow.buffers import from_numpy, from_texts, to_numpy
 from trainkit.files.writing import to_json
 
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
@@ -27,16 +28,19 @@ def json_lines(columns: Mapping[str, Any]) -> bytes:
 
 def delimited_lines(columns: list[Any], delimiter: str, line_of: Callable[[int], str]) -> bytes:
     """Of arrays of texts, and lists. `line_of` gives a row that a spreadsheet could take for a formula."""
-    texts = [one if is_text(one) else _array(["" if cell is None else str(cell) for cell in one]) for one in columns]
+    texts = [
+        one if is_text(one) else from_texts(["" if cell is None else str(cell) for cell in one]) for one in columns
+    ]
     cells = (_quoted(column, delimiter) for column in texts)
-    lines = _joined([pc.binary_join_element_wise(*cells, delimiter), "\r\n"])
+    lines = _joined([pc.binary_join_element_wise(*cells, _scalar(delimiter)), "\r\n"])
     is_odd = np.zeros(len(lines), bool)
     for column in texts:
         if _holds_any(column, _FORMULA_BYTES):
             rows = np.flatnonzero(~_matches(column, _NUMBER))
-            is_odd[rows[_matches(column.take(rows), _MAY_HOLD_FORMULA)]] = True
+            is_odd[rows[_matches(column.take(from_numpy(rows)), _MAY_HOLD_FORMULA)]] = True
     if is_odd.any():
-        lines = pc.replace_with_mask(lines, is_odd, _array(list(map(line_of, np.flatnonzero(is_odd).tolist()))))
+        odd = from_texts(list(map(line_of, np.flatnonzero(is_odd).tolist())))
+        lines = pc.replace_with_mask(lines, from_numpy(is_odd), odd)
     return _bytes(lines)
 
 
@@ -55,30 +59,23 @@ def _json(column: Any) -> list[Any]:
     if kinds == {dict} and (keys := list(column[0])) and all(list(cell) == keys for cell in column):
         return _object({key: [cell[key] for cell in column] for key in keys})
     if kinds and kinds <= {float, int, type(None)}:
-        return [_array(["null" if cell is None or not math.isfinite(cell) else repr(cell) for cell in column])]
+        return [from_texts(["null" if cell is None or not math.isfinite(cell) else repr(cell) for cell in column])]
     if not kinds or (kinds == {str} and all(map(str.isprintable, set(column)))):
-        texts = _array(column) if kinds else column
+        texts = from_texts(column) if kinds else column
         if not _holds_any(texts, bytes(range(32))):
             for special in ("\\", '"'):
                 if _holds_any(texts, special.encode()):
                     texts = pc.replace_substring(texts, special, f"\\{special}")
             return ['"', texts, '"']
         column = python_values(texts)
-    return [_array(list(map(to_json, column)))]
+    return [from_texts(list(map(to_json, column)))]
 
 
 def _quoted(texts: pa.Array, delimiter: str) -> pa.Array:
     if not _holds_any(texts, f'{delimiter}"\r\n'.encode()):
         return texts
     quoted = _joined(['"', pc.replace_substring(texts, '"', '""'), '"'])
-    return pc.if_else(_matches(texts, f'[{delimiter}"\r\n]'), quoted, texts)
-
-
-def _array(texts: list[str]) -> pa.Array:
-    try:
-        return pa.array(texts, pa.string())
-    except UnicodeError:  # a lone surrogate
-        return pa.array([text.encode(errors="backslashreplace") for text in texts], pa.string())
+    return pc.if_else(pc.match_substring_regex(texts, f'[{delimiter}"\r\n]'), quoted, texts)
 
 
 def _joined(parts: list[Any]) -> pa.Array:
@@ -88,11 +85,15 @@ def _joined(parts: list[Any]) -> pa.Array:
             merged[-1] += part
         else:
             merged.append(part)
-    return pc.binary_join_element_wise(*merged, "")
+    return pc.binary_join_element_wise(*(_scalar(one) if isinstance(one, str) else one for one in [*merged, ""]))
+
+
+def _scalar(text: str) -> pa.Scalar:
+    return from_texts([text])[0]
 
 
 def _matches(texts: pa.Array, pattern: str) -> Any:
-    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+    return to_numpy(pc.match_substring_regex(texts, pattern), np.bool_)
 
 
 def _holds_any(texts: pa.Array, wanted: bytes) -> bool:

@@ -59,6 +59,7 @@ from trainkit.generation.task import PROMPTS_AT_ONCE, Generates, predict_texts
 from trainkit.heads import ClassHead
 from trainkit.heads.head import Pair
 from trainkit.heads.readout import HeadReadout
+from trainkit.inference.by_length import fitted_batches
 from trainkit.inference.frames import FramePredictions, as_file
 from trainkit.inference.importance import has_labels, importance_of_columns, watched_score
 from trainkit.inference.intervals import intervals
@@ -208,7 +209,9 @@ class Trained:
         def predict(samples: Sequence[Any]) -> Results:
             return list(task.head.decode(self._run_model(reader, (), samples)))
 
-        return self._predictor(predict, probabilities).columns(encoded)
+        return Predictor(self._eval_loop, *fitted_batches(task, self._eval_loop, predict), probabilities).columns(
+            encoded
+        )
 
     def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
         task, reader = self._able(Predicts | PredictsSamples, _CANNOT_PREDICT), self._reader()

@@ -27,11 +27,13 @@ Contents = tuple[Mapping[str, Values], Values]
 """Some rows: their inputs by column, and their labels."""
 
 _BITS_PER_ROW, _LEAST_BITS, _NUM_PROBES = 12, 2**14, 8
+_BLANK = hashlib.blake2b(digest_size=8)
 
 
 def digest(content: str | bytes) -> bytes:
-    encoded = content.encode(errors="surrogatepass") if isinstance(content, str) else content
-    return hashlib.blake2b(encoded, digest_size=8).digest()
+    state = _BLANK.copy()  # which takes less time than a new one
+    state.update(content.encode(errors="surrogatepass") if isinstance(content, str) else content)
+    return state.digest()
 
 
 def row_keys(chunks: Iterable[Contents], columns: Sequence[str], split_keys: Sequence[Any] = ()) -> tuple[Keys, Keys]:

@@ -1,5 +1,6 @@
 """A convolution over texts that lie end to end, with each filter's highest response to each text, for a CPU."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from trainkit.models.layers.cpu import Array
-from trainkit.models.layers.row_sums import Entries
+from trainkit.models.layers.cpu import Array, rounded_up
+from trainkit.models.layers.row_sums import Entries, Term
+
+_WINDOWS_AT_ONCE = 2**11  # so that their responses stay in the cache
 
 
 def pooled_convolution(rows: Tensor, filters: Tensor, bias: Tensor, num_windows: Array) -> Tensor:
@@ -22,15 +25,42 @@ def pooled_convolution(rows: Tensor, filters: Tensor, bias: Tensor, num_windows:
     return pooled
 
 
+def pooled_convolution_of_sums(terms: Sequence[Term], filters: Tensor, bias: Tensor, num_windows: Array) -> Tensor:
+    """The same without a gradient, of rows to which each term adds one row of its table at most, with a weight of 1.
+
+    A table's row meets the filters once, however often it is used. A response is then a sum of such products.
+    """
+    (num_filters, size, _), owners = filters.shape, np.arange(len(num_windows)).repeat(num_windows)
+    num_rows = sum(len(table) for table, _ in terms)
+    zeros = bias.new_zeros(rounded_up(num_rows + 1, bits=4) - num_rows, filters.shape[2])
+    taps = filters.transpose(0, 1).flatten(0, 1)[:, None]
+    products = _responses(torch.cat([zeros, *(table for table, _ in terms)]), taps, None).reshape(-1, num_filters)
+    parts, first = np.zeros((len(terms), len(owners) + size - 1), np.int64), len(zeros)
+    for part, (own, entries) in zip(parts, terms, strict=True):
+        part[entries.sums] = size * (first + entries.rows)
+        first += len(own)
+    summands = np.stack([part[place : place + len(owners)] + place for part in parts for place in range(size)], 1)
+    pooled = products.new_full((len(num_windows), num_filters), -torch.inf)
+    blocks = (torch.from_numpy(array).split(_WINDOWS_AT_ONCE) for array in (summands, owners))
+    for rows, texts in zip(*blocks, strict=True):
+        responses = functional.embedding_bag(rows, products, mode="sum")
+        pooled.scatter_reduce_(0, texts[:, None].expand_as(responses), responses, "amax")
+    return (pooled + bias).relu_()
+
+
+def _responses(rows: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
+    """(windows, filters). Rows make an image one pixel high with its channels last, which oneDNN reads as it lies."""
+    image = functional.conv2d(rows[None, None].permute(0, 3, 1, 2), filters[:, None].permute(0, 3, 1, 2), bias)
+    return image[0, :, 0].T
+
+
 class _PooledConvolution(torch.autograd.Function):
     """Only one window of a text has a gradient for each filter, so the backward pass is sparse."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, filters: Tensor, bias: Tensor, num_windows: Array, needs_grad: bool) -> Tensor:
         owners = torch.from_numpy(np.arange(len(num_windows)).repeat(num_windows))
-        # As an image one pixel high with its channels last, which oneDNN reads as it lies.
-        image = functional.conv2d(rows[None, None].permute(0, 3, 1, 2), filters[:, None].permute(0, 3, 1, 2), bias)
-        responses = image[0, :, 0, : len(owners)].T.to(torch.promote_types(rows.dtype, torch.float32))
+        responses = _responses(rows, filters, bias)[: len(owners)].to(torch.promote_types(rows.dtype, torch.float32))
         index = owners[:, None].expand_as(responses)
 
         def highest(values: Tensor) -> Tensor:

@@ -12,10 +12,10 @@ from torch.nn import functional
 from trainkit.engine.storage.axes import Axes, class_axes
 from trainkit.models.layers.cpu import is_eager_on_cpu, rounded_up
 from trainkit.models.layers.dropout import Dropout, Rate
-from trainkit.models.layers.pooled_convolution import pooled_convolution
+from trainkit.models.layers.pooled_convolution import pooled_convolution, pooled_convolution_of_sums
 from trainkit.models.layers.row_sums import Entries, row_sums
 from trainkit.models.text.ngram_bag import Bag, fitting_buckets
-from trainkit.models.text.token_encoder import EmbeddingDim, StartingVectors, TokenEncoder, WordDropout
+from trainkit.models.text.token_encoder import TOKENS_AT_ONCE, EmbeddingDim, StartingVectors, TokenEncoder, WordDropout
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -30,6 +30,8 @@ class TextCNN(nn.Module):
 
     Training sends each text through only one of the two. Trained on their sum, they would make the same mistakes.
     """
+
+    tokens_at_once = TOKENS_AT_ONCE
 
     def __init__(
         self,
@@ -62,7 +64,7 @@ class TextCNN(nn.Module):
         self.output = nn.Linear(len(sizes), num_classes)
         first_classes = (first_facts or {}).get("num_classes", num_classes)
         self.bag = _small_bag(vocab_size, num_subwords, num_classes, stand_ins, first_classes) if bag_share else None
-        self.bag_share, self.margin = bag_share, max(kernel_sizes) - 1
+        self.bag_share, self.kernel_sizes, self.margin = bag_share, kernel_sizes, max(kernel_sizes) - 1
 
     def named_axes(self) -> Axes:
         return class_axes("output")
@@ -100,6 +102,11 @@ class TextCNN(nn.Module):
         terms = self.encoder.terms(tokens.numpy()[places], subwords.numpy()[places], rows, ones)
         terms.append((self.positions, Entries(rows, np.minimum(positions, _POSITIONS - 1), ones)))
         num_windows = np.bincount(owners, minlength=len(tokens)) + self.margin
+        if self.encoder.embeds_once(len(owners)):
+            count = len(self.kernel_sizes)
+            groups = zip(self.kernel_sizes, filters.chunk(count), self.bias.chunk(count), strict=True)
+            pooled = [pooled_convolution_of_sums(terms, own[:, :size], bias, num_windows) for size, own, bias in groups]
+            return torch.cat(pooled, 1)
         embedded = row_sums(terms, rounded_up(int(num_windows.sum()) + 1, bits=5) + self.margin)
         return pooled_convolution(embedded, filters, self.bias, num_windows)
 

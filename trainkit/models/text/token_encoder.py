@@ -19,7 +19,9 @@ EmbeddingDim = Annotated[Count, about("numbers per token; with data.vectors, as 
 WordDropout = Annotated[Rate, about("the share of words that training takes for unknown")]
 StartingVectors = Annotated[Tensor | None, InitialValues]
 
+TOKENS_AT_ONCE = 2**14  # in a batch of `predict`
 _UNKNOWN = 1
+_LEAST_REPEATING = 2**12  # fewer tokens repeat too seldom for it to pay
 
 
 def token_embedding(vocab_size: int, embedding_dim: int, vectors: Tensor | None, std: float) -> nn.Embedding:
@@ -78,6 +80,18 @@ class TokenEncoder(nn.Module):
 
     def terms(self, tokens: Array, subwords: Array, sums: Array, weights: Array) -> list[Term]:
         """What adds each token's embedding, times its weight, to its sum. None of these tokens is padding."""
+        if not self.embeds_once(len(tokens)):
+            return self._terms(tokens, subwords, sums, weights)
+        examples, places = _different(tokens, subwords)
+        own = np.arange(len(examples)), np.ones(len(examples), np.float32)
+        embedded = row_sums(self._terms(tokens[examples], subwords.take(examples, 0), *own), len(examples))
+        return [(embedded, Entries(sums, places, weights))]
+
+    def embeds_once(self, num_tokens: int) -> bool:
+        """Whether `terms` gives a single table, with a row for each different token."""
+        return not self.training and not torch.is_grad_enabled() and num_tokens >= _LEAST_REPEATING
+
+    def _terms(self, tokens: Array, subwords: Array, sums: Array, weights: Array) -> list[Term]:
         if self.training and self.word_dropout:
             draws = torch.rand(len(tokens), dtype=torch.float32).numpy()
             tokens = np.where(draws < self.word_dropout, _UNKNOWN, tokens)
@@ -88,3 +102,12 @@ class TokenEncoder(nn.Module):
             (self.embedding.weight, Entries(sums, tokens, weights)),
             (self.subwords, Entries(sums[holders], rows - rows // size * size, shares[holders])),  # % is not vectorized
         ]
+
+
+def _different(tokens: Array, subwords: Array) -> tuple[Array, Array]:
+    """A place of each different token, and each token's number among those. They are told apart by a 64-bit hash."""
+    factors = np.random.default_rng(0).integers(2**63, size=subwords.shape[1])
+    different, places = np.unique(subwords @ factors + tokens, return_inverse=True)
+    examples = np.empty(len(different), np.int64)
+    examples[places] = np.arange(len(places))
+    return examples, places

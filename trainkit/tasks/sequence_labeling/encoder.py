@@ -148,7 +148,7 @@ class WordEncoder:
         characters += [_PADDING] * (_WIDTH - len(characters))
         word = self.words.encode([composed(token)])
         row = np.array([*word, *characters, *self.shapes.encode([_shape(token)])], np.int32).tobytes()
-        if self.words.is_worth_caching(token, len(self._rows)):
+        if self.words.worth_caching([token], len(self._rows)):
             self._rows[token] = row
         return row
 

@@ -51,7 +51,7 @@ class PredictingTask(SplitTask):
         orders = self._date_orders(path)
         batches = self._unlabeled(path)
         for whole in (part for batch in batches for part in parts_of(batch)) if self.encoder.embedded else batches:
-            if batch := whole if lines is None else whole.take([line in lines for line in whole.lines.tolist()]):
+            if batch := whole.on_lines(lines):
                 arrays = self.encoder.encode_each(block_of(batch), batch.where, orders)
                 yield batch, Stacked((inputs_of(arrays, range(len(batch))).collated, None), len(batch))
 

@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from trainkit.data.columns.coded import Indices
-from trainkit.data.columns.text.encoder import TextEncoder
+from trainkit.data.columns.text.encoder import TextEncoder, split_in_bulk
 from trainkit.data.columns.text.tokens import TokenizedTexts
 from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.encoder import EncodesTexts, Texts, follow, limit_of
@@ -19,8 +19,10 @@ from trainkit.data.labels.rows import TargetRows
 from trainkit.data.labels.targets import FACT_NAMES, Targets
 from trainkit.data.readers.records import text_in
 from trainkit.data.readers.shards import DataPath, where
+from trainkit.data.readers.tables.batch import Batch, RecordBatch
 from trainkit.data.readers.tables.header import Wanted, column_names, folded
 from trainkit.data.readers.tables.options import TableOptions
+from trainkit.data.readers.tables.table import read_batches
 from trainkit.data.splits.by_column import ColumnSplits
 from trainkit.data.splits.files import Dev, Split, Test, Train
 from trainkit.data.task import Input, RunModel, View
@@ -156,7 +158,15 @@ class TextTask(SplitTask):
         return self.labels.head
 
     def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
-        return read_unlabeled(path, self.texts, self.table, self.label)
+        return read_unlabeled(path, self.texts, self._unlabeled_table(), self.label)
+
+    def encoded(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple[Batch, list[Sample]]]:
+        for whole in read_batches(path, self.texts, replace(self._unlabeled_table(), predicted=self.label)):
+            if batch := whole.on_lines(lines):
+                yield batch, [(texts, None) for texts in self._texts_of(batch)]
+
+    def length_of(self, sample: Sample) -> int:
+        return sum(map(len, sample[0]))
 
     def predict(self, records: Sequence[Mapping[str, Any]], run_model: RunModel) -> list[dict[str, Any]]:
         samples = [(self._texts_in(record, f"record {number}"), None) for number, record in enumerate(records, 1)]
@@ -208,12 +218,25 @@ class TextTask(SplitTask):
                 note(f"{where(path, rows.lines[np.argmax(counts > 0)])}: {counted(total, 'text')} {remark}")
         return LabeledTexts(rows.tokens, self.labels.encode(rows.labels))
 
+    def _unlabeled_table(self) -> TableOptions:
+        return self.table
+
+    def _texts_of(self, batch: Batch) -> list[Texts]:
+        if isinstance(batch, RecordBatch) or not isinstance(self.encoder, TextEncoder):
+            return [self._texts_in(record.fields, record.where) for record in batch.records()]
+        texts, num_cut = split_in_bulk(self.encoder, [batch.strings(name) for name in self.texts.values()])
+        self._note_cut(num_cut)
+        return texts
+
     def _texts_in(self, record: Mapping[str, Any], where: str) -> Texts:
         fields = record
         if len(record.keys() & self.texts.values()) < len(self.texts):
             fields = dict(zip(column_names(list(map(str, record)), self.texts, where), record.values(), strict=True))
         texts, num_cut = self.encoder.split([text_in(fields, name, where) for name in self.texts.values()])
+        self._note_cut(num_cut)
+        return texts
+
+    def _note_cut(self, num_cut: int) -> None:
         if num_cut and not self._has_cut:
             self._has_cut = True
             note(f"long texts are cut to {limit_of(self.encoder, 'data.max_length')} tokens")
-        return texts

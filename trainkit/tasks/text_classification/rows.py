@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from trainkit.data.cache import Writer, cached
 from trainkit.data.columns.coded import Coded, Indices
 from trainkit.data.columns.lookalikes import note_image_paths
 from trainkit.data.columns.text.encoder import write_tokens
-from trainkit.data.columns.text.tokens import TokenizedTexts, TokenWriter
+from trainkit.data.columns.text.tokens import TokenizedTexts
 from trainkit.data.encoder import EncodesTexts, NamesTokenizing
 from trainkit.data.labels.cells import LabelCells, LabelReading
 from trainkit.data.labels.options import LabelOptions
 from trainkit.data.progress import progress
 from trainkit.data.readers.shards import DataPath
+from trainkit.data.readers.tables.batch import Batch
 from trainkit.data.readers.tables.header import Wanted
 from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_batches
@@ -67,20 +69,22 @@ class TextReader:
         return TextRows(arrays["lines"], TokenizedTexts.of(entry, len(self.texts)), arrays["digests"], labels, others)
 
     def _write(self, out: Writer, path: DataPath, further: Wanted, encoder: EncodesTexts) -> dict[str, Any]:
-        writer, others, is_first = TokenWriter(out), list[Coded[str]](), True
-        reading = LabelReading(path, self.labels, self.table.rules)
+        others, reading = list[Coded[str]](), LabelReading(path, self.labels, self.table.rules)
         batches = read_batches(path, {**self.texts, **self.labels.wanted, **further}, self.table)
+
+        def columns_of(number: int, batch: Batch) -> list[list[str]]:
+            columns = [batch.strings(name) for name in self.texts.values()]
+            for name, texts in zip(self.texts.values(), columns, strict=True) if number == 0 else ():
+                note_image_paths(path, name, texts[:_NUM_LOOKED_AT])
+            written = columns[0] if len(columns) == 1 else map("\t".join, zip(*columns, strict=True))
+            out.append("digests", np.frombuffer(b"".join(map(digest, written)), "<u8"))
+            others.extend(Coded.of(batch.strings(name)) for name in further.values())
+            advance(len(batch))
+            return columns
+
         with progress(f"reading {path}", "rows") as advance:
-            for batch in filter(len, map(reading.keep, batches)):
-                columns = [batch.strings(name) for name in self.texts.values()]
-                for name, texts in zip(self.texts.values(), columns, strict=True) if is_first else ():
-                    note_image_paths(path, name, texts[:_NUM_LOOKED_AT])
-                write_tokens(writer, encoder, columns)
-                written = columns[0] if len(columns) == 1 else map("\t".join, zip(*columns, strict=True))
-                out.append("digests", np.frombuffer(b"".join(map(digest, written)), "<u8"))
-                is_first = False
-                others.extend(Coded.of(batch.strings(name)) for name in further.values())
-                advance(len(batch))
+            kept = enumerate(filter(len, map(reading.keep, batches)))
+            write_tokens(out, encoder, len(self.texts), starmap(columns_of, kept))
         values: dict[str, Any] = {"labels": reading.finish().write(out)}
         if others:
             joined = Coded.joined(others)

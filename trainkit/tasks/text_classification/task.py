@@ -1,16 +1,13 @@
 """One text in, a label out."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from trainkit.data.columns.label import LabelMap, SkipLabels
 from trainkit.data.columns.text.encoder import TextEncoder, TokenOptions
 from trainkit.data.columns.text.vectors import Vectors
-from trainkit.data.columns.unlabeled import read_unlabeled
 from trainkit.data.labels import options
-from trainkit.data.readers.shards import DataPath
 from trainkit.data.readers.tables.options import Columns, Delimiter, Encoding, Format, Quoting, Sheet, TableOptions
 from trainkit.data.readers.tables.table import has_labeled_lines
 from trainkit.data.splits.files import Dev, Split, SplitSeed, Test, Train
@@ -89,11 +86,11 @@ class TextClassification(TextTask):
         by_class = 380 * math.sqrt(max(len(self.labels.names), 2) / self.num_samples)
         return max(round(min(by_class, 20, 3000 / math.sqrt(self.num_samples))), 3)
 
-    def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _unlabeled_table(self) -> TableOptions:
         may_have_labels = self.from_lines or self.table.columns
         given = self.labels.options
         labels = [*self.labels.names, *(given.label_map or ()), *(given.skip_labels or ())] if may_have_labels else []
-        return read_unlabeled(path, self.texts, replace(self.table, line_labels=frozenset(labels)), self.label)
+        return replace(self.table, line_labels=frozenset(labels))
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"from_lines": self.from_lines}

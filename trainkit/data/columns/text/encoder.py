@@ -1,12 +1,10 @@
 """What a classifier sees of a token: its number in the vocabulary, and the pieces of its spelling."""
 
-import zlib
-from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain
+from itertools import chain, compress, pairwise
+from operator import not_
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -16,19 +14,18 @@ import regex
 import torch
 from torch import Tensor
 
-from trainkit.data.columns.text.sequences import padded
+from trainkit.data.cache import Writer
+from trainkit.data.columns.text.sequences import lengths_of, padded
+from trainkit.data.columns.text.subwords import MOST_SUBWORDS, hashed_subwords
 from trainkit.data.columns.text.tokens import MOST_COUNTED, TokenizedTexts, TokenWriter
 from trainkit.data.columns.text.vectors import WordVectors
-from trainkit.data.columns.text.vocabulary import Vocabulary, count_tokens, shape_of
+from trainkit.data.columns.text.vocabulary import Vocabulary, count_tokens
 from trainkit.data.encoder import EncodesTexts, KnownTokens, Texts
 from trainkit.data.tokenizer import tokenize
 from trainkit.engine.storage.axes import Names
 
 LEAST_IN_BULK = 2**19  # characters; fewer are tokenized in less time than it takes to import Arrow
-_TOKEN_LENGTH = 5
 _MOST_BUCKETS = 2**15
-_SIZES = (3, 4, 5)
-_MOST_SUBWORDS = 24
 
 
 @dataclass(frozen=True)
@@ -124,14 +121,30 @@ class PairEncoder(TextEncoder):
         return {"tokens": tokens, "subwords": subwords, "matches": torch.eq(first, second) & (first != 0)}
 
 
-def write_tokens(writer: TokenWriter, encoder: EncodesTexts, columns: Sequence[Sequence[str]]) -> None:
-    """What `encoder.split` gives for each row of these columns. For the built-in one, in bulk."""
-    rows = zip(*columns, strict=True)
-    size = _TOKEN_LENGTH * writer.num_tokens + sum(map(len, chain.from_iterable(columns)))
-    if isinstance(encoder, TextEncoder) and size >= LEAST_IN_BULK:
-        writer.add_texts(list(chain.from_iterable(rows)), len(columns), encoder.max_length)
-    else:
-        writer.add_rows(map(encoder.split, rows))
+def write_tokens(out: Writer, encoder: EncodesTexts, width: int, batches: Iterable[Sequence[Sequence[str]]]) -> None:
+    """What `encoder.split` gives for each row of these batches of `width` columns. For the built-in one, in bulk."""
+    writer, size = TokenWriter(out, width, encoder.max_length), 0
+    for columns in batches:
+        rows = zip(*columns, strict=True)
+        size += sum(map(len, chain.from_iterable(columns))) if size < LEAST_IN_BULK else 0
+        if isinstance(encoder, TextEncoder) and size >= LEAST_IN_BULK:
+            writer.add_texts(list(chain.from_iterable(rows)))
+        else:
+            writer.add_rows(map(encoder.split, rows))
+    writer.flush()
+
+
+def split_in_bulk(encoder: TextEncoder, columns: Sequence[Sequence[str]]) -> tuple[list[Texts], int]:
+    """What `encoder.split` gives for each row of these columns, and how many texts were cut in all."""
+    from trainkit.data.columns.text.pieces import pieces_of, tokens_of
+
+    spellings, parts = tokens_of(list(map(pieces_of, columns)), encoder.max_length)
+    by_code, texts, num_cut = np.array(spellings, object), [], 0
+    for codes, lengths, are_cut in parts:
+        flat = tuple(by_code.take(codes).tolist())
+        texts.append([flat[start:stop] for start, stop in pairwise([0, *lengths.cumsum().tolist()])])
+        num_cut += int(are_cut.sum())
+    return list(zip(*texts, strict=True)), num_cut
 
 
 class TextInputs:
@@ -143,31 +156,22 @@ class TextInputs:
 
     def collate(self, texts: Sequence[Sequence[str]]) -> tuple[Tensor, Tensor]:
         """Tokens (batch, time) and subwords (batch, time, 24), padded with 0. Time is 1 at the least."""
-        rows = b"".join([self._rows.get(token) or self._row(token) for tokens in texts for token in tokens])
-        lengths = np.array([len(tokens) for tokens in texts])
+        tokens = list(chain.from_iterable(texts))
+        rows: list[Any] = list(map(self._rows.get, tokens))
+        if not all(rows):
+            new = self._new_rows(list(dict.fromkeys(compress(tokens, map(not_, rows)))))
+            rows = list(map(new.get, tokens, rows))
+        lengths = lengths_of(texts)
         present = np.arange(max(lengths.max(), 1)) < lengths[:, None]
-        found = np.frombuffer(rows, np.int32).reshape(-1, 1 + _MOST_SUBWORDS)
-        words, pieces = np.zeros(present.shape, np.int64), np.zeros((*present.shape, _MOST_SUBWORDS), np.int64)
+        found = np.frombuffer(b"".join(rows), np.int32).reshape(-1, 1 + MOST_SUBWORDS)
+        words, pieces = np.zeros(present.shape, np.int64), np.zeros((*present.shape, MOST_SUBWORDS), np.int64)
         words[present], pieces[present] = found[:, 0], found[:, 1:]
         return torch.from_numpy(words), torch.from_numpy(pieces)
 
-    def _row(self, token: str) -> bytes:
-        pieces = subwords(token, self.vocabulary.lowercase)
-        encoded = map(str.encode, pieces) if token.isascii() else (one.encode(errors="surrogatepass") for one in pieces)
-        size = self.num_subwords - 1
-        numbers = [1 + checksum % size for checksum in map(zlib.crc32, encoded)]
-        row = array("i", self.vocabulary.encode([token]) + numbers).tobytes().ljust(4 + 4 * _MOST_SUBWORDS, b"\0")
-        if self.vocabulary.is_worth_caching(token, len(self._rows)):
-            self._rows[token] = row
-        return row
-
-
-def subwords(token: str, lowercase: bool) -> list[str]:
-    """Its shape, and its runs of a few characters, the short ones first."""
-    marked = f"<{token.casefold() if lowercase else token}>"
-    return [shape_of(token), *map(marked.__getitem__, _runs(min(len(marked), 2 * _MOST_SUBWORDS)))]
-
-
-@cache
-def _runs(length: int) -> list[slice]:
-    return [slice(start, start + size) for size in _SIZES for start in range(length - size + 1)][: _MOST_SUBWORDS - 1]
+    def _new_rows(self, tokens: list[str]) -> dict[str, bytes]:
+        numbers = np.empty((len(tokens), 1 + MOST_SUBWORDS), np.int32)
+        numbers[:, 0] = self.vocabulary.encode(tokens)
+        numbers[:, 1:] = hashed_subwords(tokens, self.vocabulary.lowercase, self.num_subwords)
+        rows = dict(zip(tokens, numbers.view(f"V{numbers[0].nbytes}").ravel().tolist(), strict=True))
+        self._rows.update((token, rows[token]) for token in self.vocabulary.worth_caching(tokens, len(self._rows)))
+        return rows

@@ -1,13 +1,18 @@
 """Sequences of token numbers, padded for a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from trainkit.heads.head import IGNORED
+
+
+def lengths_of(parts: Sequence[Sized]) -> NDArray[np.int64]:
+    return np.fromiter(map(len, parts), np.int64, len(parts))
 
 
 def padded(sequences: Sequence[Sequence[int]], padding: int = 0) -> Tensor:

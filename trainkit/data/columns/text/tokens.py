@@ -4,24 +4,28 @@ import hashlib
 import math
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, compress, count, pairwise, repeat
-from typing import Any, TypeVar
+from itertools import chain, islice, pairwise
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trainkit.data.cache import Entry, Writer
+from trainkit.data.columns.text.sequences import lengths_of
 from trainkit.data.columns.text.vocabulary import commonest
 from trainkit.data.encoder import Texts
-from trainkit.data.tokenizer import tokenize
+
+if TYPE_CHECKING:
+    from trainkit.data.columns.text.pieces import Pieces
 
 K = TypeVar("K")
 V = TypeVar("V", bound=str | bytes)
 
 MOST_COUNTED = 1_000_000  # different tokens at once
 _MOST_REMEMBERED_BYTES, _ENTRY_BYTES = 2**27, 160
+_MOST_WAITING_BYTES = 2**26
 _ROWS_AT_ONCE = 2**13
 
 
@@ -46,72 +50,58 @@ class Memo(dict[K, V]):
 class TokenWriter:
     """Numbers spellings as they come. When it knows too many it forgets them, and they get other numbers."""
 
-    def __init__(self, out: Writer) -> None:
-        self._out, self._numbers = out, dict[str, int]()
-        self._num_spellings = self.num_tokens = self._num_bytes = self._remembered = 0
+    def __init__(self, out: Writer, width: int, max_length: int) -> None:
+        self._out, self._width, self._max_length = out, width, max_length
+        self._numbers, self._waiting = dict[str, int](), list["Pieces"]()
+        self._num_spellings = self._num_tokens = self._num_bytes = self._remembered = 0
         out.append("text_borders", np.zeros(1, np.int64))
         out.append("spelling_borders", np.zeros(1, np.int64))
 
     def add_rows(self, rows: Iterable[tuple[Texts, int]]) -> None:
         """Each as its texts' tokens, and how many of them were cut."""
+        self.flush()
         samples, num_cut = zip(*rows, strict=True)
         texts = list(chain.from_iterable(samples))
-        self._add(self._numbered(list(chain.from_iterable(texts))), _lengths(texts), np.array(num_cut))
+        self._add(self._numbered(list(chain.from_iterable(texts))), lengths_of(texts), np.array(num_cut))
 
-    def add_texts(self, texts: Sequence[str], width: int, max_length: int) -> None:
-        """Row by row, in rows of `width`. Each gives the first of what `tokenize` gives, several times as fast."""
+    def add_texts(self, texts: Sequence[str]) -> None:
+        """Row by row. Each gives the first of what `tokenize` gives, several times as fast. `flush` after the last."""
         from trainkit.data.columns.text.pieces import pieces_of
 
-        different, codes, ends = pieces_of([text.encode(errors="surrogatepass") for text in texts])
-        is_ascii = np.fromiter(map(str.isascii, different), bool, len(different))
-        others = list(map(tokenize, compress(different, (~is_ascii).tolist())))
-        sizes = is_ascii.astype(np.int32)
-        sizes[~is_ascii] = _lengths(others)
-        is_plain = is_ascii.repeat(sizes)
-        numbers = np.empty(len(is_plain), np.uint32)  # of the tokens of the different pieces
-        numbers[is_plain] = self._numbered(list(compress(different, is_ascii.tolist())))
-        numbers[~is_plain] = self._numbered(list(chain.from_iterable(others)))
+        self._waiting.append(pieces_of(texts))
+        size = sum(part.codes.nbytes + part.ends.nbytes + part.different.nbytes for part in self._waiting)
+        if size > _MOST_WAITING_BYTES or sum(len(part.different) for part in self._waiting) > MOST_COUNTED:
+            self.flush()
 
-        if (sizes != 1).any():
-            own_sizes = sizes[codes]
-            codes = _runs((sizes.cumsum() - sizes)[codes], own_sizes)
-            ends = np.append(0, own_sizes.cumsum())[ends]
-        lengths = np.diff(ends, prepend=0)
-        if (are_cut := lengths > max_length).any():
-            codes = codes[_runs(ends - lengths, np.minimum(lengths, max_length))]
-        self._add(numbers.take(codes), np.minimum(lengths, max_length), are_cut.reshape(-1, width).sum(1))
+    def flush(self) -> None:
+        if self._waiting:
+            from trainkit.data.columns.text.pieces import tokens_of
+
+            spellings, parts = tokens_of(self._waiting, self._max_length)
+            numbers, self._waiting = self._numbered(spellings).astype(np.uint32), []
+            for codes, lengths, are_cut in parts:
+                self._add(numbers.take(codes), lengths, are_cut.reshape(-1, self._width).sum(1))
 
     def _add(self, tokens: NDArray[Any], lengths: NDArray[Any], num_cut: NDArray[Any]) -> None:
         self._out.append("tokens", tokens.astype(np.uint32, copy=False))
-        self._out.append("text_borders", self.num_tokens + lengths.cumsum(dtype=np.int64))
+        self._out.append("text_borders", self._num_tokens + lengths.cumsum(dtype=np.int64))
         self._out.append("num_cut", num_cut.astype(np.uint8))
-        self.num_tokens += len(tokens)
+        self._num_tokens += len(tokens)
 
     def _numbered(self, tokens: Sequence[str]) -> NDArray[np.int64]:
         if self._remembered > _MOST_REMEMBERED_BYTES:
             self._numbers, self._remembered = {}, 0
-        known = self._numbers
-        numbers = np.fromiter(map(known.get, tokens, repeat(-1)), np.int64, len(tokens))
-        unknown = list(compress(tokens, (numbers < 0).tolist()))
-        new = dict(zip(dict.fromkeys(unknown), count(self._num_spellings)))
-        numbers[numbers < 0] = list(map(new.__getitem__, unknown))
-        known |= new
+        known, num_known = self._numbers, len(self._numbers)
+        places = [known.setdefault(token, len(known)) for token in tokens]
+        numbers = np.array(places, np.int64) + (self._num_spellings - num_known)
+        new = list(islice(reversed(known), len(known) - num_known))[::-1]
         spellings = [token.encode(errors="surrogatepass") for token in new]
         self._out.append("spellings", letters := np.frombuffer(b"".join(spellings), np.uint8))
-        self._out.append("spelling_borders", self._num_bytes + _lengths(spellings).cumsum())
+        self._out.append("spelling_borders", self._num_bytes + lengths_of(spellings).cumsum())
         self._num_spellings += len(new)
         self._num_bytes += len(letters)
         self._remembered += _ENTRY_BYTES * len(new) + len(letters)
         return numbers
-
-
-def _lengths(parts: Sequence[Sized]) -> NDArray[np.int64]:
-    return np.fromiter(map(len, parts), np.int64, len(parts))
-
-
-def _runs(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[Any]:
-    """The numbers from each start on, one run after the other."""
-    return np.asarray((starts - lengths.cumsum() + lengths).repeat(lengths) + np.arange(lengths.sum()))
 
 
 @dataclass(frozen=True)

@@ -60,10 +60,10 @@ class Vocabulary:
     def of(cls, known: Iterable[str], lowercase: bool) -> "Vocabulary":
         return cls([*RESERVED, *known], lowercase)
 
-    def is_worth_caching(self, token: str, num_cached: int) -> bool:
+    def worth_caching(self, tokens: Iterable[str], num_cached: int) -> list[str]:
         """Train has a few spellings for each known word. A server meets new ones without end."""
         most = min(max(_CACHED_A_WORD * len(self.tokens), _FEWEST_CACHED), _MOST_CACHED)
-        return num_cached < most and len(token) <= _LONGEST_CACHED
+        return [token for token in tokens if len(token) <= _LONGEST_CACHED][: max(most - num_cached, 0)]
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
         numbers, added, lowercase = self.numbers, self.added, self.lowercase

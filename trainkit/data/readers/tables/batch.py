@@ -55,6 +55,10 @@ class Batch(ABC):
     def in_shard(self, offset: int, spellings: Mapping[str, str]) -> "Batch":
         """With the `offset` added to its lines, and some columns renamed."""
 
+    def on_lines(self, lines: set[int] | None) -> "Batch":
+        """None stands for all."""
+        return self if lines is None else self.take([line in lines for line in self.lines.tolist()])
+
     def where(self, index: int) -> str:
         return f"{self.path}:{self.lines[index] % LINES_IN_SHARD}"
 

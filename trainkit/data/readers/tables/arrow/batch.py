@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trainkit.data.readers.records import NanoTime, Record
+from trainkit.data.readers.tables.arrow.buffers import from_numpy, to_numpy
 from trainkit.data.readers.tables.batch import Batch, Indices
 
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what Python strips
@@ -36,7 +37,7 @@ class ArrowBatch(Batch):
             return super().distinct(name)
         if pa.types.is_null(encoded.type.value_type):
             return [None], np.zeros(len(self), np.int32)
-        return python_values(encoded.dictionary), encoded.indices.to_numpy()
+        return python_values(encoded.dictionary), to_numpy(encoded.indices, np.int32)
 
     def texts(self, name: str) -> pa.Array:
         column = self.column(name)
@@ -46,7 +47,7 @@ class ArrowBatch(Batch):
 
     def take(self, rows: Any) -> Batch:
         indices = np.arange(len(self))[rows]
-        columns = {name: column.take(indices) for name, column in self._columns.items()}
+        columns = {name: column.take(from_numpy(indices)) for name, column in self._columns.items()}
         return ArrowBatch(self.path, self.lines[indices], columns)
 
     def records(self) -> Iterator[Record]:
@@ -66,8 +67,6 @@ def stripped(column: pa.Array) -> pa.Array:
 
 
 def python_values(column: pa.Array) -> list[Any]:
-    if column.type == pa.string():
-        return list(column.to_numpy(zero_copy_only=False))
     if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
         return _times(column)
     try:

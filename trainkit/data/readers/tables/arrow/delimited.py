@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from trainkit.data.readers.tables.arrow.batch import ArrowBatch, stripped
+from trainkit.data.readers.tables.arrow.buffers import from_bytes, from_numpy, from_texts, to_numpy
 from trainkit.data.readers.tables.batch import Batch, Indices
 from trainkit.data.readers.tables.header import folded, repeats_header, spare_name
 
@@ -35,7 +36,7 @@ class DelimitedParser:
             return None
         lines = np.arange(line, line + len(columns[0]))
         if len(lines) < num_lines:
-            breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in columns)
+            breaks = sum(to_numpy(pc.count_substring(column, "\n"), np.int32) for column in columns)
             lines += np.cumsum(breaks) - breaks
         empty = _rows_where(columns, lambda _, cells: _is_blank(cells))
         named = self._named(columns)
@@ -80,7 +81,7 @@ class DelimitedParser:
         gap = rf"\x{ord(self.delimiter):02x}\n"
         plain = f'(?:[^" {gap}][^{gap}]*)?'
         cell = f'"{_INSIDE_QUOTES}"|{plain}' if spaces_in_quotes else f'"(?:(?:[^" ]|""){_INSIDE_QUOTES})?"| *{plain}'
-        return bool(pc.match_substring_regex(pa.scalar(data), f"^(?:(?:{cell})[{gap}])*$").as_py())
+        return bool(pc.match_substring_regex(from_bytes(data), f"^(?:(?:{cell})[{gap}])*$").true_count)
 
     def _named(self, columns: list[pa.Array]) -> dict[str, pa.Array] | None:
         named = {}
@@ -100,7 +101,7 @@ class DelimitedParser:
             return pc.match_substring_regex(cells, "(?i)" + r"[\x00- _]*".join(["^", *letters, r"$|[^\x00-\x7f]"]))
 
         keys = list(map(folded, self.names))
-        rows = _rows_where(columns[: len(keys)], may_be_name)
+        rows = from_numpy(_rows_where(columns[: len(keys)], may_be_name))
         candidates = zip(*(column.take(rows).to_pylist() for column in columns), strict=True) if len(rows) else ()
         return any(repeats_header(cells, keys) for cells in candidates)
 
@@ -109,15 +110,15 @@ def _rows_where(columns: Sequence[pa.Array], holds: Callable[[int, pa.Array], pa
     """Those where it `holds` in every column. Most are out after the smallest column."""
     rows = np.arange(len(columns[0]))
     for place, column in sorted(enumerate(columns), key=lambda pair: pair[1].get_total_buffer_size()):
-        cells = column.take(rows) if len(rows) < len(column) else column
-        rows = rows[holds(place, cells).to_numpy(zero_copy_only=False)]
+        cells = column.take(from_numpy(rows)) if len(rows) < len(column) else column
+        rows = rows[to_numpy(holds(place, cells), np.bool_)]
         if not len(rows):
             break
     return rows
 
 
 def _is_blank(cells: pa.Array) -> pa.Array:
-    return pc.equal(stripped(cells), "")
+    return pc.equal(stripped(cells), from_texts([""])[0])
 
 
 def _unescaped(cells: pa.Array) -> pa.Array:
