@@ -3,44 +3,19 @@
     python -m benchmarks.large_tables.loading OTHER_CHECKOUT FOLDER [ROWS_TO_COMPARE]
 
 Each figure is the CPU time of a process that trains for one step, or predicts, less the same for a file of 1,000 rows.
-The processes are forked from one that has imported torch. FOLDER keeps the generated files.
+FOLDER keeps the generated files.
 """
 
 import os
-import runpy
 import shutil
 import sys
 import time
-import traceback
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-import torch._dynamo  # noqa: F401
+from benchmarks.forked import HERE, Cost, command, cost
 
-HERE = Path(__file__).absolute().parents[2]
 ROWS, FEW, DEV = 1_000_000, 1000, 200
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
-
-
-def cost(work: Callable[[], object]) -> Cost:
-    if not (child := os.fork()):
-        try:
-            work()
-        except BaseException as error:
-            if not (isinstance(error, SystemExit) and not error.code):
-                traceback.print_exc()
-                os._exit(1)
-        os._exit(0)
-    _, status, usage = os.wait4(child, 0)
-    if status:
-        raise RuntimeError("a process failed; see log.txt")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def table(kind: str, size: int) -> str:
@@ -50,19 +25,12 @@ def table(kind: str, size: int) -> str:
         files.write(path, getattr(files, kind), size)
 
     if not (path := Path(f"{kind}_{size}.csv")).exists():
-        cost(write)
+        cost(write, Path())
     return path.name
 
 
-def command(checkout: Path, *arguments: str) -> Cost:
-    def run() -> None:
-        log = os.open("log.txt", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-        os.dup2(log, 1), os.dup2(log, 2)
-        sys.path.insert(0, str(checkout))
-        sys.argv = ["trainkit", *arguments]
-        runpy.run_module("trainkit", run_name="__main__")
-
-    return cost(run)
+def run(checkout: Path, *arguments: str) -> Cost:
+    return cost(partial(command, *arguments), Path(), checkout=checkout)
 
 
 def train(checkout: Path, kind: str, size: int, *, is_warm: bool = False, out: str = "run") -> Cost:
@@ -70,11 +38,11 @@ def train(checkout: Path, kind: str, size: int, *, is_warm: bool = False, out: s
         shutil.rmtree(folder, ignore_errors=True)
     data = f"data: {{type: tabular, train: {table(kind, size)}, dev: {table(kind, DEV)}, batch_size: 512}}"
     Path("run.yaml").write_text(f"{data}\nmodel: tabular_mlp\ntrainer: {{out: {out}, max_steps: 1}}")
-    return command(checkout, "train", "run.yaml")
+    return run(checkout, "train", "run.yaml")
 
 
 def predict(checkout: Path, size: int) -> Cost:
-    return command(checkout, "predict", "model", table("plain", size), "--output", "out.csv")
+    return run(checkout, "predict", "model", table("plain", size), "--output", "out.csv")
 
 
 def with_libraries(name: str) -> None:
@@ -92,12 +60,12 @@ def with_libraries(name: str) -> None:
 
 
 def show(title: str, found: Cost, base: Cost) -> None:
-    print(f"| {title} | {found.seconds - base.seconds:.2f} s | {found.megabytes:.0f} MB |", flush=True)
+    print(f"| {title} | {found.seconds - base.seconds:.2f} s | {found.peak:.0f} MB |", flush=True)
 
 
 def main(other: Path, compared: int) -> None:
     """`compared` is the number of rows for which the other checkout runs; those of the wide table follow from it."""
-    checkouts, nothing = {"here": HERE, "other": other}, Cost(0, 0)
+    checkouts, nothing = {"here": HERE, "other": other}, Cost(0, 0, 0, "")
     for name, checkout in checkouts.items():
         train(checkout, "plain", FEW, out="model")  # compiles the modules; the other's is the model to predict with
         show(f"{name}, whole run of {FEW:,} rows", base := train(checkout, "plain", FEW), nothing)
@@ -105,7 +73,7 @@ def main(other: Path, compared: int) -> None:
             show(f"here, {ROWS // 10:,} rows", train(HERE, "plain", ROWS // 10), base)
             show(f"here, {ROWS:,} rows", train(HERE, "plain", ROWS), base)
             show(f"here, {ROWS:,} rows, warm", train(HERE, "plain", ROWS, is_warm=True), base)
-            cost(partial(with_libraries, table("plain", ROWS)))
+            print(cost(partial(with_libraries, table("plain", ROWS)), Path(), "scikit-learn,").line, flush=True)
     for name, checkout in checkouts.items():
         base = predict(checkout, FEW)
         for size in sorted({compared, ROWS if checkout == HERE else compared}):
@@ -123,5 +91,4 @@ if __name__ == "__main__":
     other_checkout = Path(sys.argv[1]).absolute()
     Path(sys.argv[2]).mkdir(exist_ok=True)
     os.chdir(sys.argv[2])
-    os.environ["TRAINKIT_CACHE"] = str(Path("cache").absolute())
     main(other_checkout, int(sys.argv[3]) if sys.argv[3:] else ROWS)

@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.forked import kill_and_resume
 from benchmarks.large_tables import files
-from benchmarks.texts.corpus import kill_and_resume
 
 _CONFIG = """
 data: {type: tabular, train: table.csv, dev: 0.0001}

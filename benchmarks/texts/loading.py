@@ -15,8 +15,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from benchmarks.forked import HERE, Cost, command, cost
 from benchmarks.texts.files import write_labeled
-from benchmarks.texts.processes import HERE, Cost, command, cost
 
 FEW, TENTH, MANY, LINES = "1000.csv", "50000.csv", "500000.csv", "500000.txt"
 
@@ -45,21 +45,21 @@ def _train(folder: Path, checkout: Path, name: str) -> Cost:
     shutil.rmtree(folder / "run", ignore_errors=True)
     data = f"data: {{type: text_classification, train: {name}, dev: dev.csv, batch_size: 20}}"
     (folder / "run.yaml").write_text(f"{data}\ntrainer: {{out: run, print_every_step: 1}}")
-    return cost(partial(command, "train", "run.yaml"), r"step +1\b", folder, checkout)
+    return cost(partial(command, "train", "run.yaml"), folder, r"step +1\b", checkout)
 
 
 def _predict(folder: Path, checkout: Path, name: str) -> Cost:
-    return cost(partial(command, "predict", "model", name, "--output", "out.csv"), "wrote", folder, checkout)
+    return cost(partial(command, "predict", "model", name, "--output", "out.csv"), folder, "wrote", checkout)
 
 
 def _show(title: str, run: Callable[[str], Cost], *names: str) -> None:
     """A name that comes again finds a warm cache."""
     base = run(FEW)
-    print(f"| {title} | {FEW} | ({base.seconds:.2f} s) | {base.megabytes:.0f} MB |", flush=True)
+    print(f"| {title} | {FEW} | ({base.seconds:.2f} s) | {base.unmapped:.0f} MB |", flush=True)
     for place, name in enumerate(names):
         whole, state = run(name), ", warm" * (name in names[:place])
         print(
-            f"| {title} | {name}{state} | {whole.seconds - base.seconds:.2f} s | {whole.megabytes:.0f} MB |", flush=True
+            f"| {title} | {name}{state} | {whole.seconds - base.seconds:.2f} s | {whole.unmapped:.0f} MB |", flush=True
         )
 
 
@@ -71,12 +71,12 @@ def main(other: Path, folder: Path) -> None:
         write_labeled(folder / "dev.csv", 200, seed=1)
         data = f"data: {{type: text_classification, train: {TENTH}}}"
         (folder / "model.yaml").write_text(f"{data}\ntrainer: {{out: model, max_steps: 20}}")
-        cost(partial(command, "train", "model.yaml"), "status 0", folder, other)
+        cost(partial(command, "train", "model.yaml"), folder, checkout=other)
     _show("train", partial(_train, folder, HERE), MANY, MANY, TENTH)
     _show("train, other", partial(_train, folder, other), MANY)
     _show("predict", partial(_predict, folder, HERE), TENTH)
     _show("predict, other", partial(_predict, folder, other), TENTH)
-    _show("datasets", lambda name: cost(partial(_load_with_datasets, name), "ready", folder), MANY, MANY)
+    _show("datasets", lambda name: cost(partial(_load_with_datasets, name), folder, "ready"), MANY, MANY)
     _show("train", partial(_train, folder, HERE), LINES, LINES)
     _show("train, other", partial(_train, folder, other), LINES)
     _show("predict", partial(_predict, folder, HERE), MANY)

@@ -72,6 +72,20 @@ def test_outputs_and_gradients_are_those_of_the_plain_form(case, dtype, monkeypa
     torch.testing.assert_close(fast, outputs_and_gradients(model, inputs), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_embedding_each_different_token_once_changes_only_rounding(case, precision, monkeypatch):
+    model, inputs = case
+    expected = outputs_and_gradients(model.eval(), inputs)["output"]
+    monkeypatch.setattr("trainkit.models.text.token_encoder._LEAST_REPEATING", 1)
+    monkeypatch.setattr("trainkit.models.layers.pooled_convolution._WINDOWS_AT_ONCE", 7)
+    assert outputs_and_gradients(model, inputs)["output"].equal(expected)
+    with torch.no_grad(), Precision(precision, torch.device("cpu"), [model]).autocast():
+        output = model(*inputs)
+    output = output["emissions"] if isinstance(output, dict) else output
+    tolerance = 0.1 if precision == "bf16" else 1e-5
+    torch.testing.assert_close(output.float(), expected, rtol=tolerance, atol=tolerance)
+
+
 @pytest.mark.parametrize("is_plain", [False, True])
 def test_both_forms_train_in_bf16(case, is_plain, monkeypatch):
     model, inputs = case

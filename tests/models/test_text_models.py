@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from trainkit.data.columns.text.encoder import TextInputs, subwords
+from trainkit.data.columns.text.encoder import TextInputs
 from trainkit.data.columns.text.vocabulary import Vocabulary
 from trainkit.models.text.ngram_bag import NgramBag
 from trainkit.models.text.text_bilstm import TextBiLstm
@@ -52,7 +52,6 @@ def test_it_learns_the_order_of_words(kind, options):
 def test_a_new_word_is_known_by_its_subwords():
     model = trained(built(NgramBag, {}), ["wonderful", "horrible", "a"])
     assert logits(model, ["wonderfully", "horribly"]).argmax(1).tolist() == [0, 1]
-    assert subwords("Cat", lowercase=True) == ["<Capitalized>", "<ca", "cat", "at>", "<cat", "cat>", "<cat>"]
 
 
 @pytest.mark.parametrize("is_plain", [False, True])

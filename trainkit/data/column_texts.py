@@ -28,9 +28,7 @@ def json_lines(columns: Mapping[str, Any]) -> bytes:
 
 def delimited_lines(columns: list[Any], delimiter: str, line_of: Callable[[int], str]) -> bytes:
     """Of arrays of texts, and lists. `line_of` gives a row that a spreadsheet could take for a formula."""
-    texts = [
-        one if is_text(one) else from_texts(["" if cell is None else str(cell) for cell in one]) for one in columns
-    ]
+    texts = [column if is_text(column) else _spelt(column) for column in columns]
     cells = (_quoted(column, delimiter) for column in texts)
     lines = _joined([pc.binary_join_element_wise(*cells, _scalar(delimiter)), "\r\n"])
     is_odd = np.zeros(len(lines), bool)
@@ -69,6 +67,10 @@ def _json(column: Any) -> list[Any]:
             return ['"', texts, '"']
         column = python_values(texts)
     return [from_texts(list(map(to_json, column)))]
+
+
+def _spelt(cells: list[Any]) -> pa.Array:
+    return from_texts(["" if cell is None else str(cell) for cell in cells])
 
 
 def _quoted(texts: pa.Array, delimiter: str) -> pa.Array:

@@ -9,7 +9,7 @@ from trainkit.inference.rows import Results
 
 Predict = Callable[[Sequence[Any]], Results]
 
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 8192
 
 
 @runtime_checkable

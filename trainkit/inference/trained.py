@@ -209,9 +209,8 @@ class Trained:
         def predict(samples: Sequence[Any]) -> Results:
             return list(task.head.decode(self._run_model(reader, (), samples)))
 
-        return Predictor(self._eval_loop, *fitted_batches(task, self._eval_loop, predict), probabilities).columns(
-            encoded
-        )
+        loop = self._eval_loop
+        return Predictor(loop, *fitted_batches(task, loop, predict), probabilities).columns(encoded)
 
     def _predictions(self, records: Iterable[Record], probabilities: bool) -> Iterator[dict[str, Any]]:
         task, reader = self._able(Predicts | PredictsSamples, _CANNOT_PREDICT), self._reader()

@@ -13,6 +13,7 @@ from trainkit.models.layers.cpu import Array, rounded_up
 from trainkit.models.layers.row_sums import Entries, Term
 
 _WINDOWS_AT_ONCE = 2**11  # so that their responses stay in the cache
+_IMAGES = 16  # on one thread, torch keeps a smaller batch of 1 by 1 convolutions from oneDNN
 
 
 def pooled_convolution(rows: Tensor, filters: Tensor, bias: Tensor, num_windows: Array) -> Tensor:
@@ -31,11 +32,8 @@ def pooled_convolution_of_sums(terms: Sequence[Term], filters: Tensor, bias: Ten
     A table's row meets the filters once, however often it is used. A response is then a sum of such products.
     """
     (num_filters, size, _), owners = filters.shape, np.arange(len(num_windows)).repeat(num_windows)
-    num_rows = sum(len(table) for table, _ in terms)
-    zeros = bias.new_zeros(rounded_up(num_rows + 1, bits=4) - num_rows, filters.shape[2])
-    taps = filters.transpose(0, 1).flatten(0, 1)[:, None]
-    products = _responses(torch.cat([zeros, *(table for table, _ in terms)]), taps, None).reshape(-1, num_filters)
-    parts, first = np.zeros((len(terms), len(owners) + size - 1), np.int64), len(zeros)
+    products = _products([table for table, _ in terms], filters)
+    parts, first = np.full((len(terms), len(owners) + size - 1), len(products) - size), 0
     for part, (own, entries) in zip(parts, terms, strict=True):
         part[entries.sums] = size * (first + entries.rows)
         first += len(own)
@@ -48,10 +46,13 @@ def pooled_convolution_of_sums(terms: Sequence[Term], filters: Tensor, bias: Ten
     return (pooled + bias).relu_()
 
 
-def _responses(rows: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
-    """(windows, filters). Rows make an image one pixel high with its channels last, which oneDNN reads as it lies."""
-    image = functional.conv2d(rows[None, None].permute(0, 3, 1, 2), filters[:, None].permute(0, 3, 1, 2), bias)
-    return image[0, :, 0].T
+def _products(tables: Sequence[Tensor], filters: Tensor) -> Tensor:
+    """(rows * size, filters): of each row with each place of the filters. The last row is of zeros."""
+    (num_filters, _, width), num_rows = filters.shape, sum(map(len, tables))
+    zeros = filters.new_zeros(_IMAGES * rounded_up(num_rows // _IMAGES + 1, bits=4) - num_rows, width)
+    images = torch.cat([*tables, zeros]).view(_IMAGES, 1, -1, width).permute(0, 3, 1, 2)
+    products = functional.conv2d(images, filters.transpose(0, 1).reshape(-1, width, 1, 1))
+    return products.permute(0, 2, 3, 1).reshape(-1, num_filters)
 
 
 class _PooledConvolution(torch.autograd.Function):
@@ -60,7 +61,9 @@ class _PooledConvolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, filters: Tensor, bias: Tensor, num_windows: Array, needs_grad: bool) -> Tensor:
         owners = torch.from_numpy(np.arange(len(num_windows)).repeat(num_windows))
-        responses = _responses(rows, filters, bias)[: len(owners)].to(torch.promote_types(rows.dtype, torch.float32))
+        # As an image one pixel high with its channels last, which oneDNN reads as it lies.
+        image = functional.conv2d(rows[None, None].permute(0, 3, 1, 2), filters[:, None].permute(0, 3, 1, 2), bias)
+        responses = image[0, :, 0, : len(owners)].T.to(torch.promote_types(rows.dtype, torch.float32))
         index = owners[:, None].expand_as(responses)
 
         def highest(values: Tensor) -> Tensor:

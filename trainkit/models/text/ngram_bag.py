@@ -13,7 +13,7 @@ from trainkit.engine.storage.axes import Axes, Axis, class_axes
 from trainkit.models.layers.cpu import Array, is_eager_on_cpu
 from trainkit.models.layers.dropout import Rate, dropout
 from trainkit.models.layers.row_sums import Entries, row_sums
-from trainkit.models.text.token_encoder import TOKENS_AT_ONCE, EmbeddingDim, StartingVectors, TokenEncoder
+from trainkit.models.text.token_encoder import EmbeddingDim, StartingVectors, TokenEncoder
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -99,7 +99,7 @@ def fitting_buckets(wanted: int, width: int) -> int:
 class NgramBag(Bag):
     """A linear layer over the summed embeddings of a text's words, subwords and runs of words."""
 
-    tokens_at_once = TOKENS_AT_ONCE
+    tokens_at_once = 2**15  # in a batch of `predict`
 
     def __init__(
         self,

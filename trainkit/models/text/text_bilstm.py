@@ -8,7 +8,7 @@ from trainkit.engine.storage.axes import Axes, class_axes
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.models.layers.packed_tokens import spans_in
 from trainkit.models.layers.ragged_lstm import RaggedBiLstm
-from trainkit.models.text.token_encoder import TOKENS_AT_ONCE, EmbeddingDim, StartingVectors, TokenEncoder, WordDropout
+from trainkit.models.text.token_encoder import EmbeddingDim, StartingVectors, TokenEncoder, WordDropout
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -17,7 +17,7 @@ from trainkit.signature import Count, about
 class TextBiLstm(nn.Module):
     """A BiLSTM over words and their subwords, whose states are pooled by their maximum."""
 
-    tokens_at_once = TOKENS_AT_ONCE
+    tokens_at_once = 2**13  # in a batch of `predict`
 
     def __init__(
         self,

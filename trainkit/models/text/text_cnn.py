@@ -15,7 +15,7 @@ from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.models.layers.pooled_convolution import pooled_convolution, pooled_convolution_of_sums
 from trainkit.models.layers.row_sums import Entries, row_sums
 from trainkit.models.text.ngram_bag import Bag, fitting_buckets
-from trainkit.models.text.token_encoder import TOKENS_AT_ONCE, EmbeddingDim, StartingVectors, TokenEncoder, WordDropout
+from trainkit.models.text.token_encoder import EmbeddingDim, StartingVectors, TokenEncoder, WordDropout
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -31,7 +31,7 @@ class TextCNN(nn.Module):
     Training sends each text through only one of the two. Trained on their sum, they would make the same mistakes.
     """
 
-    tokens_at_once = TOKENS_AT_ONCE
+    tokens_at_once = 2**15  # in a batch of `predict`
 
     def __init__(
         self,

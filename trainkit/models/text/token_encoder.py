@@ -19,7 +19,6 @@ EmbeddingDim = Annotated[Count, about("numbers per token; with data.vectors, as 
 WordDropout = Annotated[Rate, about("the share of words that training takes for unknown")]
 StartingVectors = Annotated[Tensor | None, InitialValues]
 
-TOKENS_AT_ONCE = 2**14  # in a batch of `predict`
 _UNKNOWN = 1
 _LEAST_REPEATING = 2**12  # fewer tokens repeat too seldom for it to pay
 
