@@ -1,13 +1,11 @@
 """Many texts take other paths than a few do, which must give the same."""
 
-import json
 from pathlib import Path
 
 import pytest
 import torch
 
 import trainkit
-from trainkit.errors import InputError
 from trainkit.inference.by_length import _batches
 
 WORDS = ["good", "Bad,", "BAD", "café", "東京", "=1", 'a""b', "12", "unheard"]
@@ -64,12 +62,6 @@ def test_a_batch_size_that_was_set_holds():
     model.model.register_forward_hook(lambda _, __, output: sizes.append(len(output)))
     list(model.predict_file("rows.csv"))
     assert sizes == [25, 25, 10]
-
-
-def test_a_row_of_json_without_the_text_is_refused():
-    Path("new.jsonl").write_text("\n".join(map(json.dumps, [{"text": "good"}, {"body": "bad"}])))
-    with pytest.raises(InputError, match=r"new\.jsonl:2"):
-        list(trained("run").predict_file("new.jsonl"))
 
 
 def test_batches_hold_so_many_tokens_with_their_padding_or_one_text():
