@@ -68,7 +68,15 @@ def results_by_batch(
             yield waiting.popleft(), results[:count]
             del results[:count]
 
-    for batch, samples in encoded:
+    mistakes: list[InputError] = []
+
+    def until_a_mistake() -> Iterator[tuple[Batch, Sequence[Any]]]:
+        try:
+            yield from encoded
+        except InputError as error:  # the rows above it still get their results
+            mistakes.append(error)
+
+    for batch, samples in until_a_mistake():
         waiting.append(batch)
         start = min(-len(left) % size, len(samples))
         left += samples[:start]
@@ -81,3 +89,5 @@ def results_by_batch(
         yield from finished()
     results += predict(left) if left else []
     yield from finished()
+    if mistakes:
+        raise mistakes[0]
