@@ -31,7 +31,7 @@ FORKS.set_forkserver_preload([*PRELOADED, "sklearn.datasets"])
 def _train(arguments: list[str]) -> None:
     from trainkit.cli import main
 
-    os.setsid()
+    os.setpgid(0, 0)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     with tempfile.TemporaryFile("w+") as notes:
         errors, sys.stderr = sys.stderr, notes

@@ -34,7 +34,8 @@ def test_from_a_frame_to_predictions_and_through_an_interrupt(monkeypatch):
 
     training = next(cell for cell in notebook.cells if "summary = " in cell.source)
     (progress,), (result,) = outputs(training, "display_data"), outputs(training, "execute_result")
-    assert '<progress value="200" max="200">' in progress.data["text/html"]
+    steps = summary("runs/sold/1")["steps"]
+    assert f'<progress value="{steps}" max="{steps}">' in progress.data["text/html"]
     assert "dev accuracy" in progress.data["text/html"]
     assert f"{summary('runs/sold/1')['test']['metrics']['accuracy']:.4f}</td>" in result.data["text/html"]
     assert sum(output.text.count("\n") for output in outputs(training, "stream")) < 8

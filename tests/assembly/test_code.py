@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import trainkit
+from trainkit import registry
 
 NET = "import torch\nclass Net(torch.nn.Linear):\n    def __init__(self):\n        super().__init__(4, 3)\n"
 REGISTERED = NET + "import trainkit\ntrainkit.register('model', 'my_net')(Net)\n"
@@ -52,7 +52,7 @@ def test_a_taken_name_is_refused():
         trainkit.register("model", "mlp")(lambda: None)
 
 
-def test_a_plugin_that_pip_installed_is_listed_and_trains(config, tmp_path):
+def test_a_plugin_that_pip_installed_is_listed_and_trains(cli, config, monkeypatch):
     Path("plugin").mkdir()
     Path("plugin/my_plugin.py").write_text(REGISTERED)
     Path("plugin/pyproject.toml").write_text(
@@ -60,11 +60,9 @@ def test_a_plugin_that_pip_installed_is_listed_and_trains(config, tmp_path):
         '[project]\nname = "my-plugin"\nversion = "1"\n'
         '[project.entry-points."trainkit.plugins"]\nmine = "my_plugin"\n'
     )
-
-    def python(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-        return subprocess.run([sys.executable, "-m", *arguments], env=environment, capture_output=True, check=True)
-
-    python("pip", "install", "--no-index", "--no-build-isolation", "--target", "site", "./plugin")
-    assert b"my_net" in python("trainkit", "list", "model").stdout
-    assert b"dev  loss" in python("trainkit", "train", config(model="my_net")).stdout
+    pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--target", "site", "./plugin"]
+    subprocess.run(pip, capture_output=True, check=True)
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    registry._load_plugins.cache_clear()
+    assert "my_net" in cli("list", "model").out
+    assert "dev  loss" in cli("train", config(model="my_net")).out

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 import trainkit
@@ -75,6 +76,9 @@ def test_it_predicts_as_trainkit_does(cli, name):
         assert program.predict(record) == trained.predict([record])[0]["prediction"]
         if task == "text_to_text":  # it writes from its cache, with no call of the model
             continue
+        if task == "language_modeling":  # and so does this, but its whole output can be had from the prompt
+            with torch.no_grad():
+                trained.model(torch.from_numpy(*program.language_modeling(record))[None])
         key, wanted = ("emissions", seen[-1]["emissions"]) if isinstance(seen[-1], dict) else ("output", seen[-1])
         np.testing.assert_allclose(program.run(record)[key], wanted, rtol=0, atol=1e-4)
 
