@@ -3,10 +3,12 @@
 import csv
 import json
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import yaml
+from playwright.sync_api import Error
 
 from benchmarks.report import make_run
 from tests.samples import text_classification
@@ -207,7 +209,7 @@ def test_a_watched_page_gets_new_runs_and_keeps_what_was_chosen(five_runs, opene
 
     assert watch_runs([Path("runs")], Path("report.html"), False, None, started) == 6
     assert [('name="r5"' in text, 'id="live"' in text) for text in written] == [(False, True), (True, True)]
-    with pages[0].expect_event("load"):
-        pages[0].evaluate("setTimeout(reload)")
+    with pages[0].expect_event("load"), suppress(Error):  # the page may be gone before it answers
+        pages[0].evaluate("reload()")
     expect_charts(pages[0], runs="02345", zoom=[500, 900])
     assert pages[0].locator("#live").count() == 0  # the last page stays as it is
