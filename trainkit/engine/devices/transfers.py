@@ -39,6 +39,13 @@ def masked(mask: Tensor, tensor: Tensor) -> Tensor:
     return tensor[tuple(to_device(tensor.device, axis) for axis in mask.nonzero(as_tuple=True))]
 
 
+def repeated(count: int, tensor: Tensor) -> Tensor:
+    """Each row `count` times. If `on_host` took no wait for the tensor, it takes none for the result."""
+    if not tensor.is_cpu and tensor.untyped_storage() in _originals:
+        return to_device(tensor.device, on_host(tensor).repeat_interleave(count, 0))  # type: ignore[no-any-return]
+    return tensor.repeat_interleave(count, 0)
+
+
 def send_to_host(value: Any) -> Any:
     """Starts a copy, which must not be read before the next wait for the device."""
     return value.detach().to("cpu", non_blocking=True) if isinstance(value, Tensor) else value

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from trainkit.engine.batches.batch import Batch, map_tensors, tensors_in
+from trainkit.engine.devices.transfers import repeated
 
 
 class Members(NamedTuple):
@@ -16,5 +17,5 @@ def as_samples_of_members(output: Any, batch: Batch) -> tuple[Any, Batch]:
     if type(output) is not Members:
         return output, batch
     count = next(tensors_in(output.outputs)).shape[1]
-    target = map_tensors(lambda tensor: tensor.repeat_interleave(count, 0), batch.target)
+    target = map_tensors(lambda tensor: repeated(count, tensor), batch.target)
     return map_tensors(lambda tensor: tensor.flatten(0, 1), output.outputs), Batch(None, target, batch.size * count)

@@ -13,7 +13,7 @@ def knowing(mask: Tensor) -> Tensor:
 
 
 class _Mask(Tensor):
-    """Answers `all()` and `sum()` from the CPU, also after `to` or slicing. All else gives plain tensors."""
+    """Answers `all()` and `sum()` from the CPU, also after `to`, `view` or slicing. All else gives plain tensors."""
 
     __torch_function__ = nn.Parameter.__torch_function__  # which turns the subclass's own handling off
     original: Tensor
@@ -26,6 +26,9 @@ class _Mask(Tensor):
     def to(self, *args: Any, **kwargs: Any) -> Tensor:
         moved = super().to(*args, **kwargs)
         return self.of(moved, self.original.to(moved.dtype))
+
+    def view(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self.of(super().view(*args, **kwargs), self.original.contiguous().view(*args, **kwargs))
 
     def __getitem__(self, index: Any) -> Tensor:
         is_slice = isinstance(index, tuple) and all(isinstance(part, slice) for part in index)
