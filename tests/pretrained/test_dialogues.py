@@ -75,6 +75,33 @@ def test_an_answer_follows_the_tokens_that_predict_would_give(turn, opening, exp
     assert first.tokens[: first.answers[0].start].tolist() == encoder.asking(Dialogue(messages[:1]))
 
 
+def test_an_answer_is_learnt_as_the_template_writes_it_where_the_systems_turn_moves():
+    template = (
+        "{% for m in messages if m.role != 'system' %}{% if m.role == 'user' %}"
+        "[{{ messages[0].content if loop.last }}{{ m.content }}]"
+        "{% elif m.tool_calls %}CALL {{ m.tool_calls[0] }}<|end|>{% else %} {{ m.content | trim }}<|end|>{% endif %}"
+        "{% endfor %}"
+    )
+    encoder, messages = encoder_of(template=template), turns("a", "b\n", "c", "", system="S")
+    messages[-1]["tool_calls"] = ["f"]
+    assert marked(encoder, messages)[0] == ["[Sa]⟦ b<|end|>⟧", "[a] b<|end|>[Sc]⟦CALL f<|end|>⟧"]
+
+
+def test_thoughts_are_learnt_without_the_opening_that_the_prompt_has():
+    template = (
+        "{% for m in messages %}{{ m.role[0] }}:{{ m.content.split('</think>')[-1] }}<|end|>{% endfor %}"
+        "{{ 'a:<think>\\n' if add_generation_prompt }}"
+    )
+    texts = marked(encoder_of(template=template), turns("a", "<think>\nHm</think>b"))[0]
+    assert texts == ["u:a<|end|>a:<think>\n⟦Hm</think>b<|end|>⟧"]
+
+
+@pytest.mark.parametrize(("end", "is_noted"), [("<|eot_id|>", True), (" <|end|>\nNext:", False)])
+def test_the_end_of_a_turn_in_another_models_template_is_noted(capsys, end, is_noted):
+    marked(encoder_of(template="{% for m in messages %}{{ m.content }}" + end + "{% endfor %}"), turns("a", "b"))
+    assert ("which is no special token" in capsys.readouterr().err) == is_noted
+
+
 @pytest.mark.parametrize(
     ("texts", "expected", "losses"),
     [

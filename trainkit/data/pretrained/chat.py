@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from trainkit.data.pretrained.language import PretrainedLanguageEncoder
 from trainkit.data.readers.text import read_blocks
-from trainkit.errors import InputError, cut
+from trainkit.errors import InputError, cut, shown
 from trainkit.heads.head import IGNORED
 from trainkit.hub.repository import Repository
 from trainkit.notes import note
@@ -82,7 +82,13 @@ class PretrainedChatEncoder(PretrainedLanguageEncoder):
         if not answer:
             raise InputError(f"the chat template leaves out the assistant's text; {fix}", _KEY)
         special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.content.strip()}
-        ends = [number for number in tokenizer.encode(closing, add_special_tokens=False) if number in special]
+        after = tokenizer.encode(closing, add_special_tokens=False)
+        ends = [number for number in after if number in special]
+        if mark := tokenizer.decode(after[: after.index(ends[0])] if ends else after).strip():
+            note(
+                f"the chat template ends a turn with {shown(mark)}, which is no special token of"
+                f" {self.repository.name}, so the model will learn to write it in its answers; {fix}"
+            )
         return state | {"stops": list(dict.fromkeys([*ends[:1], *state["stops"]]))}
 
     def asking(self, dialogue: Dialogue) -> list[int]:
@@ -147,17 +153,31 @@ class PretrainedChatEncoder(PretrainedLanguageEncoder):
 
     def _last_turn(self, dialogue: Dialogue) -> tuple[list[int], list[int]]:
         """The tokens of its prompt, and those of its answer up to the token that ends the turn."""
-        *before, last = dialogue.messages
-        asking, whole = self._render(Dialogue(before, dialogue.tools), is_open=True), self._render(dialogue, False)
-        prompt = self._tokens(asking) or [self.start]
-        if whole.startswith(asking) and (together := self._tokens(whole))[: len(prompt)] == prompt:
+        asking = self._render(Dialogue(dialogue.messages[:-1], dialogue.tools), is_open=True)
+        prompt, text = self._tokens(asking) or [self.start], self._text_after(asking, dialogue)
+        if (together := self._tokens(asking + text))[: len(prompt)] == prompt:
             answer = together[len(prompt) :]
-        elif whole.startswith(asking):  # a token would lie across the border, and no prompt ends inside a token
-            answer = self._tokens(whole[len(asking) :])
-        else:  # the template opens a turn that is asked for in another way than one that is given
-            answer = self._tokens(last["content"])
+        else:  # a token would lie across the border, and no prompt ends inside a token
+            answer = self._tokens(text)
         end = next((place for place, token in enumerate(answer) if token in self.stops), None)
         return prompt, [*answer, self.stops[0]] if end is None else answer[: end + 1]
+
+    def _text_after(self, asking: str, dialogue: Dialogue) -> str:
+        """The last turn as the template writes it, even one whose text up to there is not `asking`.
+
+        Mistral's moves the system's turn, and DeepSeek-R1's asks with an open `<think>` and drops what was thought.
+        """
+        *before, last = dialogue.messages
+        if (whole := self._render(dialogue, is_open=False)).startswith(asking):
+            return whole[len(asking) :]
+        stand_in = Dialogue([*before, {"role": "assistant", "content": _ANSWER}], dialogue.tools)
+        opening = self._render(stand_in, is_open=False).partition(_ANSWER)[0]
+        text = whole[len(opening.rstrip()) :] if whole.startswith(opening.rstrip()) else ""
+        if not text or last["content"].strip() not in text:
+            text = last["content"]
+        if asking.startswith(opening) and (begun := asking[len(opening) :].strip()):
+            text = text.lstrip().removeprefix(begun)
+        return text.lstrip() if asking[-1:].isspace() else text
 
     def _tokens(self, text: str) -> list[int]:
         return list(self.vocabulary.encoding(text).ids)

@@ -119,7 +119,7 @@ class DialogueTask(FileTask[Row]):
         for loss, what in LOSSES.items():
             if lines := [row.line for row, one in zip(rows, found, strict=True) if loss in one.losses]:
                 limit = limit_of(encoder, "data.max_length")
-                note(f"{where(path, lines[0])}: {counted(len(lines), 'row')} without {what}, to fit {limit} tokens")
+                note(f"{where(path, lines[0])}: cut {what} from {counted(len(lines), 'row')}, to fit {limit} tokens")
         return found
 
     def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
