@@ -3,6 +3,7 @@ import random
 import statistics
 from pathlib import Path
 
+import pytest
 import yaml
 
 import trainkit
@@ -71,6 +72,15 @@ def test_what_is_held_out_has_no_say_in_a_fold(cli):
     cli("cv", "rows.yaml", "--folds", 2, "trainer.out=other")
     assert summary("cv/fold-1")["best"] == summary("other/fold-1")["best"]
     assert summary("cv/fold-2")["best"] != summary("other/fold-2")["best"]
+
+
+@pytest.mark.parametrize("labels", ["label", "[label, x]"])
+def test_every_fold_has_the_same_positive_class(cli, labels):
+    """With 13 rows of each class, each is the rarer in one fold's train."""
+    table = write_table(26, lambda row, x: row % 2, threshold=0.4, dev=None)
+    assert cli("cv", table, "--folds", 2, "trainer.epochs=1", f"data.label={labels}").status == 0
+    first, second = (cli("eval", f"cv/fold-{n}", "--split", "held_out", "--json").json["thresholds"] for n in (1, 2))
+    assert first == second
 
 
 def test_groups_stay_whole_and_need_no_dev_share(cli):

@@ -27,6 +27,7 @@ from trainkit.workflows.sweep.folder import given_folder
 from trainkit.workflows.train import train
 
 _FOLDS = 5
+_OF_ONE_CLASS = {"precision", "recall", "f1", "average_precision"}
 
 
 def cross_validate(
@@ -93,14 +94,31 @@ def _train_folds(
     config: Path, overrides: Sequence[str], root: Node, folders: list[Path], say: Callable[[str], None]
 ) -> bool:
     """False if one has paused."""
+    shared: list[str] = []
     for number, (folder, seed) in enumerate(zip(folders, _seeds(config, overrides, root), strict=False), 1):
         say(f"fold {number} of {len(folders)}, in {folder}")
         fold = value_text({"number": number, "of": len(folders)})
         own = [f"data.fold={fold}", f"trainer.out={value_text(str(folder.absolute()))}", *seed]
-        train(config, [*overrides, *own], resume=True)
+        train(config, [*overrides, *shared, *own], resume=True)
         if read_summary(folder).get("status") != "finished":
             return False
+        if number == 1:
+            shared = _same_positive(folder, root)
     return True
+
+
+def _same_positive(first: Path, root: Node) -> list[str]:
+    """Overrides that keep the first fold's positive class. Of two near-even ones, either may be the rarer."""
+    from trainkit.assembly.trust import named_code
+    from trainkit.inference.held_out import positive_classes
+    from trainkit.inference.load import load
+
+    scores = {name.rpartition("/")[2] for name in read_summary(first)["test"][HELD_OUT]["metrics"]}
+    if not (root.get("data.threshold") or scores & _OF_ONE_CLASS):
+        return []
+    with silenced():
+        positive = positive_classes(load(first, trust_code=any(named_code(root))))
+    return [f"data.positive={value_text(positive)}"] if positive else []
 
 
 def _seeds(config: Path, overrides: Sequence[str], root: Node) -> Iterator[list[str]]:
