@@ -108,6 +108,7 @@ def test_init_and_check_know_them_and_texts_alone_will_do(cli):
     assert (data["type"], data["text"], data["images"]) == ("tabular", ["review"], ["photo"])
     checked = cli("check", "run.yaml")
     assert checked.status == 0 and "photo='photos/train1.png'" in checked.out
+    assert "_gradient]" not in checked.out
     assert cli("train", "run.yaml", "data.features=[review]", "data.images=null").status == 0
 
 

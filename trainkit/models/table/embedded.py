@@ -60,6 +60,7 @@ class _Words(Bag):
             stand_ins,
             _WORD_PACE,
         )
+        self.encoder.subwords.requires_grad_(False)  # a cell is read without subwords
 
     def named_axes(self) -> Axes:
         return {}
