@@ -1,3 +1,4 @@
+import functools
 import gc
 import multiprocessing
 import os
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import typer.main
 import yaml
 
 from tests.forks import Fork
@@ -17,6 +19,7 @@ from trainkit.cli import main
 def pytest_configure():
     os.environ["TRAINKIT_DEVICE"] = "cpu"  # beside a GPU too; the tests of devices take it away
     gc.set_threshold(100_000)  # the libraries' millions of objects stay, and are not worth looking through often
+    typer.main.get_command = functools.cache(typer.main.get_command)  # or each call builds all the commands again
     if _is_roomy(memory := "/dev/shm"):  # each checkpoint waits for the disk
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
 
