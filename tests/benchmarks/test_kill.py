@@ -3,14 +3,15 @@
 import random
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from benchmarks import kill
 from tests.support import ROOT, summary
 
 OFTEN = ["trainer.max_steps=60", "trainer.checkpoint_every=7 steps", "trainer.validate_every=10 steps"]
-CASES = [ROOT / "benchmarks/kill.yaml", *sorted(ROOT.glob("configs/examples/*.yaml")), "texts"]
+RESUMED_ELSEWHERE = {"recurrent", "staged", "token_gpt", "two_towers"}  # beside their plain loops
+EXAMPLES = [path for path in sorted(ROOT.glob("configs/examples/*.yaml")) if path.stem not in RESUMED_ELSEWHERE]
+CASES = [ROOT / "benchmarks/kill.yaml", *EXAMPLES, "texts"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: Path(case).stem)
@@ -19,10 +20,6 @@ def test_a_run_that_is_killed_twice_ends_as_one_left_alone(case, tmp_path):
     if Path(case).stem == "distillation":
         kill.attempt([str(ROOT / "configs/digits.yaml"), "trainer.epochs=1"], tmp_path / "teacher")
         arguments.append(f"trainer.init_from.path={tmp_path / 'teacher'}")
-    if Path(case).stem == "token_gpt":
-        np.arange(200, dtype=np.uint16).tofile(tokens := tmp_path / "tokens.bin")
-        arguments += [f"data.train.path={tokens}", f"data.dev.path={tokens}", "data.max_dev_batches=2"]
-        arguments += ["model.length=8", "model.width=16", "model.depth=1"]
     whole, run = tmp_path / "whole", tmp_path / "run"
     kill.attempt(arguments, whole)
     assert kill.attempt(arguments, run, delay=0, wait_for_save=True)
