@@ -129,7 +129,9 @@ def test_it_resumes_bit_for_bit_with_other_workers(cli, experiment, monkeypatch)
     assert cli("train", "run.yaml", signalling, "trainer.out=whole").status == 0
     monkeypatch.setenv("TOY_SIGNAL", "SIGTERM@3")
     assert cli("train", "run.yaml", signalling).status == 143
-    assert cli("train", "run", "--resume", "--trust-code", "data.workers=1").status == 0
+    data, model = experiment["data"], experiment["model"]
+    workers = int(model["type"] == "pretrained" or model == SAMPLES[data["type"]].MODELS[0])  # once for each encoder
+    assert cli("train", "run", "--resume", "--trust-code", f"data.workers={workers}").status == 0
     assert_same_run("run", "whole")
 
 

@@ -160,7 +160,7 @@ class PredictsFiles(Predicts, Protocol):
 class EncodesFiles(HasHead, Protocol):
     """Several times faster than `records` and `predict`, whose results it gives through the head."""
 
-    def encoded(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple["Batch", Sequence[Any]]]:
+    def encoded_batches(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple["Batch", Sequence[Any]]]:
         """Streams the rows of a file, or those on these lines, with a sample for each whose target is None."""
 
 

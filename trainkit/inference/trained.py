@@ -191,7 +191,7 @@ class Trained:
                 file, lines = placed.places(self._checked(str(split)))
             self._note_encoding(file)
             if isinstance(task, EncodesFiles) and not self._needs_records:
-                yield from self._by_column(task, task.encoded(file, lines), probabilities)
+                yield from self._by_column(task, task.encoded_batches(file, lines), probabilities)
                 return
             records = (record for line, record in task.records(file) if lines is None or line in lines)
             yield from self._predictions(records, probabilities)

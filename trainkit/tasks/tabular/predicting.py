@@ -47,7 +47,7 @@ class PredictingTask(SplitTask):
             fields.date_orders = orders
             yield line, fields
 
-    def encoded(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple[Batch, Stacked]]:
+    def encoded_batches(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple[Batch, Stacked]]:
         orders = self._date_orders(path)
         batches = self._unlabeled(path)
         for whole in (part for batch in batches for part in parts_of(batch)) if self.encoder.embedded else batches:

@@ -160,7 +160,7 @@ class TextTask(SplitTask):
     def records(self, path: DataPath) -> Iterator[tuple[int, dict[str, Any]]]:
         return read_unlabeled(path, self.texts, self._unlabeled_table(), self.label)
 
-    def encoded(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple[Batch, list[Sample]]]:
+    def encoded_batches(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple[Batch, list[Sample]]]:
         for whole in read_batches(path, self.texts, replace(self._unlabeled_table(), predicted=self.label)):
             if batch := whole.on_lines(lines):
                 yield batch, [(texts, None) for texts in self._texts_of(batch)]
