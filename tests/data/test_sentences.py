@@ -116,7 +116,7 @@ def test_what_is_left_out_is_counted(capsys):
         ('{"tokens": ["a"], "tags": [null]}', {}, "train.txt:1: 'a' has no tag"),
         ('{"tokens": ["a"], "tags": [["X"]]}', {}, "train.txt:1: an item of 'tags' holds a list"),
         ('{"tokens": ["a"], "tags": ["X"]}\n{"tokens": ["a"]}', {}, "train.txt:2: nothing under 'tags'"),
-        ('{"tokens": ["a"], "pos": ["X"], "chunk": ["Y"]}', {}, "data.label: needed"),
+        ('{"tokens": ["a"], "pos": ["X"], "chunk": ["Y"]}', {}, "data.label: cannot tell which column"),
         ('{"text": "a", "label": "X"}', {}, "expected lines like"),
     ],
 )
