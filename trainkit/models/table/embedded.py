@@ -43,9 +43,8 @@ class Embedded(nn.Module):
         is_present = is_present.to(self.to_votes.dtype)[:, :, None]
         vectors = self.encoder(cells.flatten(0, 1)).unflatten(0, (-1, cells.shape[1]))
         vectors = torch.cat([vectors * is_present, 1 - is_present], 2).flatten(1).T
-        return _NETWORK_PACE * self.to_networks(
-            vectors.expand(len(self.to_networks.weight), -1, -1)
-        ), GAIN * self.to_votes @ vectors
+        for_each_network = vectors.expand(len(self.to_networks.weight), -1, -1)
+        return _NETWORK_PACE * self.to_networks(for_each_network), GAIN * self.to_votes @ vectors
 
 
 class _Words(Bag):
@@ -81,7 +80,7 @@ class _PretrainedText(nn.Module):
         return vectors
 
 
-class _Pixels(nn.Module):
+class Pixels(nn.Module):
     def __init__(self, described: Described, weights: Weights) -> None:
         super().__init__()
         self.scaling = nn.Buffer(
@@ -106,10 +105,6 @@ def text_encoder(described: Described, weights: Weights) -> nn.Module:
     if "pretrained" in described:
         return _PretrainedText(described, weights)
     return _Words(described["vocab_size"], described["stand_ins"])
-
-
-def image_encoder(described: Described, weights: Weights) -> nn.Module:
-    return _Pixels(described, weights)
 
 
 def pretrained_groups(facts: Mapping[str, Any]) -> list[dict[str, Any]]:

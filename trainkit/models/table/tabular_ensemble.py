@@ -83,13 +83,13 @@ class TabularEnsemble(nn.Module):
             self._fit(sample_inputs, targets, num_samples, trees)
         self.texts = self.images = None
         if text_columns or image_columns:
-            from trainkit.models.table.embedded import Embedded, image_encoder, text_encoder
+            from trainkit.models.table.embedded import Embedded, Pixels, text_encoder
 
             sizes = members, width, len(bias)
             if text_columns:
                 self.texts = Embedded("text", text_columns, text_encoder(text_columns, text_weights), *sizes)
             if image_columns:
-                self.images = Embedded("image", image_columns, image_encoder(image_columns, image_weights), *sizes)
+                self.images = Embedded("image", image_columns, Pixels(image_columns, image_weights), *sizes)
 
     @staticmethod
     def recipe(facts: Mapping[str, Any]) -> dict[str, Any]:

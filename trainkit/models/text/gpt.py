@@ -11,6 +11,7 @@ from trainkit.errors import InputError
 from trainkit.generation.cache import KeyValueCache
 from trainkit.generation.continuation import Prompts
 from trainkit.models.layers.dropout import Dropout, Rate
+from trainkit.models.layers.feed_forward import feed_forward
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -72,12 +73,7 @@ class Block(nn.Module):
         self.attention_norm = nn.LayerNorm(width)
         self.query_key_value = nn.Linear(width, 3 * width, bias=False)
         self.attention_output = nn.Linear(width, width, bias=False)
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(width),
-            nn.Linear(width, 4 * width, bias=False),
-            nn.ReLU(),
-            nn.Linear(4 * width, width, bias=False),
-        )
+        self.mlp = feed_forward(width)
         self.dropout = Dropout(dropout)
 
     def forward(self, hidden: Tensor, cos: Tensor, sin: Tensor, cache: KeyValueCache | None = None) -> Tensor:

@@ -15,6 +15,7 @@ from trainkit.generation.cache import KeyValueCache
 from trainkit.generation.continuation import Prompts
 from trainkit.models.layers.cpu import is_eager_on_cpu
 from trainkit.models.layers.dropout import Dropout, Rate
+from trainkit.models.layers.feed_forward import feed_forward
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -117,12 +118,7 @@ class Block(nn.Module):
         if is_decoder:
             self.source_query = nn.Sequential(nn.LayerNorm(width), Heads(width, num_heads, 1))
             self.source_output = nn.Linear(width, width, bias=False)
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(width),
-            nn.Linear(width, 4 * width, bias=False),
-            nn.ReLU(),
-            nn.Linear(4 * width, width, bias=False),
-        )
+        self.mlp = feed_forward(width)
         self.dropout = Dropout(dropout)
 
     def forward(
