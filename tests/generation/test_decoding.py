@@ -27,12 +27,14 @@ class Rereading:
         self.texts = [[*self.texts[row], token] for row, token in zip(rows, tokens, strict=True)]
 
 
-@pytest.fixture(params=["gpt", "gpt2", "llama"])
+@pytest.fixture(params=["gpt", "gpt with n-grams", "gpt2", "llama"])
 def ways(request):
     """With a cache, and without."""
     torch.manual_seed(0)
-    if request.param == "gpt":
-        model = Gpt(7, 16, 2, 2).eval()
+    if request.param in ("gpt", "gpt with n-grams"):
+        model = Gpt(7, 16, 2, 2, ngrams=1 if request.param == "gpt" else 4).eval()
+        if model.ngrams:
+            torch.nn.init.normal_(model.ngrams.weight)
         return model.continuation, partial(Rereading, model)
     sizes = {"vocab_size": 7, "num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 8}
     sizes |= {"initializer_range": 0.5, "bos_token_id": 0, "eos_token_id": 0}

@@ -2,7 +2,8 @@
 
 import random
 
-MODELS = [{"type": "gpt", "embedding_dim": 16, "num_layers": 1, "num_heads": 2, "dropout": 0}]
+GPT = {"type": "gpt", "embedding_dim": 16, "num_layers": 1, "num_heads": 2, "dropout": 0}
+MODELS = [GPT | {"ngrams": 3, "ngram_buckets": 64}]
 
 
 def write(folder):

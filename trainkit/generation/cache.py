@@ -20,24 +20,27 @@ class KeyValueCache:
     """A continuation, for a `read(tokens, cache)` that gives the logits after the last of the tokens.
 
     Inside `read`, the tokens are at `positions`, and each attention layer calls `extended` and attends under `mask`.
+    `history` has every token so far, these too, with -1 for padding.
     """
 
     def __init__(self, read: Callable[[Tensor, "KeyValueCache"], Tensor], prompts: Prompts, device: torch.device):
         self._read = read
         self._stored: dict[object, Tensor] = {}  # by layer, (2, rows, heads, room, head_dim)
-        tokens, self._is_real = padded_left(prompts, device)
+        tokens, is_real = padded_left(prompts, device)
+        self.history = tokens.where(is_real, -1)
         self._take(tokens)
 
     def advance(self, rows: list[int], tokens: list[int]) -> None:
-        if rows != list(range(len(self._is_real))):
-            self._is_real = self._is_real[rows]
+        if rows != list(range(len(self.history))):
+            self.history = self.history[rows]
             self._stored = {layer: stored[:, rows] for layer, stored in self._stored.items()}
-        self._is_real = torch.cat([self._is_real, self._is_real.new_ones(len(rows), 1)], 1)
-        self._take(torch.tensor(tokens, device=self._is_real.device)[:, None])
+        new = torch.tensor(tokens, device=self.history.device)[:, None]
+        self.history = torch.cat([self.history, new], 1)
+        self._take(new)
 
     def extended(self, layer: object, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         """All of a layer's keys and values, with these as the last. Each is of (rows, heads, time, head_dim)."""
-        end, stored = self._is_real.shape[1], self._stored.get(layer)
+        end, stored = self.history.shape[1], self._stored.get(layer)
         if stored is None or stored.shape[3] < end:
             larger = value.new_empty(2, *value.shape[:2], 2 * end, value.shape[3])
             if stored is not None:
@@ -48,8 +51,8 @@ class KeyValueCache:
         return keys, values
 
     def _take(self, tokens: Tensor) -> None:
-        places = torch.arange(self._is_real.shape[1], device=tokens.device)
+        places = torch.arange(self.history.shape[1], device=tokens.device)
         self.positions = places[-tokens.shape[1] :]
-        is_earlier = self._is_real[:, None, None] & (places < self.positions[:, None])
+        is_earlier = (self.history >= 0)[:, None, None] & (places < self.positions[:, None])
         self.mask = is_earlier | (places == self.positions[:, None])  # padding sees itself, as nothing would be NaN
         self.logits = self._read(tokens, self)

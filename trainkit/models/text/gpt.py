@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -12,6 +13,7 @@ from trainkit.generation.cache import KeyValueCache
 from trainkit.generation.continuation import Prompts
 from trainkit.models.layers.dropout import Dropout, Rate
 from trainkit.models.layers.feed_forward import feed_forward
+from trainkit.models.layers.ngram_embedding import NgramEmbedding
 from trainkit.registry import register
 from trainkit.signature import Count, about
 
@@ -29,6 +31,8 @@ class Gpt(nn.Module):
         num_layers: Count = 3,
         num_heads: Count = 4,
         dropout: Annotated[Rate, about("of the embeddings, and of what each layer adds")] = 0.0,
+        ngrams: Annotated[Count, Field(le=16), about("also embed the last 2 to this many tokens, as wholes")] = 1,
+        ngram_buckets: Annotated[Count, about("rows of the table that those n-grams share")] = 16384,
     ) -> None:
         super().__init__()
         if embedding_dim % (2 * num_heads):
@@ -36,6 +40,7 @@ class Gpt(nn.Module):
         self.head_dim = embedding_dim // num_heads
         self.embedding = nn.Embedding(vocab_size, embedding_dim)
         nn.init.normal_(self.embedding.weight, std=0.5)
+        self.ngrams = NgramEmbedding(ngrams, ngram_buckets, embedding_dim) if ngrams > 1 else None
         self.dropout = Dropout(dropout)
         self.blocks = nn.ModuleList(Block(embedding_dim, num_heads, dropout) for _ in range(num_layers))
         self.norm = nn.LayerNorm(embedding_dim)
@@ -59,7 +64,11 @@ class Gpt(nn.Module):
         angles = positions[:, None] * rates
         cos, sin = angles.cos(), angles.sin()
         rotation = torch.cat([cos, cos], 1), torch.cat([-sin, sin], 1)  # each (time, head_dim)
-        hidden = self.dropout(self.embedding(tokens))
+        hidden = self.embedding(tokens)
+        if self.ngrams:
+            recent = cache.history[:, 1 - self.ngrams.longest - tokens.shape[1] :] if cache else tokens
+            hidden = hidden + self.ngrams(recent)[:, -tokens.shape[1] :]
+        hidden = self.dropout(hidden)
         for block in self.blocks:
             hidden = block(hidden, *rotation, cache)
         normalized: Tensor = self.norm(hidden)
