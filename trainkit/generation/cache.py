@@ -1,6 +1,7 @@
 """The keys and values that a transformer keeps of the tokens that it has read."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -16,6 +17,26 @@ def padded_left(prompts: Prompts, device: torch.device) -> tuple[Tensor, Tensor]
     return tokens, torch.arange(width, device=device) >= starts[:, None]
 
 
+class GrowingTensor:
+    """Of (rows, heads, time, head_dim). It keeps room for later times, so that a new token copies no earlier one."""
+
+    def __init__(self, first: Tensor) -> None:
+        self._room, self._length = first, first.shape[2]
+
+    def extended(self, new: Tensor) -> Tensor:
+        start, self._length = self._length, self._length + new.shape[2]
+        if self._room.shape[2] < self._length:
+            held = self._room[:, :, :start]
+            self._room = held.new_empty(*held.shape[:2], self._length + self._length // 2, held.shape[3])
+            self._room[:, :, :start] = held
+        self._room[:, :, start : self._length] = new
+        return self._room[:, :, : self._length]
+
+    def keep_rows(self, rows: Tensor) -> Tensor:
+        self._room = self._room[:, :, : self._length + 1].index_select(0, rows)  # a beam search asks at every token
+        return self._room[:, :, : self._length]
+
+
 class KeyValueCache:
     """A continuation, for a `read(tokens, cache)` that gives the logits after the last of the tokens.
 
@@ -25,30 +46,28 @@ class KeyValueCache:
 
     def __init__(self, read: Callable[[Tensor, "KeyValueCache"], Tensor], prompts: Prompts, device: torch.device):
         self._read = read
-        self._stored: dict[object, Tensor] = {}  # by layer, (2, rows, heads, room, head_dim)
+        self._stored: dict[object, tuple[GrowingTensor, GrowingTensor]] = {}  # by layer
         tokens, is_real = padded_left(prompts, device)
         self.history = tokens.where(is_real, -1)
         self._take(tokens)
 
     def advance(self, rows: list[int], tokens: list[int]) -> None:
         if rows != list(range(len(self.history))):
-            self.history = self.history[rows]
-            self._stored = {layer: stored[:, rows] for layer, stored in self._stored.items()}
+            kept = self.history.new_tensor(rows)
+            self.history = self.history[kept]
+            for stored in chain.from_iterable(self._stored.values()):
+                stored.keep_rows(kept)
         new = torch.tensor(tokens, device=self.history.device)[:, None]
         self.history = torch.cat([self.history, new], 1)
         self._take(new)
 
     def extended(self, layer: object, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         """All of a layer's keys and values, with these as the last. Each is of (rows, heads, time, head_dim)."""
-        end, stored = self.history.shape[1], self._stored.get(layer)
-        if stored is None or stored.shape[3] < end:
-            larger = value.new_empty(2, *value.shape[:2], 2 * end, value.shape[3])
-            if stored is not None:
-                larger[:, :, :, : stored.shape[3]] = stored
-            self._stored[layer] = stored = larger
-        keys, values = stored[:, :, :, :end]
-        keys[:, :, -key.shape[2] :], values[:, :, -key.shape[2] :] = key, value
-        return keys, values
+        if layer not in self._stored:
+            self._stored[layer] = GrowingTensor(key), GrowingTensor(value)
+            return key, value
+        keys, values = self._stored[layer]
+        return keys.extended(key), values.extended(value)
 
     def _take(self, tokens: Tensor) -> None:
         places = torch.arange(self.history.shape[1], device=tokens.device)

@@ -12,11 +12,14 @@ from trainkit.generation.continuation import Prompts
 
 class DecoderContinuation:
     def __init__(self, network: Any, prompts: Prompts) -> None:
+        from trainkit.models.pretrained.cache_layer import grow_in_place
+
         self._network = network
         self._cache: Any = None
         tokens, is_real = padded_left(prompts, network.device)
         self._mask = is_real.long()
         self._read(tokens)
+        grow_in_place(self._cache)
 
     def advance(self, rows: list[int], tokens: list[int]) -> None:
         if rows != list(range(len(self._mask))):
