@@ -271,6 +271,13 @@ def test_transformers_predicts_as_the_run_does(cli, labels):
         assert logits.item() == pytest.approx(row["prediction"], abs=0.01)
 
 
+def test_a_pretrained_models_head_for_a_set_learns_ten_times_as_fast(cli):
+    write_run("text_classification", SET, model=tiny.write("bert", "model"), optimizer={})
+    assert cli("train", "run.yaml", "trainer.max_steps=1").status == 0
+    optimizer = yaml.safe_load(Path("run/config.yaml").read_text())["optimizer"]
+    assert optimizer["groups"] == [{"params": ["classifier"], "lr": pytest.approx(10 * optimizer["lr"])}]
+
+
 def test_the_pages_examples(cli):
     tickets, listings, scores = blocks("docs/labels.md", "yaml")
     write_csv("tickets.csv", ({"text": row["text"], "topics": row["tags"]} for row in rows_of(40)))

@@ -79,12 +79,13 @@ class PretrainedEncoder:
         return {
             **defaults,
             "data": {"batch_size": min(defaults["data"].get("batch_size", _FEW_SAMPLES), _MOST_SAMPLES)},
-            "optimizer": {"type": "adamw", "lr": self.rate, "weight_decay": 0.01, "fused": True},
+            "optimizer": {"type": "adamw", "lr": self.rate, "weight_decay": 0.01, "fused": True}
+            | self._head_group(defaults),
             "scheduler": {"type": "linear", "warmup": "10%"},
             "trainer": {"clip_grad_norm": 1.0},
         }
 
-    def _head_group(self, defaults: Mapping[str, Any], rate: float) -> dict[str, Any]:
+    def _head_group(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The new head of a set gets a higher rate, since a rare label is in few of the batches."""
         terms = loss if isinstance(loss := defaults.get("loss"), list) else [loss]
         if self.with_lora or not any(isinstance(term, dict) and term["type"] == "bce_with_logits" for term in terms):
@@ -92,7 +93,7 @@ class PretrainedEncoder:
         outline = outline_of(self.kind, self.config)
         body = outline.base_model
         head = [name for name, part in outline.named_children() if part is not body and list(part.parameters())]
-        return {"groups": [{"params": head, "lr": float(f"{_HEAD_FACTOR * rate:.1g}")}]}
+        return {"groups": [{"params": head, "lr": float(f"{_HEAD_FACTOR * self.rate:.1g}")}]}
 
     def state_dict(self) -> dict[str, Any]:
         return {"pretrained": self.state}

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 if TYPE_CHECKING:
     from torch._C._distributed_c10d import Store
 
-IS_TESTED = torch.__version__.startswith(("2.10.", "2.13."))  # where the tests have passed
+IS_TESTED = torch.__version__.startswith(("2.10.", "2.13.", "2.14."))  # where the tests have passed
 
 _BUCKET_BYTES = 2**25
 _ONES = [torch.ones((), dtype=torch.float32)]  # on a CPU, a number would be made a tensor for each parameter
