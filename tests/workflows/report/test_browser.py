@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from playwright.sync_api import Error
 
 from benchmarks.report import make_run
 from tests.samples import text_classification
+from tests.workflows.report.firefox import firefox_tab
 from tests.workflows.report.reading import train_task
 from trainkit.workflows.comparison.runs import find_runs
 from trainkit.workflows.report import watch_runs
@@ -99,7 +101,7 @@ def expect_charts(page, **expected):
     page.wait_for_function(
         """expected => [...document.querySelectorAll(".curves .chart")].slice(0, 2).every(({data, layout}) => {
             const found = data && {
-                runs: data.filter(trace => trace.name).map(trace => trace.name.slice(1, 2)).sort().join(""),
+                runs: data.filter(trace => trace.line && trace.text).map(trace => trace.text[0][1]).sort().join(""),
                 zoom: layout.xaxis.autorange ? null : layout.xaxis.range,
                 axis: [layout.xaxis.title.text, Math.max(...data[0].x)],
                 scale: layout.yaxis.type,
@@ -157,6 +159,33 @@ def test_on_a_phone_scores_are_in_view_and_a_chart_lets_the_page_scroll(five_run
         session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 200, "y": y}] if y else []})
     page.wait_for_function(f"scrollY > {before} + 50")
     assert page.input_value("[name=from]") == ""
+
+
+@pytest.mark.skipif(not shutil.which("firefox-esr"), reason="needs Debian's firefox-esr")
+def test_zoom_selection_keys_and_touch_in_firefox(five_runs, tmp_path_factory):
+    area = ".curves .nsewdrag, .curves .ewdrag"
+    with firefox_tab("firefox-esr", tmp_path_factory.mktemp("profile")) as tab:
+        tab.open(Path("report.html"), 1280, 900)
+        expect_charts(tab, runs="01234", zoom=None)
+        tab.drag(area, [(0.5, 0.3), (0.6, 0.3), (0.75, 0.3)])
+        tab.wait_for_function("() => document.querySelector('[name=to]').value")
+        zoom = tab.evaluate("['from', 'to'].map(end => Number(document.querySelector(`[name=${end}]`).value))")
+        assert zoom == pytest.approx([2000, 3000], rel=0.1)
+        tab.drag("[data-keep=best]", [(0.5, 0.5)])
+        expect_charts(tab, runs="234", zoom=zoom)
+        tab.evaluate("document.querySelector('.curves .chart').focus()")
+        tab.press("0")
+        expect_charts(tab, runs="234", zoom=None)
+
+        tab.open(Path("report.html"), 375, 700)
+        tab.evaluate("document.querySelector('.chart').scrollIntoView({block: 'center'})")
+        tab.wait_for_function("() => document.querySelector('.chart .js-line')")
+        # Firefox scrolls for no made-up touch, so this holds that nothing on the page would keep it from scrolling.
+        tab.evaluate("addEventListener('touchmove', move => (window.moves ??= []).push(move), true)")
+        tab.drag(area, [(0.2, 0.9), (0.5, 0.5), (0.8, 0.1)], "touch")
+        assert set(tab.evaluate("moves.map(move => move.defaultPrevented)")) == {False}
+        assert tab.evaluate("document.querySelector('[name=from]').value") == ""
+    assert tab.errors == []
 
 
 LOWEST_CONTRAST = """() => {

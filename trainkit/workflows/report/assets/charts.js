@@ -17,7 +17,7 @@ function draw(element, view) {
   });
 }
 
-// A trace is costly, so all the bands of one colour are one, and so are all the stars.
+// A trace is costly, so all the lines that look alike are one, as are the bands of one colour, and the stars.
 function overlaid(all, view) {
   const curves = all.filter((curve) => !view.hidden.has(curve.run));
   const along = (places) => places[view.axis.key].map((x) => (x === null ? null : x / view.axis.size));
@@ -31,16 +31,22 @@ function overlaid(all, view) {
     bands.get(colour).x.push(...[...known, ...back].map((index) => x[index]), null);
     bands.get(colour).y.push(...known.map((index) => spread[0][index]), ...back.map((index) => spread[1][index]), null);
   }
-  const lines = curves.map(({ places, values, name, colour, dash, isFaint }) => ({
-    x: along(places),
-    y: values,
-    name,
-    mode: values.length <= (isFaint || curves.length > 20 ? 1 : 30) ? "lines+markers" : "lines",
-    line: { color: colour, dash, width: isFaint ? 1.2 : 1.8 },
-    opacity: isFaint ? 0.6 : 1,
-    marker: { size: 4 },
-    hovertemplate: `%{fullData.name}<br>${place}: ${SHOWN}`,
-  }));
+  const lines = new Map();
+  for (const { places, values, name, colour, dash, isFaint } of curves) {
+    const mode = values.length <= (isFaint || curves.length > 20 ? 1 : 30) ? "lines+markers" : "lines";
+    const look = {
+      mode,
+      line: { color: colour, dash, width: isFaint ? 1.2 : 1.8 },
+      opacity: isFaint ? 0.6 : 1,
+      marker: { size: 4 },
+      hovertemplate: `%{text}<br>${place}: ${SHOWN}`,
+    };
+    const key = JSON.stringify(look);
+    if (!lines.has(key)) lines.set(key, { ...look, x: [], y: [], text: [] });
+    lines.get(key).x.push(...along(places), null);
+    lines.get(key).y.push(...values, null);
+    lines.get(key).text.push(...values.map(() => name), "");
+  }
   const starred = curves.filter((curve) => curve.best);
   const stars = {
     x: starred.map(({ best }) => along(best.places)[0]),
@@ -50,7 +56,7 @@ function overlaid(all, view) {
     marker: { symbol: "star", size: 11, color: starred.map(({ colour }) => colour) },
     hovertemplate: `%{text}<br>best, ${place}: ${SHOWN}`,
   };
-  const traces = [...bands.values(), ...lines, stars];
+  const traces = [...bands.values(), ...lines.values(), stars];
   return { traces, layout: zoomed(traces, view) };
 }
 
