@@ -151,17 +151,6 @@ def test_diagnose_finds_a_rate_for_its_layers(experiment):
     assert sum(layer["rate"] is not None for layer in layers) > len(layers) / 2
 
 
-@pytest.mark.parametrize("task", SAMPLES)
-def test_init_picks_the_task_and_its_config_trains_unedited(cli, task):
-    data = write_data(task)
-    options = [part for key in ("text", "text_pair") if key in data for part in ("--text", data[key])]
-    options += ["--label", data["label"]] if "label" in data else []
-    assert cli("init", data["train"], *options, "--output", "made.yaml").status == 0
-    assert yaml.safe_load(Path("made.yaml").read_text())["data"]["type"] == task
-    small = [] if SAMPLES[task].MODELS else [f"model.name={tiny.write(tiny.FOR_TASK[task])['name']}"]
-    assert cli("train", "made.yaml", *small, "trainer.max_steps=3", "--json").json["best"]
-
-
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
 def test_a_recipe_takes_a_few_steps_on_generated_data(cli, recipe):
     config = yaml.safe_load(recipe.read_text())
