@@ -26,7 +26,7 @@ TURN = 3  # seconds
 def job_for(overrides: list[str]) -> dict:
     """What trainkit makes of the recipe, for the Trainer to do the same. This also fills the hub's cache."""
     from trainkit.assembly.assemble import build_trainer, fitted_task
-    from trainkit.assembly.experiment import check_config
+    from trainkit.assembly.checking.experiment import check_config
     from trainkit.config.load import load_config
 
     experiment = check_config(load_config(RECIPE, overrides), trust_code=False)

@@ -107,6 +107,9 @@ class Option:
             if not _turned_bool(reading, value):
                 return value
         got = shown(readings[-1])
+        for key, value in readings[-1].items() if isinstance(readings[-1], dict) else ():
+            if value is None and isinstance(key, str) and ":" in key:  # YAML reads {a:1} as one key without a value
+                raise ValueError(f"needs a space after the colon, as in {{{key.replace(':', ': ', 1)}}}")
         for detail in details:
             if detail["type"] == "value_error":
                 raise ValueError(str(detail["ctx"]["error"]))

@@ -25,7 +25,7 @@ RATE = 7e-4
 
 def with_trainkit(rows: list[dict], folder: Path, precision: str) -> float:
     from trainkit.assembly.assemble import build_trainer
-    from trainkit.assembly.experiment import check_config
+    from trainkit.assembly.checking.experiment import check_config
     from trainkit.config.node import Origin, from_plain
 
     config = config_for("chat", {"train": rows}, folder, precision) | {"optimizer": {"lr": RATE}}

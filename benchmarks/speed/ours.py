@@ -16,7 +16,7 @@ _FIRST, _LAST = 10**9, -(10**9)
 def built(config: Path, overrides: Sequence[str]) -> tuple[Any, Any]:
     """The task and the Trainer that `trainkit train` would build."""
     from trainkit.assembly.assemble import build_trainer, fitted_task
-    from trainkit.assembly.experiment import check_config
+    from trainkit.assembly.checking.experiment import check_config
     from trainkit.config.load import load_config
 
     experiment = check_config(load_config(config, [*overrides, "trainer.out=run"]), trust_code=True)

@@ -9,7 +9,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from tests.support import summary
 from trainkit.assembly.assemble import build_trainer
-from trainkit.assembly.experiment import check_config
+from trainkit.assembly.checking.experiment import check_config
 from trainkit.config.load import load_config
 
 RARE = ["no"] * 95 + ["yes"] * 5

@@ -12,7 +12,7 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
 import trainkit
-from trainkit.data.writing import writer_for
+from trainkit.data.writing.files import writer_for
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from trainkit.data.readers.tables.options import TableOptions
 from trainkit.data.readers.tables.table import read_table
 from trainkit.data.rules import Rules
 from trainkit.data.splits.files import SplitRule
-from trainkit.data.writing import json_line, writer_for
+from trainkit.data.writing.files import json_line, writer_for
 from trainkit.errors import InputError
 from trainkit.tasks.tabular.task import Tabular
 from trainkit.tasks.text_classification.task import TextClassification

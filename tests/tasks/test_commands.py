@@ -72,7 +72,7 @@ def test_a_task_is_whole(cli, config, task):
     if task == "language_modeling":
         cli("cv", "run.yaml").assert_refused("one running text")
     else:
-        assert len(cli("cv", "run.yaml", "--folds", "2", "--json").json["folds"]) == 2
+        assert len(cli("cv", "run.yaml", "--folds", "2", "trainer.out=folds", "--json").json["folds"]) == 2
     works("sweep", "run.yaml", "--grid", "optimizer.lr=1e-3", "trainer.out=trials")
     assert len(works("compare", "run", "trials", "--json").json["runs"]) == 2
     assert "with 2 runs" in works("report", "run", "trials", "--trust-code").out

@@ -17,7 +17,8 @@ from trainkit.data.readers.tables import batch
 from trainkit.data.splits import by_column
 from trainkit.data.splits.files import SplitRule
 from trainkit.data.splits.seen import cell_hashes, hashes
-from trainkit.data.writing import Columns, writer_for
+from trainkit.data.writing.files import writer_for
+from trainkit.data.writing.rows import Columns
 from trainkit.errors import InputError
 from trainkit.inference.rows import results_by_batch
 from trainkit.tasks.tabular import reading

@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import pytest
 import torch
@@ -275,3 +276,24 @@ def test_cold_warm_and_no_cache_give_the_same_samples_and_notes(table, cache, mo
     resumed = TextClassification(path, 0.2, split=SplitRule(group="user"), max_length=4)
     resumed.load_state_dict(task.state_dict())
     assert list(resumed.dataset("dev")) == found[0][0][1]
+
+
+@pytest.fixture
+def run(cli, table):
+    Path("run.yaml").write_text(f"data: {{type: text_classification, train: {table()}}}\ntrainer: {{max_steps: 1}}")
+    assert cli("train", "run.yaml", "trainer.out=run").status == 0
+
+
+def test_predict_counts_the_rows_without_a_text(cli, run):
+    Path("new.jsonl").write_text('{"text": "good"}\n{"txet": "bad"}\n{"text": ""}\n')
+    result = cli("predict", "run", "new.jsonl")
+    assert len(result.out.splitlines()) == 3 and "new.jsonl:2: 2 rows with nothing in 'text'" in result.err
+
+
+def test_eval_says_when_it_is_given_the_training_file(cli, run, table):
+    assert "train.csv is what the model trained on" in cli("eval", "run", "--data", "train.csv").err
+    assert "trained on" not in cli("eval", "run", "--data", table(name="other.csv")).err
+
+
+def test_a_mapping_without_a_space_after_its_colon_is_named(cli, run):
+    cli("train", "run.yaml", "data.threshold={precision:0.9}").assert_refused("as in {precision: 0.9}")

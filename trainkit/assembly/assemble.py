@@ -8,10 +8,10 @@ from typing import Any, cast
 import torch
 from torch import nn
 
+from trainkit.assembly.checking.experiment import check_config
 from trainkit.assembly.classes import class_counts, prepare_judging
 from trainkit.assembly.default_model import HasRecipe, model_for_weights, recipe_of
 from trainkit.assembly.earlier import EarlierRun
-from trainkit.assembly.experiment import check_config
 from trainkit.assembly.optimizing import build_optimizers
 from trainkit.assembly.samplers import SAMPLERS, build_samplers
 from trainkit.assembly.scores import build_scores, check_dev_for_decisions, component_name

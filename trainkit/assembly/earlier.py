@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainkit.assembly.experiment import check_config
+from trainkit.assembly.checking.experiment import check_config
 from trainkit.assembly.kinds import EXTRAS
 from trainkit.assembly.spec import Experiment
 from trainkit.config.load import stored_config

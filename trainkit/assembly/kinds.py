@@ -33,6 +33,7 @@ class DataOptions(Batching):
 
 
 _SHARED = {"data": DataOptions, "loss": WeightedRoute, "metric": Route, "optimizer": Ownership, "extension": Placement}
+SELECTORS = ("params", "ndim")  # the options that pick an optimizer's parameters, or a group's
 EXTRAS = {kind: signature_of(holder).options for kind, holder in _SHARED.items()}
 
 RUN_FACTS = ("steps_per_epoch", "total_steps", "first_facts")  # offered beside those of the task

@@ -1,50 +1,19 @@
 """From a config's optimizers to objects: who gets which parameters, in which groups, under which schedule."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import nn
 
-from trainkit.assembly.checker import Checker
-from trainkit.assembly.kinds import EXTRAS
+from trainkit.assembly.kinds import SELECTORS
 from trainkit.assembly.spec import Facts, Spec
-from trainkit.config.node import Node
 from trainkit.engine.update.optimizers import matching
 from trainkit.engine.update.param_groups import Place
-from trainkit.errors import InputError, listed, suggest
+from trainkit.errors import InputError, listed
 from trainkit.notes import note
-from trainkit.signature import Option, signature_of
 
 Parameters = Mapping[str, nn.Parameter]  # a tied weight under each of its names
 Share = dict[nn.Parameter, None]  # a set that keeps its order
-_SELECTORS = ("params", "ndim")
-
-
-def check_groups(checker: Checker, spec: Spec, node: Node) -> None:
-    """A group's options are those of its optimizer."""
-    groups, checked = node.children().get("groups"), []
-    for index, group in groups.children().items() if groups and not spec.extras["groups"].is_default else ():
-        key, options = f"{spec.key}.groups.{index}", spec.options | {n: EXTRAS["optimizer"][n] for n in _SELECTORS}
-        if not any(item.value not in (None, "", []) for name, item in group.children().items() if name in _SELECTORS):
-            checker.complain(group, key, 'needs params or ndim, such as {params: "*.bias", weight_decay: 0}')
-        for name, item in group.children().items():
-            if name not in options and not signature_of(spec.factory).takes_any:
-                checker.complain(item, f"{key}.{name}", f"unknown option; {suggest(name, options)}")
-        found = {
-            n: checker.setting(options.get(n, Option(n)), item, f"{key}.{n}") for n, item in group.children().items()
-        }
-        checked.append({name: setting.value for name, setting in found.items() if setting})
-    if checked:
-        spec.extras["groups"] = replace(spec.extras["groups"], value=checked)
-    are_all_valid = spec.settings.keys() >= node.children().keys() - spec.extras.keys() - {"type"}
-    if are_all_valid and spec.factory.__module__.startswith("torch.optim"):
-        try:  # torch checks ranges in its constructors, not in its annotations
-            spec.build(Facts({}), [nn.Parameter(torch.zeros(1, 1))])
-        except InputError as error:
-            newest = max(node.children().values() or [node], key=lambda item: item.origin.layer)
-            checker.complain(newest, spec.key, error.message)
 
 
 def build_optimizers(
@@ -87,7 +56,7 @@ def _picked(globs: Any, ndim: int | list[int] | None, parameters: Parameters, ke
 
 def _shares(specs: list[Spec], parameters: Parameters) -> list[Share]:
     """Optimizers with `params` choose first, then those with `ndim` alone, and one may take the rest."""
-    selectors = [[spec.extras[name].value for name in _SELECTORS] for spec in specs]
+    selectors = [[spec.extras[name].value for name in SELECTORS] for spec in specs]
     if sum(not globs and ndim is None for globs, ndim in selectors) > 1:
         raise InputError("only one optimizer can take the rest; give the others `params` or `ndim`", "optimizer")
     shares: dict[int, Share] = {}

@@ -9,6 +9,7 @@ import typer
 
 from trainkit.cli.catalogue import list_components, schema
 from trainkit.cli.check import check
+from trainkit.cli.common.usage import Command, usage_message
 from trainkit.cli.compare import compare
 from trainkit.cli.cv import cv
 from trainkit.cli.diagnose import diagnose
@@ -20,7 +21,6 @@ from trainkit.cli.report import report
 from trainkit.cli.serve import serve
 from trainkit.cli.sweep import sweep
 from trainkit.cli.train import train
-from trainkit.cli.usage import Command, usage_message
 from trainkit.streams import Tolerant, open_missing_streams
 from trainkit.version import __version__
 

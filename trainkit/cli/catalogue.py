@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from trainkit.cli.shell import command
-from trainkit.cli.tables import print_table
+from trainkit.cli.common.shell import command
+from trainkit.cli.common.tables import print_table
 from trainkit.errors import InputError, suggest
 from trainkit.registry import KINDS, lookup
 

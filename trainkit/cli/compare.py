@@ -4,8 +4,8 @@ import json
 import statistics
 from typing import Any
 
-from trainkit.cli.shell import Debug, Json, Runs, command
-from trainkit.cli.tables import print_table, score_cell, setting_cells, status_cell
+from trainkit.cli.common.shell import Debug, Json, Runs, command
+from trainkit.cli.common.tables import print_table, score_cell, setting_cells, status_cell
 from trainkit.errors import counted, listed
 from trainkit.formatting import clock_text
 from trainkit.notes import note

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import Config, Debug, Json, Overrides, command, writing_into
-from trainkit.cli.tables import print_table
+from trainkit.cli.common.shell import Config, Debug, Json, Overrides, command, writing_into
+from trainkit.cli.common.tables import print_table
 from trainkit.errors import Interrupted
 from trainkit.files.folds import MOST_FOLDS
 from trainkit.formatting import number_text

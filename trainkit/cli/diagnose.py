@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import Config, Debug, Json, Overrides, command
-from trainkit.cli.tables import print_table
+from trainkit.cli.common.shell import Config, Debug, Json, Overrides, command
+from trainkit.cli.common.tables import print_table
 from trainkit.errors import counted
 
 _BAR_WIDTH = 24

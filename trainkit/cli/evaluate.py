@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import (
+from trainkit.cli.common.shell import (
     Checkpoint,
     CodeDir,
     Debug,
@@ -19,7 +19,7 @@ from trainkit.cli.shell import (
     files_and_overrides,
     together,
 )
-from trainkit.cli.tables import print_table
+from trainkit.cli.common.tables import print_table
 from trainkit.formatting import number_text
 from trainkit.launch import launched_rank
 

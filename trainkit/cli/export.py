@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from trainkit.cli.shell import Checkpoint, CodeDir, Debug, Overrides, TrustCode, command
-from trainkit.cli.tables import print_table
+from trainkit.cli.common.shell import Checkpoint, CodeDir, Debug, Overrides, TrustCode, command
+from trainkit.cli.common.tables import print_table
 from trainkit.signals import handled_by
 
 

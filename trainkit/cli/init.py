@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from trainkit.cli.shell import Debug, command
+from trainkit.cli.common.shell import Debug, command
 
 
 def init(

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import (
+from trainkit.cli.common.shell import (
     Checkpoint,
     CodeDir,
     Debug,
@@ -54,7 +54,7 @@ def predict(
     """
     files, overrides = files_and_overrides(arguments)
     with command(debug), together():
-        from trainkit.data.writing import writer_for
+        from trainkit.data.writing.files import writer_for
         from trainkit.workflows.processes import on_processes, split_processes
         from trainkit.workflows.sources import refuse_run_file, refuse_to_replace, shards_if_any
 
@@ -73,7 +73,7 @@ def predict(
 def _predict(
     source: tuple[Any, ...], path: str | list[str] | None, split: str | None, probabilities: bool, output: Path | None
 ) -> None:
-    from trainkit.data.writing import write_json_lines, writer_for
+    from trainkit.data.writing.files import write_json_lines, writer_for
     from trainkit.engine.devices.group import join
     from trainkit.inference.load import load_in
     from trainkit.inference.trained import predictions_of

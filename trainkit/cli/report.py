@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trainkit.cli.shell import CodeDir, Debug, Runs, TrustCode, command
+from trainkit.cli.common.shell import CodeDir, Debug, Runs, TrustCode, command
 from trainkit.errors import counted
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trainkit.cli.shell import Checkpoint, CodeDir, Debug, Overrides, TrustCode, command
+from trainkit.cli.common.shell import Checkpoint, CodeDir, Debug, Overrides, TrustCode, command
 from trainkit.workflows.serve import serve as run_server
 from trainkit.workflows.serve.limits import Limits
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from trainkit.cli.shell import Config, Debug, Json, Overrides, command, writing_into
-from trainkit.cli.tables import print_table, score_cell, setting_cells, status_cell
+from trainkit.cli.common.shell import Config, Debug, Json, Overrides, command, writing_into
+from trainkit.cli.common.tables import print_table, score_cell, setting_cells, status_cell
 from trainkit.errors import Interrupted, RunError
 from trainkit.notes import note
 from trainkit.streams import tolerant_output

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from trainkit.cli.shell import CodeDir, Debug, Json, Overrides, TrustCode, command, together, writing_into
+from trainkit.cli.common.shell import CodeDir, Debug, Json, Overrides, TrustCode, command, together, writing_into
 from trainkit.errors import Interrupted
 from trainkit.launch import launched_rank
 from trainkit.streams import tolerant_output

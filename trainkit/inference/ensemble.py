@@ -65,7 +65,7 @@ class Ensemble(Trained):
         return self._side_by_side(lambda member: member._read(path))
 
     def _checked(self, split: str) -> str:
-        first, *others = (member._fingerprints for member in self._members)
+        first, *others = (member._data.fingerprints for member in self._members)
         if split in first and any(other.get(split) != first[split] for other in others):
             problem = f"the folds in {self._folder} have each other's {split} rows in train"
             raise InputError(f"{problem}, so give their ensemble other data: eval --data FILE, or predict FILE")

@@ -11,7 +11,7 @@ from trainkit.data.frames import about_frames, parquet_bytes, row_of_frame, to_a
 from trainkit.data.readers.records import as_text
 from trainkit.data.readers.tables.header import folded
 from trainkit.data.readers.tables.table import format_by_suffix
-from trainkit.data.writing import flat_predictions
+from trainkit.data.writing.rows import flat_predictions
 from trainkit.errors import InputError
 
 _ROWS_AT_ONCE = 4096

@@ -13,7 +13,8 @@ from trainkit.errors import InputError, suggest
 from trainkit.files.folds import fold_folders, holds_folds
 from trainkit.files.run_files import read_summary
 from trainkit.inference.ensemble import Ensemble
-from trainkit.inference.trained import KEPT_OPTIONS, PathLike, Trained
+from trainkit.inference.run_data import PathLike
+from trainkit.inference.trained import KEPT_OPTIONS, Trained
 from trainkit.notes import note, silenced
 
 _SECTIONS = ("imports", "seed", "data", "model", "loss", "metrics", "trainer")

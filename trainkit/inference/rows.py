@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trainkit.data.readers.tables.batch import Batch, RecordBatch
-from trainkit.data.writing import Columns
+from trainkit.data.writing.rows import Columns
 from trainkit.engine.scoring.eval_loop import EvalLoop
 from trainkit.errors import InputError
 

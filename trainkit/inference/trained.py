@@ -1,13 +1,10 @@
 """A checkpoint, built again from its own config, which scores data and predicts."""
 
-import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from types import UnionType
 from typing import Any, cast
 
@@ -22,14 +19,12 @@ from trainkit.assembly.assemble import (
     located,
     model_with_encoder,
 )
-from trainkit.assembly.experiment import check_config
-from trainkit.assembly.kinds import EXTRAS
+from trainkit.assembly.checking.experiment import check_config
 from trainkit.assembly.spec import Facts
 from trainkit.assembly.trust import no_larger_than
 from trainkit.config.node import Node
 from trainkit.data.frames import library_of
-from trainkit.data.readers.shards import DataPath, PathList, data_path, parts_of, shards_of
-from trainkit.data.readers.tables.table import format_by_suffix
+from trainkit.data.readers.shards import DataPath
 from trainkit.data.task import (
     EncodesFiles,
     HasColumns,
@@ -39,12 +34,11 @@ from trainkit.data.task import (
     PredictsSamples,
     PredictsSplits,
     ReadsFiles,
-    ReadsShards,
     Task,
     groups_of,
     head_of,
 )
-from trainkit.data.writing import Columns
+from trainkit.data.writing.rows import Columns
 from trainkit.engine.batches.batch import collate, split_target
 from trainkit.engine.devices.group import Group
 from trainkit.engine.devices.randomness import isolated
@@ -52,7 +46,7 @@ from trainkit.engine.options import Batching, TrainerOptions
 from trainkit.engine.scoring.eval_loop import EvalLoop
 from trainkit.engine.scoring.scheduled_values import ScheduledValues
 from trainkit.engine.storage.weights import load_weights
-from trainkit.errors import InputError, shown, suggest
+from trainkit.errors import InputError, shown
 from trainkit.files.writing import without_nan
 from trainkit.generation.continuation import HasContinuation
 from trainkit.generation.task import PROMPTS_AT_ONCE, Generates, predict_texts
@@ -66,12 +60,11 @@ from trainkit.inference.intervals import intervals
 from trainkit.inference.per_class import per_class
 from trainkit.inference.reading import OutputReader
 from trainkit.inference.rows import Predictor, Results
+from trainkit.inference.run_data import Paths, RunData
 from trainkit.inference.samples import batching_of, predict_samples, samples_in
 from trainkit.notes import note
 from trainkit.training.evaluator import make_eval_loop
 
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Sequence[PathLike]
 Record = Mapping[str, Any]
 
 _CANNOT_PREDICT = "predict needs a task that reads records; with this one, call trainkit.load(...).model"
@@ -89,8 +82,8 @@ class Trained:
             raise InputError(f"{root.origin.where} is damaged: it lacks the state of its data")
         experiment = check_config(root, trust_code, training=False)
         experiment["data"].forget_new_options(stored["config"].get("data"))
-        self._root, self._fingerprints = root, stored["data"]["fingerprints"]
         self._task, facts = build_task(experiment), Facts(stored["data"]["facts"])
+        self._root, self._data = root, RunData(root, self._task, stored)
         self._brings_encoder = model_with_encoder(experiment) is not None
         self._task.load_state_dict(stored["data"]["state"])
         options = TrainerOptions(**{name: experiment.option(name) for name in (*KEPT_OPTIONS, "device")})
@@ -140,7 +133,7 @@ class Trained:
             raise InputError("--importance shuffles the columns of rows that have a label, and this task has none")
         pairs: Counter[Pair] = Counter()
         with located(self._root):
-            dataset = self._read(self._data_path(data)) if data else self._dataset(split or "dev")
+            dataset = self._read(self._data.path(data)) if data else self._dataset(split or "dev")
             reader = OutputReader(self._task, self._eval_loop, lambda: dataset)
             result = self._eval_loop.score(
                 dataset,
@@ -185,11 +178,11 @@ class Trained:
                 return
             task = self._able(PredictsFiles | PredictsSamples, _CANNOT_PREDICT)
             if path:
-                file, lines = self._data_path(path), None
+                file, lines = self._data.path(path), None
             else:
                 placed = self._able(PredictsSplits, "this task cannot predict on a split; name a file")
                 file, lines = placed.places(self._checked(str(split)))
-            self._note_encoding(file)
+            self._data.note_encoding(file)
             if isinstance(task, EncodesFiles) and not self._needs_records:
                 yield from self._by_column(task, task.encoded_batches(file, lines), probabilities)
                 return
@@ -198,7 +191,7 @@ class Trained:
 
     def _importance(self, dataset: Any, data: Any, split: str, scores: Mapping[str, float]) -> dict[str, Any]:
         task, loop = cast(HasColumns, self._task), self._eval_loop
-        place = (self._data_path(data), None) if data else task.places(split)
+        place = (self._data.path(data), None) if data else task.places(split)
         watch = watched_score(loop, self.config, scores)
         drops = importance_of_columns(loop, task, dataset, place, self._output_for, watch)
         return {"importance": drops, "importance_metric": watch.key}
@@ -276,47 +269,14 @@ class Trained:
     def _dataset(self, split: str) -> Any:
         return self._task.dataset(self._checked(split))
 
-    def _data_path(self, given: Paths) -> DataPath:
-        path = data_path(Path(given) if isinstance(given, str | os.PathLike) else list(map(Path, given)))
-        if isinstance(path, PathList):
-            self._able(ReadsShards, "this task reads one file at a time; name one")
-        return path
-
     def _read(self, path: DataPath) -> Any:
         task = self._able(ReadsFiles, _CANNOT_READ)
-        self._note_encoding(path)
+        self._data.note_encoding(path)
+        self._data.note_if_trained_on(path)
         return task.read(path)
 
-    def _note_encoding(self, path: DataPath) -> None:
-        """Most single-byte encodings accept any bytes, so a file in another one is garbled and not refused."""
-        data = self._root.nearest("data")
-        encoding = data.children().get("encoding")
-        if not encoding or encoding.origin.trusted or re.match(r"(?i)utf[-_ ]?8", str(encoding.value)):
-            return
-        is_the_runs = any(node.value == str(parts_of(path)[0].resolve()) for _, node in data.walk())
-        if not is_the_runs and format_by_suffix(shards_of(path)[0]) not in ("xlsx", "parquet", "arrow"):
-            note(f"{path}: read as {encoding.value}, like the run's own files; if it is UTF-8, add data.encoding=utf-8")
-
     def _checked(self, split: str) -> str:
-        """The split, if its data is still what the run had."""
-        other = "eval --data FILE or predict FILE" if isinstance(self._task, ReadsFiles) else "an override of data.dev"
-        if split not in self._task.splits:
-            raise InputError(
-                f"this run has no {split} split; for --split, {suggest(split, self._task.splits)}, or use {other}"
-            )
-        try:
-            fingerprint = self._task.fingerprint(split)
-        except InputError as error:
-            raise InputError(
-                f"{error.message}\nThe {split} split cannot be read; to score other data, use {other}"
-            ) from None
-        sources = [node for name, node in self._root.value["data"].children().items() if name not in EXTRAS["data"]]
-        is_overridden = any(node.origin.trusted for source in sources for _, node in source.walk())
-        if fingerprint != self._fingerprints.get(split) and not is_overridden:
-            raise InputError(f"the {split} data has changed since training; to score it as it is now, use {other}")
-        if fingerprint != self._fingerprints.get(split) and isinstance(self.config["data"].get(split), float):
-            note(f"with these overrides {split} is not the share that was held out, so it may hold training samples")
-        return split
+        return self._data.checked(split)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from trainkit.assembly.checking.values import NotPlainError, plain
 from trainkit.assembly.kinds import EXTRAS, RUN_FACTS, own_options
-from trainkit.assembly.values import NotPlainError, plain
 from trainkit.config.syntax import dump_inline
 from trainkit.data.task import Declared, FitsDefaults
 from trainkit.engine.options import TrainerOptions

@@ -161,7 +161,7 @@ def _over_folds(statistic: Callable[[list[Any]], float], folds: list[dict[str, f
 def _write_out_of_fold(out: Path, root: Node) -> bool:
     """In the order of the file. The rows wait on disk, so that one model at a time is in memory."""
     from trainkit.assembly.trust import named_code
-    from trainkit.data.writing import writer_for
+    from trainkit.data.writing.files import writer_for
     from trainkit.inference.held_out import held_out_rows
     from trainkit.inference.load import load
 

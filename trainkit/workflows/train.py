@@ -73,7 +73,7 @@ def _train(
     """`run` is the folder that the config came from, if it did. `runs` is where numbered runs go."""
     with _collector_paused():
         from trainkit.assembly.assemble import build_trainer, located
-        from trainkit.assembly.experiment import check_config
+        from trainkit.assembly.checking.experiment import check_config
         from trainkit.assembly.trust import no_larger_than
         from trainkit.engine.devices.group import join
         from trainkit.engine.storage.run_folder import RunFolder

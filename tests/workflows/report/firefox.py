@@ -47,7 +47,7 @@ class Tab:
         }})()""")
 
     def drag(self, selector, shares, pointer="mouse"):
-        """From the first to the last of these places, each a share of the element's width and height. One is a click."""
+        """Through these places, each a share of the element's width and height. One is a click."""
         box = self.evaluate(f"document.querySelector({selector!r}).getBoundingClientRect()")
         first, *rest = (
             {"type": "pointerMove", "x": int(box["x"] + x * box["width"]), "y": int(box["y"] + y * box["height"])}

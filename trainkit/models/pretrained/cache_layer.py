@@ -16,9 +16,9 @@ def grow_in_place(cache: Any) -> None:
         ]
 
 
-class _Layer(DynamicLayer):
+class _Layer(DynamicLayer):  # type: ignore[misc]
     def __init__(self, filled: Any) -> None:
-        vars(self).update(vars(filled))
+        self.__dict__.update(vars(filled))
         self._keys, self._values = GrowingTensor(filled.keys), GrowingTensor(filled.values)
 
     def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:

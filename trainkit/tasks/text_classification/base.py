@@ -161,9 +161,17 @@ class TextTask(SplitTask):
         return read_unlabeled(path, self.texts, self._unlabeled_table(), self.label)
 
     def encoded_batches(self, path: DataPath, lines: set[int] | None) -> Iterator[tuple[Batch, list[Sample]]]:
+        empty: list[int] = []
         for whole in read_batches(path, self.texts, replace(self._unlabeled_table(), predicted=self.label)):
             if batch := whole.on_lines(lines):
-                yield batch, [(texts, None) for texts in self._texts_of(batch)]
+                samples: list[Sample] = [(texts, None) for texts in self._texts_of(batch)]
+                empty += [
+                    int(line) for line, (texts, _) in zip(batch.lines, samples, strict=True) if not all(map(len, texts))
+                ]
+                yield batch, samples
+        if empty:
+            names = " or ".join(map(repr, self.texts.values()))
+            note(f"{where(path, empty[0])}: {counted(len(empty), 'row')} with nothing in {names}, and still predicted")
 
     def length_of(self, sample: Sample) -> int:
         return sum(map(len, sample[0]))

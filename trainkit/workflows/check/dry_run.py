@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from trainkit.assembly.assemble import build_trainer, fitted_task, located
-from trainkit.assembly.experiment import check_config
+from trainkit.assembly.checking.experiment import check_config
 from trainkit.assembly.spec import Experiment
 from trainkit.config.node import Node
 from trainkit.data.survey.findings import Findings

@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import nn
 
 from trainkit.assembly.assemble import build_trainer, located
-from trainkit.assembly.experiment import check_config
+from trainkit.assembly.checking.experiment import check_config
 from trainkit.durations import Duration, Time
 from trainkit.engine.devices.randomness import isolated
 from trainkit.engine.devices.settings import torch_settings

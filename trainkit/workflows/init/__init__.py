@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from trainkit.assembly.assemble import build_task
-from trainkit.assembly.experiment import check_config
+from trainkit.assembly.checking.experiment import check_config
 from trainkit.config.merge import apply_override
 from trainkit.config.node import Node, Origin, from_plain
 from trainkit.data.profile import Guess, Profile

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from trainkit.assembly.assemble import build_trainer, fitted_task, located
-from trainkit.assembly.experiment import check_config
+from trainkit.assembly.checking.experiment import check_config
 from trainkit.config.load import load_config
 from trainkit.data.task import FitsDefaults, Task
 from trainkit.engine.options import Watch

@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainkit.assembly.checker import Checker
+from trainkit.assembly.checking.checker import Checker
+from trainkit.assembly.checking.conflicts import check_conflicts
+from trainkit.assembly.checking.groups import check_groups
 from trainkit.assembly.code import load_module
-from trainkit.assembly.conflicts import check_conflicts
 from trainkit.assembly.default_model import key_for_former
 from trainkit.assembly.kinds import EXTRAS, home_of
-from trainkit.assembly.optimizing import check_groups
 from trainkit.assembly.spec import SECTIONS, Experiment, Spec
 from trainkit.assembly.trust import admit_code
 from trainkit.config.merge import merge

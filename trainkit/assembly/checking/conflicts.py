@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from trainkit.assembly.checker import Checker
+from trainkit.assembly.checking.checker import Checker
 from trainkit.assembly.spec import Experiment, Spec
 from trainkit.data.readers.shards import is_glob, shards_of
 from trainkit.data.task import Declared

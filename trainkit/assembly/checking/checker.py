@@ -7,12 +7,12 @@ from typing import Any
 
 from torch import nn
 
+from trainkit.assembly.checking.values import NotPlainError, plain, readings, with_absolute_paths
 from trainkit.assembly.code import load_object
 from trainkit.assembly.kinds import EXTRAS, RUN_FACTS, home_of, own_options, registry_of
 from trainkit.assembly.samplers import SAMPLERS, TRAIN_SET_NAMES
 from trainkit.assembly.spec import Setting, Spec, map_specs
 from trainkit.assembly.trust import UntrustedCodeError
-from trainkit.assembly.values import NotPlainError, plain, readings, with_absolute_paths
 from trainkit.config.node import CODE, Node, Origin, from_plain, join
 from trainkit.errors import InputError, listed, suggest
 from trainkit.registry import KINDS, NAME, components, lookup
