@@ -37,6 +37,7 @@ NEEDED = {
     "multi_step": {"milestones": ["9 steps"]},
     "exponential": {"gamma": 0.5},
     "muon": {"params": ["first.weight", "last.weight"]},
+    "muon_adamw": {"min_side": 4},
     "lbfgs": {"max_iter": 2, "lr": 0.1},
 }
 CASES = [(kind, name) for kind in ("optimizer", "scheduler") for name in components(kind) if name != "sparse_adam"]
@@ -50,6 +51,26 @@ def test_every_optimizer_and_scheduler_resumes_exactly_from_its_saved_config(cli
     assert cli("train", "run.yaml").status == 143
     assert "changed on resume" not in cli("train", "run", "--resume", "--trust-code").err
     assert_same_weights("run/last.pt", "whole/last.pt")
+
+
+def test_muon_adamw_is_torchs_muon_for_a_flattened_kernel_and_adamw_for_the_rest():
+    torch.manual_seed(0)
+    ours = [nn.Parameter(torch.zeros(shape)) for shape in ((32, 8, 3, 3), (64, 32), (10, 32), (32,))]
+    theirs = [nn.Parameter(weight.detach().flatten(min(1, weight.dim() - 1)).clone()) for weight in ours]
+    rates = {"lr": 0.1, "weight_decay": 0.5}
+    optimizers = [
+        trainkit.create("optimizer", "muon_adamw", ours, **rates),
+        torch.optim.Muon(theirs[:2], **rates, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(theirs[2:], **rates),
+    ]
+    for _ in range(3):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = torch.randn_like(one)
+            other.grad = one.grad.view_as(other).clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    gaps = [(one.view_as(other) - other).norm() / other.norm() for one, other in zip(ours, theirs, strict=True)]
+    assert max(gaps[:2]) < 0.03 and max(gaps[2:]) < 1e-5  # torch's Muon rounds to bfloat16
 
 
 def test_sparse_gradients_are_checked_clipped_and_applied():

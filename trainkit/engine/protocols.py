@@ -29,6 +29,13 @@ class TextMetric(Metric, Protocol):
 
 
 @runtime_checkable
+class NeedsWholeTensors(Protocol):
+    """An optimizer that cannot work on a shard of a weight."""
+
+    needs_whole_tensors: bool
+
+
+@runtime_checkable
 class Writer(Protocol):
     def write(self, record: dict[str, Any], /) -> None: ...
 

@@ -2,6 +2,7 @@
 
 from torch import optim
 
+from trainkit.optim import muon  # noqa: F401 - it registers itself
 from trainkit.registry import register
 
 for _name, _optimizer in {

@@ -15,7 +15,7 @@ from trainkit.engine.devices.hardware import Precision, memory_advice
 from trainkit.engine.devices.internals import may_hold_buffers
 from trainkit.engine.devices.randomness import HostWatch
 from trainkit.engine.options import TrainerOptions
-from trainkit.engine.protocols import load_state
+from trainkit.engine.protocols import NeedsWholeTensors, load_state
 from trainkit.engine.scoring.carried import DECLARATION, CarriedState, LooseTensors
 from trainkit.engine.scoring.metrics import Scoring
 from trainkit.engine.scoring.objective import Objective
@@ -93,7 +93,8 @@ class TrainStep:
             return DdpSync(self._roots, self.device)
         from trainkit.engine.update.fsdp import FsdpSync
 
-        refused = [type(it).__name__.lower() for it in self.optimizers.all if isinstance(it, LBFGS | Adafactor | Muon)]
+        kinds = LBFGS, Adafactor, Muon, NeedsWholeTensors
+        refused = [type(it).__name__.lower() for it in self.optimizers.all if isinstance(it, kinds)]
         if refused or self.updater is not updaters.standard:
             what = refused[0] if refused else "a custom updater"
             raise InputError(f"fsdp does not work with {what}; use ddp", "trainer.strategy")

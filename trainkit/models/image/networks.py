@@ -4,7 +4,8 @@ They normalize by groups of channels, not by batch, so that micro-batches give t
 """
 
 import math
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -21,6 +22,8 @@ ImageShape = Annotated[tuple[Count, Count, Count], about("channels, height and w
 @register("model", "image_cnn")
 class ImageCnn(nn.Module):
     """Convolutions, each of which halves the image until it is 4 by 4, then one hidden layer."""
+
+    activation: ClassVar[type[nn.Module]] = nn.ReLU
 
     def __init__(
         self,
@@ -39,12 +42,12 @@ class ImageCnn(nn.Module):
             sides = [math.ceil(side / step) for side, step in zip(sides, steps, strict=True)]
             # Pooling comes first, which leaves a quarter of the work to what follows it.
             pool = nn.MaxPool2d(steps, ceil_mode=True)
-            self.stages.append(nn.Sequential(_convolution(before, channels), pool, _norm(channels), nn.ReLU(True)))
+            self.stages.append(nn.Sequential(_convolution(before, channels), pool, _norm(channels), self.activation()))
         self.head = nn.Sequential(
             nn.Flatten(),
             nn.Linear(channels * math.prod(sides), hidden),
             nn.LayerNorm(hidden),
-            nn.ReLU(),
+            self.activation(),
             Dropout(dropout),
             nn.Linear(hidden, num_classes),
         )
@@ -55,6 +58,23 @@ class ImageCnn(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.stages(_channels_last(images)))
         return logits
+
+
+@register("model", "fast_cnn")
+class FastCnn(ImageCnn):
+    """`image_cnn` with GELU, trained by Muon, which reaches the same score in fewer epochs."""
+
+    activation = nn.GELU
+
+    @staticmethod
+    def recipe(facts: Mapping[str, Any]) -> dict[str, Any]:
+        """Muon's own work is the same for any batch, so batches are large."""
+        return {
+            "data": {"batch_size": 128 if facts["num_samples"] >= 10_000 else 32},
+            "model": {"type": "fast_cnn", "dropout": 0.0},
+            "optimizer": {"type": "muon_adamw", "lr": 6e-3, "ns_steps": 3},
+            "scheduler": {"type": "linear", "warmup": "3%"},
+        }
 
 
 @register("model", "resnet")
