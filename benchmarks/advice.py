@@ -27,7 +27,10 @@ CASES = {
     "loud_head": ("benchmarks/badly_scaled.yaml", ["model.gains=[0.03, 0.03, 30]"]),
     "adult": ("configs/adult.yaml", ["model=tabular_mlp", "trainer.epochs=13"]),
     "ud_french_sequoia": ("configs/ud_french_sequoia.yaml", ["trainer.epochs=5"]),
-    "tinyshakespeare": ("configs/tinyshakespeare.yaml", ["trainer.max_steps=280", "data.dev=0.02"]),
+    "tinyshakespeare": (
+        "configs/tinyshakespeare.yaml",
+        ["trainer.max_steps=280", "data.dev=0.02", "model.ngrams=1", "model.num_layers=3"],
+    ),
 }
 # Each optimizer's config, and the lowest rate of its grid, which rises by factors of the root of 10.
 OPTIMIZERS = {"sgd": ("{type: sgd, momentum: 0.9}", 10**-2.5), "adam": ("{type: adam}", 1e-4)}

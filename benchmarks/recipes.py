@@ -30,12 +30,13 @@ def cpu_seconds() -> float:
     return times.children_user + times.children_system
 
 
-def train(config: Path, overrides: list[str]) -> tuple[dict[str, float], str]:
+def train(config: Path, overrides: list[str], checkout: Path = CONFIGS.parent) -> tuple[dict[str, float], str]:
     """The run's scores and times, and the name of its figure."""
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "trainkit", "train", str(config), *overrides, f"trainer.out={out}"]
+        command = [sys.executable, "-P", "-m", "trainkit", "train", str(config), *overrides, f"trainer.out={out}"]
         start, cpu_start = time.perf_counter(), cpu_seconds()
-        done = subprocess.run([*command, "--json"], capture_output=True, text=True)
+        environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+        done = subprocess.run([*command, "--json"], capture_output=True, text=True, env=environment)
         times = {"CPU seconds": cpu_seconds() - cpu_start, "wall seconds": time.perf_counter() - start}
         if done.returncode:
             sys.exit(done.stderr)

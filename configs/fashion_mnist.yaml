@@ -4,5 +4,8 @@ data:
   train: ${env:TRAINKIT_DATA,../data}/fashion_mnist/train-images-idx3-ubyte.gz
   dev: 0.1
   test: ${env:TRAINKIT_DATA,../data}/fashion_mnist/t10k-images-idx3-ubyte.gz
+model: fast_cnn
+loss: {label_smoothing: 0.2}
 trainer:
-  epochs: 8
+  epochs: 6
+  validate_every: 3 epochs

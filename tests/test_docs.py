@@ -81,7 +81,7 @@ def test_the_script_that_the_config_replaces():
 
 def test_the_readmes_commands(cli):
     write_reviews()
-    init, *others = commands(blocks("README.md", "sh")[1])
+    init, *others = commands(blocks("README.md", "sh")[2])
     run_all(cli, [init])
     Path("reviews.yaml").write_text(re.sub(r"epochs: \d+", "epochs: 2", Path("reviews.yaml").read_text()))
     run_all(cli, others)

@@ -65,6 +65,12 @@ def _windows(task: Any) -> dict[str, Any]:
 
 # Each with the steps of a round.
 _RECIPES = {"adult": (_rows, 115), "fashion_mnist": (_images, 30), "tinyshakespeare": (_windows, 12)}
+# A single network under AdamW, which any trainer can run.
+_PLAIN = {
+    "adult": ["model=tabular_mlp"],
+    "fashion_mnist": ["model=image_cnn", "loss.label_smoothing=0.1"],
+    "tinyshakespeare": ["model.ngrams=1", "model.num_layers=3"],
+}
 
 
 def prepare(recipe: str, settings: Settings) -> tuple[Work, partial]:
@@ -73,7 +79,7 @@ def prepare(recipe: str, settings: Settings) -> tuple[Work, partial]:
     steps, num_laps = 2 if settings.quick else steps, 2 * settings.rounds + 1
     config, overrides = ours.CONFIGS / f"{recipe}.yaml", ["data.test=null", "trainer.validate=false"]
     overrides += ["data.dev=0.01"] if settings.quick else []
-    overrides += ["model=tabular_mlp"] if recipe == "adult" else []  # any trainer can run a single network
+    overrides += _PLAIN[recipe]
     task, trainer = ours.built(config, overrides)
     sections = trainer.provenance.config
     work = Work(

@@ -4,6 +4,7 @@ data:
   dev: 0.02
   image_size: 64
 model: {type: pretrained, name: microsoft/resnet-18}
+loss: {label_smoothing: 0.1}
 optimizer: {lr: 5e-4}  # for so few steps
 trainer:
   max_steps: 200

@@ -2,4 +2,4 @@
 base: ../goemotions.yaml
 model: {type: pretrained, name: sentence-transformers/all-MiniLM-L6-v2}
 trainer:
-  epochs: 2
+  epochs: 1

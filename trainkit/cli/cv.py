@@ -21,7 +21,9 @@ from trainkit.streams import tolerant_output
 def cv(
     config: Config,
     overrides: Overrides = None,
-    folds: Annotated[int | None, typer.Option(metavar="N", min=2, max=MOST_FOLDS, help="Default: 5.")] = None,
+    folds: Annotated[
+        int | None, typer.Option(metavar="N", min=2, max=MOST_FOLDS, help="The parts to cut the rows into; default: 5.")
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the cross-validation in trainer.out.")] = False,
     as_json: Json = False,
     debug: Debug = False,

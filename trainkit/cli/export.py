@@ -36,7 +36,7 @@ def export(
     """Write a checkpoint's model for use without trainkit.
 
     \b
-    Example:
+    Examples:
       trainkit export runs/reviews/1 --format safetensors --output weights
       trainkit export runs/reviews/1 --format onnx --raw --output exported
     """

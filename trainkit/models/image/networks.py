@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from trainkit.engine.storage.axes import Axes, class_axes
 from trainkit.models.layers.dropout import Dropout, Rate
@@ -62,9 +63,17 @@ class ImageCnn(nn.Module):
 
 @register("model", "fast_cnn")
 class FastCnn(ImageCnn):
-    """`image_cnn` with GELU, trained by Muon, which reaches the same score in fewer epochs."""
+    """`image_cnn` with GELU, trained by Muon in fewer epochs. It predicts from three views of an image."""
 
     activation = nn.GELU
+
+    def forward(self, images: Tensor) -> Tensor:
+        """The two further views are shifted by a pixel, which changes what each pooling keeps."""
+        if self.training:
+            return super().forward(images)
+        padded = functional.pad(images, (1, 1, 1, 1), mode="replicate")
+        views = images, padded[:, :, :-2, :-2], padded[:, :, 2:, 2:]
+        return torch.stack(list(map(super().forward, views))).mean(0)
 
     @staticmethod
     def recipe(facts: Mapping[str, Any]) -> dict[str, Any]:
