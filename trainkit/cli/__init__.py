@@ -9,7 +9,7 @@ import typer
 
 from trainkit.cli.catalogue import list_components, schema
 from trainkit.cli.check import check
-from trainkit.cli.common.usage import Command, usage_message
+from trainkit.cli.common.usage import Command, UsageError, usage_message
 from trainkit.cli.compare import compare
 from trainkit.cli.cv import cv
 from trainkit.cli.diagnose import diagnose
@@ -71,6 +71,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with redirect_stderr(Tolerant(sys.stderr)):
         try:
             sys.exit(app(words or ["--help"], prog_name="trainkit", standalone_mode=False) or 0)
-        except typer.TyperException as error:
+        except UsageError as error:
             print(usage_message(error), file=sys.stderr)
             sys.exit(error.exit_code)

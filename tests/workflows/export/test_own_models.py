@@ -72,6 +72,15 @@ def test_a_failure_names_the_layer_and_the_line(cli, train, fault, reason):
     assert left() == ["run", "run.yaml"]
 
 
+def test_an_onnxscript_that_torch_cannot_use_is_named(cli, train, monkeypatch):
+    def export(*_, **__):
+        raise RuntimeError from ModuleNotFoundError(name="onnxscript._framework_apis.torch_9")
+
+    train("Faulty", fault="drift")
+    monkeypatch.setattr("torch.onnx.export", export)
+    cli(*EXPORT, "--trust-code").assert_refused("is too old for torch", "--upgrade onnxscript", status=1)
+
+
 def test_a_graph_that_differs_from_torch_does_not_replace_the_one_before(cli, train):
     train("Faulty", fault="drift")
     Path("old.onnx").write_text("old")

@@ -3,10 +3,12 @@
 import re
 from typing import Any
 
-from typer import TyperException
+from typer import BadParameter
 from typer.core import TyperArgument, TyperCommand
 
 _REMARKS = re.compile(r"\.\s+\[(?:default: ([^;\]]+))?(?!required)[^\]]*\]$")  # typer's, as in [default: 1; x>=1]
+
+UsageError: Any = BadParameter.__base__  # click's own, or the private copy that newer versions of typer have
 
 
 class Command(TyperCommand):
@@ -32,10 +34,13 @@ def _default_in_words(remarks: re.Match[str]) -> str:
     return f"; default: {remarks[1]}." if remarks[1] else "."
 
 
-def usage_message(error: TyperException) -> str:
+def usage_message(error: Any) -> str:
     text = " ".join(error.format_message().replace("Value error, ", "").replace("Input should", "must").split())
     context = getattr(error, "ctx", None)
-    if context and text.startswith("No such option") and "[KEY=VALUE]" in context.get_usage():
-        text = text.replace(" (Possible options: --help)", "") + "; a config's key is set as in optimizer.lr=3e-4"
+    if text.startswith("No such option"):  # which versions of typer word differently
+        near = [name for name in error.possibilities or () if name != "--help"]
+        text = f"no such option: {error.option_name}" + "".join(f"; did you mean {name}?" for name in near[:1])
+        if context and not near and "[KEY=VALUE]" in context.get_usage():
+            text += "; a config's key is set as in optimizer.lr=3e-4"
     path = context.command_path if context else "trainkit"
     return f"error: {text[:1].lower()}{text[1:]}\n`{path} --help` shows the usage."

@@ -5,7 +5,9 @@ import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
 
+import torch
 from torch import fx, nn
 
 from trainkit.engine.devices.randomness import RandomState
@@ -54,6 +56,9 @@ def explaining_errors(model: nn.Module, sources: Mapping[str, Mapping[str, str]]
         causes = [error]
         while isinstance(cause := causes[-1].__cause__, Exception):
             causes.append(cause)
+        if isinstance(absent := causes[-1], ImportError) and str(absent.name).startswith("onnxscript"):
+            problem = f"onnxscript {version('onnxscript')} is too old for torch {torch.__version__}"
+            raise RunError(f"{problem}; update it with: pip install --upgrade onnxscript") from error
         paths, lines = _in_graph(str(error), sources) if sources else _in_tracebacks(causes, model)
         modules = dict(model.named_modules(prefix="model"))
         module = next((modules[path] for path in reversed(paths) if path in modules), model)
