@@ -278,6 +278,13 @@ def test_a_pretrained_models_head_for_a_set_learns_ten_times_as_fast(cli):
     assert optimizer["groups"] == [{"params": ["classifier"], "lr": pytest.approx(10 * optimizer["lr"])}]
 
 
+def test_a_threshold_that_rests_on_a_few_rows_is_named(cli):
+    write_run("text_classification", SET | {"threshold": "best_f1"})
+    assert "mostly luck" not in cli("train", "run.yaml", "trainer.max_steps=1").out
+    write_csv("dev.csv", rows_of(4, 1))
+    assert "mostly luck" in cli("train", "run.yaml", "trainer.max_steps=1", "--overwrite").out
+
+
 def test_the_pages_examples(cli):
     tickets, listings, scores = blocks("docs/labels.md", "yaml")
     write_csv("tickets.csv", ({"text": row["text"], "topics": row["tags"]} for row in rows_of(40)))

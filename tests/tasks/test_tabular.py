@@ -184,7 +184,7 @@ def test_a_file_to_predict_needs_every_input_but_no_label_even_without_a_header(
     assert list(task.records(write(["50,Ayr,"], "new.csv", ""))) == [
         (1, {"floor area": "50", "town": "Ayr", "built": ""})
     ]
-    with pytest.raises(InputError, match=r"^[^ ]*new.csv:1: the model needs the column 'built'; add it"):
+    with pytest.raises(InputError, match=r"^[^ ]*new.csv:1: the model needs the column 'built' beside .*; add it"):
         list(fitted(write(houses())).records(write(["50,Ayr"], "new.csv", "floor area,town")))
 
 

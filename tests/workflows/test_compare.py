@@ -26,6 +26,16 @@ def table(result):
     return [dict(zip(header, cells, strict=True)) for cells in lines]
 
 
+def test_runs_that_are_ranked_apart_show_their_group(cli, train):
+    for overrides in ([], ["optimizer.lr=1e-5"], ["trainer.monitor=loss"]):
+        train(*overrides)
+    assert [(row["GROUP"], row["RANK"]) for row in table(cli("compare", "runs"))] == [
+        ("1", "1"),
+        ("1", "2"),
+        ("2", "1"),
+    ]
+
+
 def test_seeds_are_grouped_and_only_what_differs_is_shown(cli, train):
     for overrides in (["optimizer.lr=1e-5"], ["seed=1"], ["seed=2"], ["seed=2"]):
         train(*overrides)

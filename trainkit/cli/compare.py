@@ -40,8 +40,10 @@ def _render(result: dict[str, Any]) -> None:
     names = [group["name"] for group in groups]
     settings = {key: setting_cells([it["settings"][key] for it in groups], "-") for key in groups[0]["settings"]}
     are_few = len(settings) <= _MOST_COLUMNS
+    group_of = {name: str(number) for number, it in enumerate(result["rankings"], 1) for name in it["names"]}
     columns = [
         ["RUN", *names],
+        *([["GROUP", *(group_of.get(name, "-") for name in names)]] if result["rankings"][1:] else []),
         *([["RANK", *(str(group["rank"] or "-") for group in groups)]] if groups[1:] else []),
         *([key, *cells] for key, cells in settings.items() if are_few),
         ["SEED", *(listed(("-" if run["seed"] is None else run["seed"] for run in runs), 5) for runs in members)],

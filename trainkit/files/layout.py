@@ -7,6 +7,7 @@ CONFIG, METRICS, LOG, SUMMARY = "config.yaml", "metrics.jsonl", "train.log", "su
 LAST, PREVIOUS, DAMAGED, AVERAGED = "last.pt", "last.previous.pt", "last.damaged.pt", "ema.pt"
 TENSORBOARD, KEPT, LOCK, REPLACED = "tensorboard", "checkpoints", ".lock", ".replaced"
 TRACKED = "trackers.json"
+SWEEP_RECORD = "sweep.json"
 FRAMES, SHARDS = "frames", "shards"
 EVENTS = f"{TENSORBOARD}/events.out.tfevents.*.trainkit"
 

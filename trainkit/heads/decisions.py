@@ -8,6 +8,8 @@ from torch import Tensor
 from trainkit.errors import listed, shown
 from trainkit.heads.fitting import Asked, fitted_cut
 
+_ENOUGH_POSITIVES = 5  # on dev, for a threshold
+
 
 class Decisions:
     """`names` are the labels that have a threshold. `cuts` has them as log-odds, and `line` is the calibration."""
@@ -20,6 +22,7 @@ class Decisions:
         self.line: tuple[Tensor, Tensor] | None = None
         self.cuts = torch.full((len(self.names),), self.asked.first_cut, dtype=torch.float64)
         self.unmet: list[str] = []
+        self.scarce: list[str] = []
         self.is_fitted = not self.asked.needs_dev
 
     def calibrated(self, scores: Tensor) -> Tensor:
@@ -37,6 +40,8 @@ class Decisions:
             found = [fitted_cut(*pair, self.asked.threshold) for pair in zip(log_odds.T, are_positive.T, strict=True)]
             self.cuts = torch.tensor([cut for cut, _ in found], dtype=torch.float64)
             self.unmet = [name for name, (_, is_met) in zip(self.names, found, strict=True) if not is_met]
+            counts = zip(self.names, are_positive.sum(0).tolist(), strict=True)
+            self.scarce = [name for name, count in counts if 0 < count < _ENOUGH_POSITIVES]
 
     def thresholds(self) -> dict[str, float]:
         """As probabilities. Empty where none was asked for."""
@@ -51,15 +56,22 @@ class Decisions:
             return []
         found = listed((f"{name} {value:.4g}" for name, value in self.thresholds().items()), 8)
         remarks = [f"threshold for {self.asked.threshold} on dev: {found}"]
-        if self.unmet:
+        if self.unmet and self.asked.threshold == "best_f1":
+            remarks.append(f"dev lacks {listed(map(shown, self.unmet))}, so the threshold there stays 0.5")
+        elif self.unmet:
             remarks.append(
                 f"no threshold gives {self.asked.threshold} on dev for {listed(map(shown, self.unmet))};"
                 " the most precise one is used, or 0.5 where dev lacks the label"
             )
+        if self.scarce:
+            remarks.append(
+                f"dev has fewer than {_ENOUGH_POSITIVES} rows of {listed(map(shown, self.scarce))}, so the threshold"
+                " there is mostly luck; enlarge dev, or set data.threshold to a number"
+            )
         return remarks
 
     def state_dict(self) -> dict[str, Any]:
-        fitted = {"line": self.line and list(self.line), "cuts": self.cuts, "unmet": self.unmet}
+        fitted = {"line": self.line and list(self.line), "cuts": self.cuts, "unmet": self.unmet, "scarce": self.scarce}
         return {"asked": self._question, **fitted} if self.is_fitted else {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -68,6 +80,7 @@ class Decisions:
         if state.get("asked") == self._question:
             self.line = (state["line"][0], state["line"][1]) if state["line"] else None
             self.cuts, self.unmet, self.is_fitted = state["cuts"].cpu(), state["unmet"], True
+            self.scarce = state.get("scarce", [])
 
     @property
     def _question(self) -> list[Any]:

@@ -75,7 +75,7 @@ class Trainer(TrainerView):
             raise InputError("is true, but there is no dev data; give some, or remove it", "trainer.validate")
         group = join()
         if given.strategy == "fsdp" and max(group.size, given.processes or 1) == 1:
-            note("trainer.strategy is fsdp, but one process shards nothing; set trainer.processes")
+            note("trainer.strategy is fsdp, but one process shards nothing; that takes trainer.processes=2 or more")
         if given.sharded_checkpoints and given.strategy != "fsdp":
             note("trainer.sharded_checkpoints has no effect without trainer.strategy: fsdp")
         self.group = group = replace(group, is_sharded=given.strategy == "fsdp" and group.size > 1)

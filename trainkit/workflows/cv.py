@@ -15,7 +15,7 @@ from trainkit.config.node import Node
 from trainkit.config.save import value_text
 from trainkit.errors import InputError, Interrupted, listed
 from trainkit.files.folds import HELD_OUT, OUT_OF_FOLD, RECORD, fold_folders, holds_folds, write_record
-from trainkit.files.layout import LOCK, SUMMARY, numbered_runs
+from trainkit.files.layout import LOCK, SUMMARY, SWEEP_RECORD, numbered_runs
 from trainkit.files.run_files import claim_numbered, locked, read_summary
 from trainkit.files.writing import writing
 from trainkit.launch import launched_rank
@@ -70,7 +70,7 @@ def _checked_folds(out: Path | None, asked: int | None, resume: bool) -> int:
         if asked not in (None, before := len(fold_folders(out))):
             raise InputError(f"{out} has {before} folds, not {asked}; leave --folds out, or pick another trainer.out")
         return before
-    names = (SUMMARY, "sweep.json", OUT_OF_FOLD, "fold-*")
+    names = (SUMMARY, SWEEP_RECORD, OUT_OF_FOLD, "fold-*")
     if out and (taken := [path.name for name in names for path in out.glob(name)]):
         raise InputError(f"{out} has {listed(taken, 3)}, and no cross-validation; pick another folder", "trainer.out")
     return asked or _FOLDS

@@ -78,6 +78,13 @@ def test_waiting_requests_share_a_batch_and_a_bad_row_fails_alone(run_of):
         assert client.post("/predict", json=good * 100).json() == expected * 100
 
 
+def test_a_slip_in_an_inputs_name_is_refused_and_other_fields_are_not(run_of):
+    with served(trainkit.load(run_of("tabular"))) as client:
+        assert refusal(client.post("/predict", json={"colour": "red", "wieght": 150})) == (422, 0, "weight")
+        for others in ({"wieght": 150, "weight": None}, {"weight2": 150}, {"ago": 1}, {"customer": 7}):
+            assert client.post("/predict", json={"colour": "red", **others}).status_code == 200
+
+
 def test_a_long_text_is_not_the_size_that_all_are_padded_to(run_of):
     with served(trainkit.load(run_of("text_classification"))) as client:
         assert client.post("/predict", json=[{"text": "fine"}] * 20 + [{"text": "poor " * 30_000}]).is_success

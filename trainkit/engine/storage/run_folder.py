@@ -162,5 +162,7 @@ def find_checkpoint(path: Path) -> tuple[Path, dict[str, Any]]:
         return folder.best_path(), read_checkpoint(folder.best_path())
     if last := folder.read_last():
         return last
+    if (path / layout.SWEEP_RECORD).exists():
+        raise InputError(f"{path} is a sweep; name one of its runs, which `trainkit compare {path}` ranks")
     runs = layout.numbered_runs(path)
     raise InputError(f"{path} holds no checkpoint" + (f"; its newest run is {runs[-1]}" if runs else ""))

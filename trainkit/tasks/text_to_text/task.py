@@ -173,7 +173,7 @@ class TextToText(FileTask[Row]):
         if len(tokens) > self.encoder.max_length:
             self._note_once(where, f"long sources are cut to {limit_of(self.encoder, 'data.max_length')} tokens")
         if self.encoder.unknown in tokens:
-            self._note_once(where, "this source, like any later ones perhaps, has tokens that the model does not know")
+            self._note_once(where, "this is the first source with tokens that the model does not know")
         return Prompt(shortened(tokens, self.encoder.max_length), text)
 
     def text(self, prompt: Sequence[int], added: Sequence[int]) -> str:

@@ -8,9 +8,10 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from trainkit.errors import InputError
+from trainkit.files.layout import SWEEP_RECORD
 from trainkit.files.writing import write_text
 
-RECORD, WINNER = "sweep.json", "best.yaml"
+RECORD, WINNER = SWEEP_RECORD, "best.yaml"
 
 Status = Literal["pruned", "pending", "failed", "killed", "interrupted", "finished"]
 """A trial has the first of these that one of its runs has."""

@@ -2,10 +2,14 @@
 
 import base64
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from typing import Any
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
 
 from trainkit.data.columns.inputs import Input, Oddity
 from trainkit.data.readers.images import num_pixels
@@ -14,6 +18,7 @@ from trainkit.errors import InputError, listed, shown
 from trainkit.workflows.serve.limits import MAX_NAME_LENGTH, MAX_PIXELS, BadRowError, Limits, RefusedError
 
 _LONGEST_CACHED = 100
+_SHORTEST_MISSPELT, _MOST_COMPARED = 5, 32  # characters of a name, and unknown fields of a row
 _EXPECTED = {
     "number": "a number, or null",
     "date": "a date such as 2024-01-31, or null",
@@ -40,6 +45,7 @@ class RowReader:
         self._by_key = {folded(alias): one for one in inputs for alias in one.aliases}
         self._by_key |= {folded(one.name): one for one in inputs}
         self._by_name = {one.name: one for one in inputs}
+        self._meant = lru_cache(maxsize=256)(self._one_slip_from)
         self._oddity: dict[str, Callable[[Any], Oddity | None]] = {
             one.name: lru_cache(maxsize=256, typed=True)(one.oddity) for one in inputs
         }
@@ -82,8 +88,24 @@ class RowReader:
         if self._inputs and not found:
             problem = f"the row has none of the model's inputs; give {listed(self._by_name, 24)}"
             raise RefusedError(422, problem, index, self._inputs[0].name)
+        if len(found) < len(self._inputs):
+            self._refuse_misspelt(record, found, index)
         row.oddities = [(name, oddity) for name in self._by_name if (oddity := found.get(name, "missing"))]
         return row
+
+    def _refuse_misspelt(self, record: dict[str, Any], given: Collection[str], index: int) -> None:
+        """An input that is absent counts as missing, so a slip in its name would change the answer unseen."""
+        for key in islice((key for key in record if key not in self._by_name), _MOST_COMPARED):
+            if (meant := self._meant(key)) and meant not in given:
+                problem = f'{key!r} is no input; did you mean {meant}? If not, add "{meant}": null'
+                raise RefusedError(422, problem, index, meant)
+
+    def _one_slip_from(self, key: str) -> str | None:
+        """Names that differ in a digit, as week_1 and week_2 do, are other columns."""
+        if len(key := folded(key)) < _SHORTEST_MISSPELT or key in self._by_key:
+            return None
+        near = process.extractOne(key, list(self._by_key), scorer=OSA.distance, score_cutoff=1)
+        return self._by_key[near[0]].name if near and re.sub(r"\d", "", near[0]) != re.sub(r"\d", "", key) else None
 
     def _oddity_of(self, one: Input, value: Any, index: int) -> Oddity | None:
         """`predict` notes a stray and reads it as missing. A server's notes reach no caller, so it refuses."""

@@ -74,7 +74,7 @@ def column_names(header: Sequence[str], wanted: Wanted, where: str, advice: str 
             problem = (
                 f"no column {name!r}; {suggest(name, others)}"
                 if blamed
-                else f"the model needs the column {name!r}; add it (empty cells are fine) to {listed(others, 24)}"
+                else f"the model needs the column {name!r} beside {listed(others, 24)}; add it (empty cells are fine)"
             )
             raise MissingColumnError(f"{where}: {problem}{advice}", blamed)
         names[places[0]] = name
