@@ -1,3 +1,3 @@
-# The Fashion-MNIST recipe in under half the time.
+# The Fashion-MNIST recipe in half the time.
 base: fashion_mnist.yaml
 trainer: {epochs: 3}

@@ -6,6 +6,7 @@ import runpy
 import tomllib
 
 import pytest
+import torch
 import typer
 
 from tests.support import ROOT
@@ -28,6 +29,7 @@ def found(page, pattern):
     return [match for snippet in snippets(page) for match in re.findall(pattern, snippet, re.MULTILINE)]
 
 
+@pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="it lists the options of torch 2.13's optimizers")
 def test_the_reference_is_current():
     written = runpy.run_path(ROOT / "docs/reference.py")["page"]()
     assert (ROOT / "docs/reference.md").read_text().splitlines() == written.splitlines(), "run `make reference`"

@@ -217,6 +217,7 @@ class Device(TorchFunctionMode):
         location = (0, lambda storage: str(vars(storage).get("pretends", "")), lambda storage, where: None)
         with (
             mock.patch.multiple(getattr(torch, self.kind), create=True, **module),
+            mock.patch("torch.backends.cudnn.is_acceptable", lambda tensor: False),  # in a build with CUDA too
             mock.patch("torch.backends.mps.is_available", lambda: self.kind == "mps"),
             mock.patch("torch.serialization._package_registry", [location, *torch.serialization._package_registry]),
             mock.patch("torch.autocast.__init__", lambda it, device_type, *a, **k: begin_autocast(it, "cpu", *a, **k)),

@@ -40,7 +40,7 @@ class Gpt(nn.Module):
         self.head_dim = embedding_dim // num_heads
         self.embedding = nn.Embedding(vocab_size, embedding_dim)
         nn.init.normal_(self.embedding.weight, std=0.5)
-        self.ngrams = NgramEmbedding(ngrams, ngram_buckets, embedding_dim) if ngrams > 1 else None
+        self.ngrams = NgramEmbedding(vocab_size, ngrams, ngram_buckets, embedding_dim) if ngrams > 1 else None
         self.dropout = Dropout(dropout)
         self.blocks = nn.ModuleList(Block(embedding_dim, num_heads, dropout) for _ in range(num_layers))
         self.norm = nn.LayerNorm(embedding_dim)
