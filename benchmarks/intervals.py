@@ -29,7 +29,7 @@ def numbers(size: int, generator: torch.Generator) -> TensorDataset:
 
 
 if __name__ == "__main__":
-    for draw, loss, metrics in [(two_classes, "cross_entropy", ["accuracy", "auroc"]), (numbers, None, ["rmse"])]:
+    for draw, loss, metrics in [(two_classes, "cross_entropy", ["accuracy", "auroc"]), (numbers, "mse", ["rmse"])]:
         generator, held = torch.Generator().manual_seed(1), Counter[str]()
         evaluator = trainkit.Evaluator(nn.Identity(), loss=loss, metrics=metrics, batch_size=100_000, device="cpu")
         truth = evaluator.run(draw(2_000_000, generator))["metrics"]
