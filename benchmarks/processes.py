@@ -1,6 +1,6 @@
-"""How much faster two processes are than one, and how much memory FSDP saves each of them.
+"""How much faster two processes are than one, how much memory FSDP saves each, and how long a save stops them.
 
-    python benchmarks/processes.py [speed] [memory]
+    python benchmarks/processes.py [speed] [memory] [saving]
 
 It needs Linux and two idle cores. Each process has one thread.
 """
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -48,8 +49,10 @@ class Probe:
         self.training = peak_megabytes()
 
     def finalize(self, trainer) -> None:
+        steps = [end - start for start, end in pairwise(self.ends[WARM_UP - 1 :])]
         found = {
-            "step": (self.ends[-1] - self.ends[WARM_UP - 1]) / (len(self.ends) - WARM_UP),
+            "step": statistics.mean(steps),
+            "stop": max(steps) - statistics.median(steps),
             "starting": self.starting,
             "training": self.training,
             "saving": peak_megabytes(),
@@ -62,7 +65,9 @@ def peak_megabytes() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 2**10
 
 
-def run(way: str, width: int, depth: int, batch_size: int, length: int, steps: int) -> list[dict[str, float]]:
+def run(
+    way: str, width: int, depth: int, batch_size: int, length: int, steps: int, **trainer: str
+) -> list[dict[str, float]]:
     """What each process found."""
     here = Path(__file__).resolve()
     config = {
@@ -70,7 +75,7 @@ def run(way: str, width: int, depth: int, batch_size: int, length: int, steps: i
         "model": {"type": "gpt", "vocab_size": VOCABULARY, "embedding_dim": width, "num_layers": depth, "num_heads": 8},
         "loss": {"type": "cross_entropy", "class_dim": -1},
         "optimizer": {"type": "adamw", "lr": 3e-4},
-        "trainer": {"max_steps": steps, "threads": 1, "clip_grad_norm": 1, "device": "cpu"},
+        "trainer": {"max_steps": steps, "threads": 1, "clip_grad_norm": 1, "device": "cpu", **trainer},
         "extensions": [{"type": f"{here}:Probe"}],
     }
     with tempfile.TemporaryDirectory() as folder:
@@ -116,6 +121,28 @@ def memory() -> None:
         print(f"| {way} | {starts} | {' | '.join(cells)} |")
 
 
+def seconds_to_copy(num_values: int) -> float:
+    """Into new memory."""
+    values, start = torch.ones(num_values), time.perf_counter()
+    values.clone()
+    return time.perf_counter() - start
+
+
+def saving() -> None:
+    """Each run saves once while it trains. What is timed is how much longer its longest step is than its median one."""
+    torch.set_num_threads(1)
+    stops: dict[str, list[float]] = {}
+    for _ in range(3):
+        for way in ("two, fsdp", *SHARDED):
+            found = run(way, 768, 16, 2, 32, steps=WARM_UP + 6, checkpoint_every=f"{WARM_UP + 2} steps")[0]
+            stops.setdefault(way, []).append(found["stop"])
+        stops.setdefault("a copy of one process's share", []).append(seconds_to_copy(3 * int(found["size"]) // 2))
+    print("\n| | seconds that a save stops training |\n|---|---|")
+    for way, seconds in stops.items():
+        print(f"| {way} | {spread(seconds)} |")
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["speed", "memory"]:
-        {"speed": speed, "memory": memory}[name]()
+    parts = {"speed": speed, "memory": memory, "saving": saving}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

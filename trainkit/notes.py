@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 _listeners: list[Callable[[str], None]] = []
 _silences: list[None] = []
+_names: dict[str, str] = {}
 _records: list[tuple[int, list[str]]] = []  # each with the number of silences that were there before it
 
 
@@ -15,6 +16,8 @@ def note(text: str, *, is_progress: bool = False) -> None:
     if _silences:
         return
     line = f"note: {text}"
+    for path, name in _names.items():
+        line = line.replace(path, name)
     print(line, file=sys.stderr, flush=True)
     for listener in _listeners:
         listener(line)
@@ -27,6 +30,16 @@ def copied_to(listener: Callable[[str], None]) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(listener)
+
+
+@contextmanager
+def renamed(path: str, name: str) -> Iterator[None]:
+    """For a temporary file, which the user knows by another name."""
+    _names[path] = name
+    try:
+        yield
+    finally:
+        del _names[path]
 
 
 @contextmanager

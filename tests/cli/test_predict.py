@@ -45,6 +45,10 @@ class TestCommand:
         from_python = trainkit.load("run").predict(records, probabilities=True)
         assert [row["probabilities"] for row in from_python] == [row["probabilities"] for row in rows]
 
+    def test_a_note_on_piped_rows_names_stdin(self, cli, monkeypatch):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"id,text\n1,good\n2,\n")))
+        assert "note: stdin" in cli("predict", "run").err
+
     def test_a_held_out_split_gives_its_own_rows_and_agrees_with_the_scores_per_class(self, cli):
         Path("mixed.csv").write_text("text,label\ngood,yes\ngood,no\ngood,no\nbad,no\nbad,yes\n")
         assert (

@@ -25,7 +25,7 @@ from trainkit.cli.common.shell import (
 )
 from trainkit.errors import InputError, counted
 from trainkit.launch import launched_rank
-from trainkit.notes import note
+from trainkit.notes import note, renamed
 
 
 def predict(
@@ -106,6 +106,7 @@ def _standard_input() -> Iterator[str]:
         with path.open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
         try:
-            yield str(path)
+            with renamed(str(path), "stdin"):
+                yield str(path)
         except InputError as error:
             raise InputError(str(error).replace(str(path), "stdin")) from error
