@@ -4,7 +4,9 @@ data:
   train: ${env:TRAINKIT_DATA,../data}/fashion_mnist/train-images-idx3-ubyte.gz
   dev: 0.1
   test: ${env:TRAINKIT_DATA,../data}/fashion_mnist/t10k-images-idx3-ubyte.gz
-model: fast_cnn
+  flip: alternate
+  crop: 0
+model: {type: fast_cnn, mirror: true}
 loss: {label_smoothing: 0.2}
 trainer:
   epochs: 6

@@ -68,7 +68,7 @@ _RECIPES = {"adult": (_rows, 115), "fashion_mnist": (_images, 30), "tinyshakespe
 # A single network under AdamW, which any trainer can run.
 _PLAIN = {
     "adult": ["model=tabular_mlp"],
-    "fashion_mnist": ["model=image_cnn", "loss.label_smoothing=0.1"],
+    "fashion_mnist": ["model=image_cnn", "loss.label_smoothing=0.1", "data.flip=false", "data.crop=0.05"],
     "tinyshakespeare": ["model.ngrams=1", "model.num_layers=3"],
 }
 

@@ -6,7 +6,7 @@ from PIL import Image
 MODELS = [
     {"type": "image_cnn", "width": 4, "hidden": 16},
     {"type": "resnet", "width": 8, "blocks": [1, 1]},
-    {"type": "fast_cnn", "width": 8, "hidden": 32},
+    {"type": "fast_cnn", "width": 8, "hidden": 32, "mirror": True},
 ]
 
 

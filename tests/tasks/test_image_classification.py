@@ -14,6 +14,7 @@ from tests.samples.image_classification import write
 from trainkit.data.columns import image as images
 from trainkit.data.readers.images import pixels_of, shape_of
 from trainkit.errors import InputError
+from trainkit.models.image.fast_cnn import FastCnn, WhiteningConvolution
 from trainkit.models.image.networks import ImageCnn, ResNet
 from trainkit.tasks.image_classification.task import ImageClassification
 
@@ -189,6 +190,34 @@ def test_only_train_is_shifted_and_it_is_mirrored_only_on_request(digits):
     windows = [padded[:, top : top + 6, left : left + 8] for top in range(3) for left in range(3)]
     assert len(shifted) == 9
     assert all(any(torch.equal(view, window) for window in windows) for view in shifted)
+
+
+def test_alternating_flips_show_each_image_both_ways_in_any_two_epochs(digits):
+    task = fitted(digits, digits, flip="alternate", crop=0)
+    train, indices, mirrored = task.dataset("train"), list(range(len(NOISE))), []
+    plain = [image for image, _ in task.dataset("dev").__getitems__(indices)]
+    for epoch in range(3):
+        train.set_epoch(epoch)
+        pairs = list(zip((image for image, _ in train.__getitems__(indices)), plain, strict=True))
+        mirrored.append([torch.equal(seen, image.flip(2)) for seen, image in pairs])
+        assert [not torch.equal(*pair) for pair in pairs] == mirrored[-1]
+    assert mirrored[0] == mirrored[2] == [not it for it in mirrored[1]]
+    assert sum(mirrored[0][::2]) == sum(mirrored[0][1::2]) == len(NOISE) // 4
+
+
+@pytest.mark.parametrize("mirror", [True, False])
+def test_with_mirror_fast_cnn_predicts_the_same_for_a_mirror_image(mirror):
+    torch.manual_seed(0)
+    model, images = FastCnn((3, 9, 12), 4, width=4, hidden=8, mirror=mirror).eval(), torch.randn(5, 3, 9, 12)
+    assert torch.allclose(model(images), model(images.flip(3)), atol=1e-5) == mirror
+
+
+def test_whitening_decorrelates_the_pixels_of_a_smooth_patch():
+    layer, places = WhiteningConvolution(1, 9), torch.cartesian_prod(torch.arange(3.0), torch.arange(3.0))
+    layer.load_state_dict({"weight": torch.eye(9).view(9, 1, 3, 3), "bias": torch.zeros(9)}, strict=False)
+    roots = torch.linalg.cholesky(0.85 ** torch.cdist(places, places, p=1))
+    seen = layer(roots.T.reshape(9, 1, 3, 3))[:, :, 1, 1]
+    assert (seen.T @ seen - torch.eye(9)).abs().max() < 0.25
 
 
 def test_a_fingerprint_follows_content_and_not_place(tmp_path):

@@ -4,13 +4,11 @@ They normalize by groups of channels, not by batch, so that micro-batches give t
 """
 
 import math
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from trainkit.engine.storage.axes import Axes, class_axes
 from trainkit.models.layers.dropout import Dropout, Rate
@@ -18,6 +16,9 @@ from trainkit.registry import register
 from trainkit.signature import Count, about
 
 ImageShape = Annotated[tuple[Count, Count, Count], about("channels, height and width")]
+Width = Annotated[Count, about("channels of the first convolution; they double twice")]
+Hidden = Annotated[Count, about("the width of the hidden layer")]
+HiddenDropout = Annotated[Rate, about("of the hidden layer")]
 
 
 @register("model", "image_cnn")
@@ -30,9 +31,9 @@ class ImageCnn(nn.Module):
         self,
         image_shape: ImageShape,
         num_classes: Count,
-        width: Annotated[Count, about("channels of the first convolution; they double twice")] = 24,
-        hidden: Annotated[Count, about("the width of the hidden layer")] = 128,
-        dropout: Annotated[Rate, about("of the hidden layer")] = 0.1,
+        width: Width = 24,
+        hidden: Hidden = 128,
+        dropout: HiddenDropout = 0.1,
     ) -> None:
         super().__init__()
         channels, *sides = image_shape
@@ -57,33 +58,8 @@ class ImageCnn(nn.Module):
         return class_axes("head.5")
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.stages(_channels_last(images)))
+        logits: Tensor = self.head(self.stages(channels_last(images)))
         return logits
-
-
-@register("model", "fast_cnn")
-class FastCnn(ImageCnn):
-    """`image_cnn` with GELU, trained by Muon in fewer epochs. It predicts from three views of an image."""
-
-    activation = nn.GELU
-
-    def forward(self, images: Tensor) -> Tensor:
-        """The two further views are shifted by a pixel, which changes what each pooling keeps."""
-        if self.training:
-            return super().forward(images)
-        padded = functional.pad(images, (1, 1, 1, 1), mode="replicate")
-        views = images, padded[:, :, :-2, :-2], padded[:, :, 2:, 2:]
-        return torch.stack(list(map(super().forward, views))).mean(0)
-
-    @staticmethod
-    def recipe(facts: Mapping[str, Any]) -> dict[str, Any]:
-        """Muon's own work is the same for any batch, so batches are large."""
-        return {
-            "data": {"batch_size": 128 if facts["num_samples"] >= 10_000 else 32},
-            "model": {"type": "fast_cnn", "dropout": 0.0},
-            "optimizer": {"type": "muon_adamw", "lr": 6e-3, "ns_steps": 3},
-            "scheduler": {"type": "linear", "warmup": "3%"},
-        }
 
 
 @register("model", "resnet")
@@ -117,7 +93,7 @@ class ResNet(nn.Module):
         return class_axes("head.1")
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.blocks(self.stem(_channels_last(images))).mean((2, 3)))
+        logits: Tensor = self.head(self.blocks(self.stem(channels_last(images))).mean((2, 3)))
         return logits
 
 
@@ -145,6 +121,6 @@ def _norm(channels: int) -> nn.GroupNorm:
     return nn.GroupNorm(math.gcd(channels, 4), channels)
 
 
-def _channels_last(images: Tensor) -> Tensor:
+def channels_last(images: Tensor) -> Tensor:
     """The layout in which convolutions and pooling are fastest. `contiguous` would leave one channel as it is."""
     return images.clone(memory_format=torch.channels_last)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -11,14 +11,20 @@ from trainkit.data.columns.image import Decoded, Scaling
 from trainkit.data.labels.rows import TargetRows
 from trainkit.engine.batches.batch import Stacked
 
+Flip = bool | Literal["alternate"]
 
-@dataclass(frozen=True)
+
+@dataclass
 class LabeledImages:
     images: Decoded
     rows: TargetRows
     scaling: Scaling
-    flip: bool = False
+    flip: Flip = False
     crop: float = 0.0
+    epoch: int = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -33,8 +39,11 @@ class LabeledImages:
     def __getitems__(self, indices: Sequence[int]) -> Stacked:
         """Changes a whole batch here, and not in `collate`, so that micro-batches draw the same numbers."""
         batch = self.scaling([self.images[index] for index in indices])
-        if self.flip or self.crop:
-            batch = _moved(batch, self.flip, self.crop)
+        if self.flip is True or self.crop:
+            batch = _moved(batch, self.flip is True, self.crop)
+        if self.flip == "alternate":  # by the index's bits, as every other image may be of one class
+            is_mirrored = torch.tensor([(int(index).bit_count() + self.epoch) % 2 == 1 for index in indices])
+            batch[is_mirrored] = batch[is_mirrored].flip(3)
         return Stacked((batch, self.rows.take(list(indices))), len(batch))
 
 

@@ -35,7 +35,7 @@ from trainkit.errors import InputError, shown
 from trainkit.heads import Head, Outcome
 from trainkit.registry import register
 from trainkit.signature import about
-from trainkit.tasks.image_classification.dataset import LabeledImages
+from trainkit.tasks.image_classification.dataset import Flip, LabeledImages
 from trainkit.tasks.image_classification.rows import (
     ImageReader,
     ImageRows,
@@ -87,7 +87,7 @@ class ImageClassification(SplitTask):
         label_map: LabelMap = None,
         label_files: Annotated[dict[str, Path] | None, about("for IDX: {name of the images' file: labels}")] = None,
         image_size: ImageSize = None,
-        flip: Annotated[bool, about("mirror half the training images: for photos, not for writing")] = False,
+        flip: Annotated[Flip, about("mirror half the training images: for photos, not for writing")] = False,
         crop: Annotated[float, Field(ge=0, le=0.5), about("shift training images by up to this share")] = 0.05,
         format: Format = None,
         encoding: Encoding = "utf-8",
