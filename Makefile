@@ -64,9 +64,10 @@ $(ENVS)/newest/.torch: TORCH := torch==2.14.1
 
 # pip cannot choose the lowest versions. The tools for testing come second, and raise only what they must.
 $(ENVS)/lowest/.installed: RESOLUTION := lowest-direct
+$(ENVS)/lowest/.installed: LIMITS := 'pyarrow<26'  # later ones need NumPy 2, and do not declare it
 $(ENVS)/newest/.installed: RESOLUTION := highest
 $(ENVS)/lowest/.installed $(ENVS)/newest/.installed: %/.installed: pyproject.toml %/.torch
 	$*/bin/pip install -q uv
 	$*/bin/uv pip install -q --python $* --resolution $(RESOLUTION) -e '.[demo,xlsx,hf,onnx,serve,sweep,mlflow,wandb]'
-	$*/bin/uv pip install -q --python $* -e '.[dev]'
+	$*/bin/uv pip install -q --python $* -e '.[dev]' $(LIMITS)
 	touch $@

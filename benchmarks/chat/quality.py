@@ -1,6 +1,6 @@
 """Whether a fine-tuned model ends its answers, and whether DPO learns the preference.
 
-python -m benchmarks.chat.quality chat|preference [--rows 990] [--model NAME] [--precision bf16]
+python -m benchmarks.chat.quality chat|preference [--rows 990] [--model NAME] [--precision bf16] [KEY=VALUE]...
 """
 
 import argparse
@@ -21,10 +21,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=990)
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--precision", default="bf16", choices=["bf16", "fp32"])
-    options = parser.parse_args()
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as folder:
         config = config_for(options.task, splits(options.rows, 110), Path(folder), options.precision, options.model)
-        print(trainkit.train(config)["best"])
+        print(trainkit.train(config, options.overrides)["best"])
         print({file.name: f"{file.stat().st_size / 1e6:.1f} MB" for file in Path(folder, "run").glob("*.pt")})
         if options.task == "chat":
             trained = trainkit.load(Path(folder, "run"), ["data.max_new_tokens=100"])
