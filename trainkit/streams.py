@@ -1,4 +1,4 @@
-"""Lets work go on when nobody reads its progress any more: a closed pipe, a terminal that is gone."""
+"""The standard streams: keeping stdout for results, and going on after a pipe is closed or a terminal is gone."""
 
 import os
 import sys
@@ -43,6 +43,21 @@ def tolerant_output() -> Iterator[None]:
             yield
         finally:
             out.flush()
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """The descriptor too, for what C libraries and child processes print."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def open_missing_streams() -> None:

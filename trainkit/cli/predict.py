@@ -20,12 +20,12 @@ from trainkit.cli.common.shell import (
     TrustCode,
     command,
     files_and_overrides,
-    stdout_to_stderr,
     together,
 )
 from trainkit.errors import InputError, counted
 from trainkit.launch import launched_rank
 from trainkit.notes import note, renamed
+from trainkit.streams import stdout_to_stderr
 
 
 def predict(

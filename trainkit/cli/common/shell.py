@@ -7,7 +7,7 @@ import re
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import FrameType
 from typing import Annotated
@@ -17,7 +17,7 @@ import typer
 from trainkit.errors import InputError, RunError, explained
 from trainkit.launch import TO_GO_ON, fall_silent, launched_rank
 from trainkit.signals import handled_by
-from trainkit.streams import Tolerant
+from trainkit.streams import Tolerant, stdout_to_stderr
 
 Config = Annotated[Path, typer.Argument(help="A YAML file.")]
 Checkpoint = Annotated[Path, typer.Argument(help="A checkpoint, or a run folder.")]
@@ -72,21 +72,6 @@ def writing_into(out: Path, overrides: list[str] | None) -> list[str]:
 
     kept = [override for override in overrides or [] if not override.startswith("trainer.out=")]
     return [*kept, f"trainer.out={value_text(str(out))}"]
-
-
-@contextmanager
-def stdout_to_stderr() -> Iterator[None]:
-    """The descriptor too, for what C libraries and child processes print."""
-    sys.stdout.flush()
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(kept, 1)
-        os.close(kept)
 
 
 def _quit(number: int, frame: FrameType | None) -> None:

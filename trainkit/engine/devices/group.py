@@ -16,6 +16,7 @@ from trainkit.engine.devices.internals import default_store
 from trainkit.errors import InputError, RunError
 from trainkit.launch import launched_rank
 from trainkit.notes import silence
+from trainkit.streams import stdout_to_stderr
 
 Value = TypeVar("Value")
 
@@ -93,8 +94,10 @@ def join(**rendezvous: Any) -> Group:
         if has_gpus:
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
         timeout = _timeout()
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if has_gpus else "gloo", timeout=timeout, **rendezvous)
-        _channel = distributed.new_group(backend="gloo", timeout=timeout)
+        with stdout_to_stderr():  # in torch 2.10, gloo announces each connection
+            backend = "cpu:gloo,cuda:nccl" if has_gpus else "gloo"
+            distributed.init_process_group(backend, timeout=timeout, **rendezvous)
+            _channel = distributed.new_group(backend="gloo", timeout=timeout)
         atexit.register(_leave)
     if not (distributed.is_available() and distributed.is_initialized()):
         return ALONE

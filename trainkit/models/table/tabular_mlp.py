@@ -95,5 +95,5 @@ class _NumberEmbedding(nn.Module):
         # Centered, so that a step in one bin does not move every row the same way.
         num_bins = filled.shape[2]
         filled -= 1 - (torch.arange(num_bins, device=filled.device) + 0.5) / num_bins
-        line = torch.cat([bounded, rank], 2) @ self.line + self.bias + is_missing * self.missing
+        line = torch.cat([bounded, rank], 2) @ self.line + self.bias + is_missing.to(self.missing.dtype) * self.missing
         return (line + filled @ self.curve).relu().transpose(0, 1)

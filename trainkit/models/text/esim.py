@@ -68,7 +68,7 @@ class Esim(nn.Module):
         """For each token, a mean of the other text's states in which the similar ones weigh most."""
         first, second = packed.pad(states).unflatten(0, (-1, 2)).unbind(1)
         in_first, in_second = packed.present.unflatten(0, (-1, 2)).unbind(1)
-        scores = first @ second.mT + self.match_bonus * matches  # (batch, first's time, second's time)
+        scores = first @ second.mT + self.match_bonus * matches.to(self.match_bonus.dtype)  # (batch, time, time)
         for_first = scores.masked_fill(~in_second[:, None], -torch.inf).softmax(2) @ second
         for_second = scores.mT.masked_fill(~in_first[:, None], -torch.inf).softmax(2) @ first
         return packed.pack(torch.stack([for_first, for_second], 1).flatten(0, 1))
