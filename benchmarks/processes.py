@@ -131,15 +131,11 @@ def seconds_to_copy(num_values: int) -> float:
 def saving() -> None:
     """Each run saves once while it trains. What is timed is how much longer its longest step is than its median one."""
     torch.set_num_threads(1)
-    stops: dict[str, list[float]] = {}
-    for _ in range(3):
-        for way in ("two, fsdp", *SHARDED):
-            found = run(way, 768, 16, 2, 32, steps=WARM_UP + 6, checkpoint_every=f"{WARM_UP + 2} steps")[0]
-            stops.setdefault(way, []).append(found["stop"])
-        stops.setdefault("a copy of one process's share", []).append(seconds_to_copy(3 * int(found["size"]) // 2))
     print("\n| | seconds that a save stops training |\n|---|---|")
-    for way, seconds in stops.items():
-        print(f"| {way} | {spread(seconds)} |")
+    for way in ("two, fsdp", *SHARDED):
+        found = run(way, 768, 16, 2, 32, steps=WARM_UP + 6, checkpoint_every=f"{WARM_UP + 2} steps")[0]
+        print(f"| {way} | {found['stop']:.2f} |", flush=True)
+    print(f"| a copy of one process's share | {seconds_to_copy(3 * int(found['size']) // 2):.2f} |")
 
 
 if __name__ == "__main__":
