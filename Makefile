@@ -13,15 +13,14 @@ demo: .venv/.demo
 	$(BIN)/trainkit eval runs/demo --split test --trust-code
 
 # Without cached bytecode, each process that a test starts would compile the package again.
-# Three workers keep two cores busy, since many tests wait for a server, a signal or a browser.
 test: .venv/.dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 3 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 # The tests again, with each dependency at its floor and then at its newest. As in `make test-lowest ARGS=tests/engine`.
 test-versions: test-lowest test-newest
 
 test-lowest test-newest: test-%: $(ENVS)/%/.installed
-	PYTHONDONTWRITEBYTECODE= $(ENVS)/$*/bin/pytest -q $(or $(ARGS),--numprocesses 3 --dist worksteal)
+	PYTHONDONTWRITEBYTECODE= $(ENVS)/$*/bin/pytest -q $(or $(ARGS),--numprocesses 2 --dist worksteal)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
