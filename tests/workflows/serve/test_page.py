@@ -85,6 +85,7 @@ def test_a_chat_sends_its_earlier_turns(browser, run_of):
             press(page, MARKUP, "Enter")
         assert [turn["content"] for turn in second.value.post_data_json["messages"]] == ["1 tick", "tock", MARKUP]
         expect(page.locator(".turn.user").last).to_have_text(MARKUP)
+        expect(page.get_by_role("button", name="Send")).to_be_visible()  # the answer has ended
         page.get_by_role("button", name="New chat").press("Enter")
         expect(page.locator(".turn")).to_have_count(0)
 
